@@ -1,0 +1,8 @@
+//! OpenCL C, through the lexer and the header inliner. The text is also its own header.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|_text: &[u8]| {
+    #[cfg(fuzzing)]
+    fpgart::fuzz_source(_text);
+});

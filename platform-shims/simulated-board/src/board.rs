@@ -1,0 +1,50 @@
+//! The boards. What one holds outlives a process, as on a real card.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::{env, fs};
+
+/// What identifies a build.
+#[derive(Clone, Default, PartialEq)]
+pub struct Image {
+    pub hash: String,
+    /// With semicolons.
+    pub kernels: String,
+}
+
+fn file(name: &str) -> PathBuf {
+    PathBuf::from(env::var_os("SIM_BOARD_DIR").expect("SIM_BOARD_DIR is set")).join(name)
+}
+
+pub fn variants() -> Vec<String> {
+    env::var("SIM_BOARD_VARIANTS")
+        .unwrap_or("sim_a10".into())
+        .split(',')
+        .map(str::to_owned)
+        .collect()
+}
+
+pub fn has_quirk(name: &str) -> bool {
+    env::var("SIM_BOARD_QUIRKS").is_ok_and(|quirks| quirks.split(',').any(|quirk| quirk == name))
+}
+
+pub fn log(line: &str) {
+    let mut log =
+        fs::File::options().create(true).append(true).open(file("log")).expect("the log opens");
+    log.write_all(format!("{line}\n").as_bytes()).expect("the log is written");
+}
+
+pub fn held(board: usize) -> Image {
+    let text =
+        fs::read_to_string(file(&format!("board-{board}"))).unwrap_or("factory boardtest".into());
+    let (hash, kernels) = text.split_once(' ').unwrap_or_default();
+    Image { hash: hash.into(), kernels: kernels.into() }
+}
+
+/// Returns whether it worked.
+pub fn program(board: usize, image: &Image) -> bool {
+    log(&format!("program {board}"));
+    !has_quirk("reprogram-fails")
+        && fs::write(file(&format!("board-{board}")), format!("{} {}", image.hash, image.kernels))
+            .is_ok()
+}

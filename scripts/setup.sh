@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Installs what the demo and the tests need, if it is missing.
+#
+#   setup.sh pocl     the fallback
+#   setup.sh stacks   pocl, XRT with its no-op back end, and Intel's FPGA emulator (1.1 GB)
+#
+# The vendors' stacks go under $FPGART_TEST_STACKS, by default ~/.cache/fpgart-test.
+set -euo pipefail
+
+stacks=${FPGART_TEST_STACKS:-$HOME/.cache/fpgart-test}
+emulator_release=2025.0.5
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_install() {
+    command -v apt-get >/dev/null || { echo "this needs apt, or else install by hand: $*" >&2; return 1; }
+    local missing=()
+    for package in "$@"; do
+        dpkg-query -W -f='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    echo "installing ${missing[*]}"
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+pocl() {
+    command -v cc >/dev/null || apt_install gcc libc6-dev
+    grep -qs pocl /etc/OpenCL/vendors/*.icd && return
+    if command -v dnf >/dev/null; then
+        as_root dnf install -y pocl
+    elif command -v pacman >/dev/null; then
+        as_root pacman -S --noconfirm pocl
+    else
+        apt_install pocl-opencl-icd
+    fi
+}
+
+tools() {
+    for tool in git python3 time; do type -P $tool >/dev/null || apt_install $tool; done
+    cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
+}
+
+# XRT looks for its back ends under $XILINX_XRT/lib, which is not where Debian puts them.
+xrt() {
+    apt_install libxrt1 || return
+    mkdir -p "$stacks/xrt/lib"
+    dpkg -L libxrt1 | grep '/lib\(xrt_.*\|xilinxopencl\)\.so\.2$' | xargs ln -sf -t "$stacks/xrt/lib"
+}
+
+intel_emulator() {
+    local home=$stacks/intel-emulator
+    [ -e "$home/installed-$emulator_release" ] && return
+    [ "$(uname -m)" = x86_64 ] || { echo "Intel's emulator runs only on x86-64" >&2; return 1; }
+    echo "installing Intel's FPGA emulator, under Intel's licence, into $home"
+    python3 -m ensurepip --version >/dev/null 2>&1 || apt_install python3-venv || return
+    python3 -m venv "$home" &&
+        "$home/bin/pip" install -q {intel-opencl-fpga-emu-rt,intel-opencl-rt,intel-cmplr-lib-rt}=="$emulator_release" 'tbb==2022.*' &&
+        touch "$home/installed-$emulator_release"
+}
+
+# Outside CI, the tests go on without a stack that this machine cannot have, and say so.
+optional() {
+    "$1" || { [ -z "${CI:-}" ] && echo "going on without $1" >&2; }
+}
+
+case ${1:-} in
+pocl) pocl ;;
+stacks)
+    pocl
+    tools
+    optional xrt
+    optional intel_emulator
+    ;;
+*)
+    echo "usage: $0 pocl|stacks" >&2
+    exit 2
+    ;;
+esac

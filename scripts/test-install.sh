@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs fpgart outside the checkout, from `cargo package` and from a git URL, and runs the
+# main job through the command and through a crate that depends on the library.
+set -euo pipefail
+
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export CARGO_TARGET_DIR=$checkout/target/install FPGART_DEVICE=fallback FPGART_CACHE_DIR=$scratch/cache
+
+# $1 is where to work, $2 the dependency's source, and the rest goes to `cargo install`.
+check() {
+    mkdir -p "$scratch/$1/src" "$scratch/$1/bitstreams"
+    cd "$scratch/$1"
+    cp "$checkout/bitstreams/vadd.cl" bitstreams/
+    cargo install --quiet --debug --locked --root . "${@:3}"
+    if readelf -d bin/fpgart | grep libOpenCL; then exit 1; fi
+    printf '\0\0\200\77' >one.bin
+    printf '\0\0\0\100' >two.bin
+    timeout 120 bin/fpgart run vadd vadd a=one.bin b=one.bin sum=sum.bin:1 n=1
+    cmp sum.bin two.bin
+
+    cp "$checkout/examples/vadd.rs" src/main.rs
+    cp "$checkout/Cargo.lock" .
+    cat >Cargo.toml <<EOF
+[package]
+name = "host"
+edition = "2024"
+
+[dependencies]
+fpgart = { $2, default-features = false }
+anyhow = "1"
+env_logger = { version = "0.11", default-features = false }
+EOF
+    cargo build --quiet
+    timeout 120 "$CARGO_TARGET_DIR/debug/host"
+}
+
+cd "$checkout"
+rm -f "$CARGO_TARGET_DIR"/package/fpgart-*.crate
+cargo package --quiet --allow-dirty --no-verify -p fpgart
+mkdir "$scratch/crate" "$scratch/repository"
+tar -xzf "$CARGO_TARGET_DIR"/package/fpgart-*.crate -C "$scratch/crate" --strip-components=1
+tar -c --exclude=target --exclude=.git . | tar -x -C "$scratch/repository"
+git -C "$scratch/repository" init -q
+git -C "$scratch/repository" add .
+git -C "$scratch/repository" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot
+
+check packaged "path = \"$scratch/crate\"" --path "$scratch/crate"
+check cloned "git = \"file://$scratch/repository\"" --git "file://$scratch/repository" fpgart

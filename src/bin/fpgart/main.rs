@@ -1,0 +1,91 @@
+//! The `fpgart` command.
+
+mod bundle;
+mod check;
+mod devices;
+mod doctor;
+mod inspect;
+mod output;
+mod resolve;
+mod run;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use log::LevelFilter;
+
+/// Deploy OpenCL designs on Xilinx and Intel FPGA boards, or on a CPU fallback.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Say what is loaded where; twice, also every place tried
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Devices(devices::Devices),
+    Resolve(resolve::Resolve),
+    Run(run::Run),
+    Inspect(inspect::Inspect),
+    Check(check::Check),
+    Pack(bundle::Pack),
+    Unpack(bundle::Unpack),
+    Doctor(doctor::Doctor),
+}
+
+/// A command line that clap accepts but that makes no sense. It exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.verbose);
+    let outcome = match cli.command {
+        Command::Devices(command) => command.run(),
+        Command::Resolve(command) => command.run(cli.verbose > 0),
+        Command::Run(command) => command.run(),
+        Command::Inspect(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Pack(command) => command.run(),
+        Command::Unpack(command) => command.run(),
+        Command::Doctor(command) => command.run(),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    output::to_stderr(&format!("error: {error:#}"));
+    if let Some(hint) = hint(&error) {
+        output::to_stderr(&format!("hint: {hint}"));
+    }
+    output::exit_now(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn start_logging(verbose: u8) {
+    let level = [LevelFilter::Warn, LevelFilter::Info].get(usize::from(verbose)).copied();
+    env_logger::Builder::new()
+        .filter_level(level.unwrap_or(LevelFilter::Debug))
+        .parse_default_env()
+        .format(|out, record| {
+            let level = if record.level() == log::Level::Warn {
+                "warning".into()
+            } else {
+                record.level().as_str().to_lowercase()
+            };
+            writeln!(out, "{level}: {}", output::printable(&record.args().to_string()))
+        })
+        .init();
+}
+
+fn hint(error: &anyhow::Error) -> Option<&'static str> {
+    match error.downcast_ref()? {
+        fpgart::Error::WorkSize { .. } => Some("sizes are given with --global and --local"),
+        fpgart::Error::NoDevice { .. }
+        | fpgart::Error::BrokenStack { .. }
+        | fpgart::Error::NotReady { .. } => Some("`fpgart doctor` examines the machine"),
+        _ => None,
+    }
+}

@@ -1,0 +1,194 @@
+//! The values and buffers that a command line's arguments stand for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use fpgart::bitstream::{ArgInfo, ArgKind, ElementType};
+use fpgart::{Arg, Buffer, Device, Kernel};
+
+use super::call::Call;
+use super::files::{self, Layout};
+use super::literal;
+
+enum Value {
+    Bytes(Vec<u8>),
+    Local(usize),
+    /// A position in [`Data::buffers`].
+    Buffer(usize),
+}
+
+/// What the text of a pointer argument asks for.
+enum Transfer<'a> {
+    Input(&'a Path),
+    Output { path: &'a Path, shape: Vec<usize>, element: Option<ElementType> },
+    Update { from: &'a Path, to: &'a Path },
+}
+
+impl<'a> Transfer<'a> {
+    fn parse(text: &'a str) -> Result<Self> {
+        let Some((rest, last)) = text.rsplit_once(':').filter(|_| !Path::new(text).exists()) else {
+            return Ok(Self::Input(text.as_ref()));
+        };
+        if let Some(shape) = literal::dimensions(last) {
+            return Ok(Self::Output { path: rest.as_ref(), shape, element: None });
+        }
+        match rest
+            .rsplit_once(':')
+            .and_then(|(path, shape)| Some((path, literal::dimensions(shape)?)))
+        {
+            Some((path, shape)) => {
+                let element = ElementType::parse(last)
+                    .with_context(|| format!("{last:?} is not an OpenCL type"))?;
+                Ok(Self::Output { path: path.as_ref(), shape, element: Some(element) })
+            }
+            None if last.is_empty() || last.parse::<f64>().is_ok() => {
+                bail!("{last:?} is not a number of elements")
+            }
+            None => Ok(Self::Update { from: rest.as_ref(), to: last.as_ref() }),
+        }
+    }
+}
+
+struct Saved {
+    path: PathBuf,
+    layout: Layout,
+    buffer: usize,
+    /// The position of the kernel that first named it.
+    kernel: usize,
+}
+
+pub struct Data<'a> {
+    device: &'a Device,
+    buffers: Vec<Buffer<u8>>,
+    outputs: Vec<Saved>,
+    /// For each kernel, its arguments in order.
+    values: Vec<Vec<Option<Value>>>,
+}
+
+impl<'a> Data<'a> {
+    pub fn gather(device: &'a Device, kernels: &[Kernel], calls: &[Call<'_>]) -> Result<Self> {
+        let mut data =
+            Self { device, buffers: Vec::new(), outputs: Vec::new(), values: Vec::new() };
+        let mut args = Vec::new();
+        for (position, (kernel, call)) in kernels.iter().zip(calls).enumerate() {
+            let given = call.values(kernel.info())?;
+            data.values.push(given.iter().map(|_| None).collect());
+            args.extend(
+                given
+                    .into_iter()
+                    .enumerate()
+                    .map(|(slot, (arg, text))| (position, slot, arg, text)),
+            );
+        }
+        // Outputs come first, so that another kernel's input can be one of them.
+        args.sort_by_key(|&(.., text)| matches!(Transfer::parse(text), Ok(Transfer::Input(_))));
+        for (position, slot, arg, text) in args {
+            let name = &kernels[position].info().name;
+            let value = data.value(position, arg, text);
+            data.values[position][slot] =
+                Some(value.with_context(|| format!("cannot use {text} for `{arg}` of {name}"))?);
+        }
+        Ok(data)
+    }
+
+    fn value(&mut self, kernel: usize, arg: &ArgInfo, text: &str) -> Result<Value> {
+        match arg.kind {
+            ArgKind::Global | ArgKind::Constant => {
+                self.buffer(kernel, arg, text).map(Value::Buffer)
+            }
+            ArgKind::Local => {
+                let count = literal::dimensions(text)
+                    .and_then(|shape| bytes_in(&shape, arg.size.unwrap_or(1)));
+                count.map(Value::Local).context("local memory takes a number of elements")
+            }
+            ArgKind::Value => match literal::value(arg, text) {
+                Err(_) if Path::new(text).is_file() => {
+                    Ok(Value::Bytes(files::read(text.as_ref(), arg)?.0))
+                }
+                bytes => bytes.map(Value::Bytes),
+            },
+            _ => bail!("fpgart cannot pass an image, a sampler or a pipe"),
+        }
+    }
+
+    fn buffer(&mut self, kernel: usize, arg: &ArgInfo, text: &str) -> Result<usize> {
+        let transfer = Transfer::parse(text)?;
+        let (Transfer::Input(path)
+        | Transfer::Output { path, .. }
+        | Transfer::Update { to: path, .. }) = transfer;
+        let path = std::path::absolute(path)?;
+        let shared = self.outputs.iter().find(|output| output.path == path);
+        let (buffer, layout) = match transfer {
+            Transfer::Input(from) => match shared.filter(|output| output.kernel != kernel) {
+                Some(output) => {
+                    log::warn!(
+                        "two kernels share {text} while they run together, so only a channel can order them"
+                    );
+                    return Ok(output.buffer);
+                }
+                None if text.parse::<f64>().is_ok() && !from.exists() => {
+                    bail!("a pointer takes a file, not a number")
+                }
+                None => (self.device.upload(&files::read(from, arg)?.0)?, None),
+            },
+            Transfer::Update { from, .. } => {
+                let (bytes, layout) = files::read(from, arg)?;
+                (self.device.upload(&bytes)?, Some(layout))
+            }
+            Transfer::Output { shape, element, .. } => {
+                if let Some((given, declared)) = element.zip(arg.element) {
+                    ensure!(
+                        given.has_lanes_like(declared),
+                        "the kernel writes {declared}, not {given}"
+                    );
+                }
+                let size = element.map(ElementType::size).or(arg.size);
+                let size = size.with_context(|| {
+                    format!("the design does not give its type; add one, as in {text}:float")
+                })?;
+                let layout = Layout::of(element.or(arg.element), size, &shape);
+                if let Some(output) =
+                    shared.filter(|output| output.kernel != kernel && output.layout == layout)
+                {
+                    return Ok(output.buffer);
+                }
+                (
+                    self.device.buffer(bytes_in(&shape, size).context("the size is too large")?)?,
+                    Some(layout),
+                )
+            }
+        };
+        if let Some(layout) = layout {
+            ensure!(shared.is_none(), "another output goes to the same file");
+            // A run on a board can take long, so a slip in the path should not wait for its end.
+            ensure!(
+                path.parent().is_some_and(Path::is_dir) && !path.is_dir(),
+                "there is no place for the file {}",
+                path.display()
+            );
+            self.outputs.push(Saved { path, layout, buffer: self.buffers.len(), kernel });
+        }
+        self.buffers.push(buffer.labelled(arg.name.as_deref().unwrap_or(text)));
+        Ok(self.buffers.len() - 1)
+    }
+
+    pub fn args(&self, kernel: usize) -> Vec<Arg<'_>> {
+        let arg = |value: &Value| match value {
+            Value::Bytes(bytes) => Arg::bytes(bytes),
+            Value::Local(bytes) => Arg::local::<u8>(*bytes),
+            Value::Buffer(position) => (&self.buffers[*position]).into(),
+        };
+        self.values[kernel].iter().flatten().map(arg).collect()
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.outputs.iter().try_for_each(|Saved { path, layout, buffer, .. }| {
+            files::write(path, &self.buffers[*buffer].to_vec()?, layout)
+                .with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+}
+
+fn bytes_in(shape: &[usize], element_size: usize) -> Option<usize> {
+    shape.iter().try_fold(element_size, |bytes, &extent| bytes.checked_mul(extent))
+}

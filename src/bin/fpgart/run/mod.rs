@@ -1,0 +1,187 @@
+//! `fpgart run`.
+
+mod call;
+mod data;
+mod files;
+mod literal;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use fpgart::{Design, DesignSpec, Kernel, Selector};
+use serde_json::json;
+
+use crate::Usage;
+use crate::output::Output;
+use call::Call;
+use data::Data;
+
+const ARGUMENT_HELP: &str = "\
+Arguments:
+  n=1024  x=0.5  v=1,2,3,4   a scalar or a vector, of the type that the kernel declares
+  a=a.npy  a=a.bin           an input from a NumPy file, or from any other file as raw bytes
+  out=out.npy:1024           an output of 1024 elements; out.npy:32x32 gives it a shape
+  out=out.npy:1024:float     the same where the design does not say the type
+  x=in.npy:out.npy           an input that the kernel changes, and the file for the result
+  p=params.bin               a struct
+  tile=256                   local memory for 256 elements
+
+Example:
+  fpgart run vadd vadd a=a.npy b=b.npy sum=sum.npy:1024 n=1024";
+
+#[derive(clap::Args)]
+pub struct SourceFlags {
+    /// Define a macro for a source build
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
+    /// Look for headers in this folder
+    #[arg(short = 'I', value_name = "DIR")]
+    pub include: Vec<PathBuf>,
+}
+
+impl SourceFlags {
+    pub fn defines(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.define.iter().map(|define| define.split_once('=').unwrap_or((define, "1")))
+    }
+}
+
+/// Load a design and run kernels of it, all together
+#[derive(clap::Args)]
+#[command(after_help = ARGUMENT_HELP)]
+pub struct Run {
+    /// A name such as vadd or vadd.cl, or the path of a bitstream or a bundle
+    design: PathBuf,
+    /// Each kernel, as KERNEL or KERNEL:UNIT, followed by its arguments as NAME=VALUE
+    #[arg(required = true, value_name = "KERNEL [ARG]...")]
+    words: Vec<String>,
+    #[command(flatten)]
+    source: SourceFlags,
+    /// More options for a source build
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    options: Option<String>,
+    /// The global size, as 1024 or 640,480; among several kernels, as KERNEL=SIZE
+    #[arg(long, value_name = "SIZE", visible_alias = "global-size", value_parser = Size::parse)]
+    global: Vec<Size>,
+    /// The local size, in the same way
+    #[arg(long, value_name = "SIZE", visible_alias = "local-size", value_parser = Size::parse)]
+    local: Vec<Size>,
+    /// The device [default: FPGART_DEVICE, or a card that fits, or the fallback]
+    #[arg(short, long, value_name = "SELECTOR")]
+    device: Option<Selector>,
+    /// Give up after this long, and say which kernels are stuck
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Print the device and the times as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone)]
+struct Size {
+    kernel: Option<String>,
+    extent: Vec<usize>,
+}
+
+impl Size {
+    fn parse(text: &str) -> Result<Self> {
+        let (kernel, extent) = text
+            .split_once('=')
+            .map_or((None, text), |(kernel, extent)| (Some(kernel.into()), extent));
+        Ok(Self {
+            kernel,
+            extent: literal::dimensions(extent)
+                .context("expected sizes such as 1024 or 640,480")?,
+        })
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+impl Run {
+    pub fn run(self) -> Result<()> {
+        let calls = Call::split(&self.words)?;
+        for name in self.global.iter().chain(&self.local).filter_map(|size| size.kernel.as_ref()) {
+            if !calls.iter().any(|call| call.kernel == name) {
+                bail!(Usage(format!(
+                    "a size is given for {name}, which is not among the kernels to run"
+                )));
+            }
+        }
+        let mut output = if self.json { Output::exclusive()? } else { Output::shared()? };
+        let design = self.spec().load_on(self.device.clone().unwrap_or_default())?;
+        log::debug!("build log:\n{}", design.build_log());
+        if self.timeout.is_some() {
+            design.device().set_timeout(self.timeout);
+        }
+        let kernels = self.kernels(&design, &calls)?;
+        let data = Data::gather(design.device(), &kernels, &calls)?;
+        let mut group = design.device().group();
+        for (position, kernel) in kernels.iter().enumerate() {
+            group.add(kernel, data.args(position))?;
+        }
+        let mut launch = group.launch()?;
+        if let Err(error) = launch.wait_timeout(design.device().timeout().unwrap_or(Duration::MAX))
+        {
+            // Closing the device would wait once more for a kernel that is stuck.
+            std::mem::forget(launch);
+            return Err(error.into());
+        }
+        data.save()?;
+
+        let launched = kernels.iter().map(Kernel::info).filter(|kernel| !kernel.autorun);
+        let times = launched
+            .zip(launch.timings())
+            .map(|(kernel, timing)| (&kernel.name, timing.device_time()));
+        if self.json {
+            let times = times.map(|(name, time)| json!({"name": name, "seconds": time.map(|time| time.as_secs_f64())}));
+            return output.json(&json!({"design": design.origin(), "device": design.device().info(), "kernels": times.collect::<Vec<_>>()}));
+        }
+        output.line(format!("ran {} on {}", design.origin(), design.device().info()))?;
+        output.table(
+            "  ",
+            times.map(|(name, time)| {
+                [name.clone(), time.map_or("not timed".into(), |time| format!("{time:.1?}"))]
+            }),
+        )
+    }
+
+    fn spec(&self) -> DesignSpec {
+        let spec =
+            self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
+        let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
+        self.options.iter().fold(spec, DesignSpec::options)
+    }
+
+    fn kernels(&self, design: &Design, calls: &[Call<'_>]) -> Result<Vec<Kernel>> {
+        let kernels = calls.iter().map(|call| {
+            design.kernel(call.kernel).and_then(|kernel| {
+                call.unit.map_or(Ok(kernel.clone()), |unit| kernel.on_unit(unit))
+            })
+        });
+        let mut kernels: Vec<Kernel> = kernels.collect::<Result<_, _>>()?;
+        // A size with no name is for the only kernel, or for the NDRanges among several.
+        let is_alone = kernels.len() == 1;
+        let takes_any_size = |kernel: &Kernel| is_alone || kernel.info().ndrange;
+        if self.global.iter().any(|size| size.kernel.is_none())
+            && !kernels.iter().any(takes_any_size)
+        {
+            bail!(Usage("say which kernel the size is for, as --global KERNEL=SIZE".into()));
+        }
+        for kernel in &mut kernels {
+            let pick = |sizes: &[Size]| {
+                let named =
+                    sizes.iter().rfind(|size| size.kernel.as_ref() == Some(&kernel.info().name));
+                let general =
+                    || sizes.iter().rfind(|size| size.kernel.is_none() && takes_any_size(kernel));
+                named.or_else(general).map(|size| size.extent.clone())
+            };
+            let (global, local) = (pick(&self.global), pick(&self.local));
+            global.inspect(|size| *kernel = kernel.global_size(&size[..]));
+            local.inspect(|size| *kernel = kernel.local_size(&size[..]));
+        }
+        Ok(kernels)
+    }
+}

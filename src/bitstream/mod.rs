@@ -1,0 +1,41 @@
+//! Design files: finding one, reading it, and saying whether it fits a board.
+//!
+//! Nothing here needs a device or a driver.
+//!
+//! ```no_run
+//! use fpgart::bitstream::{Board, Resolver, Vendor};
+//!
+//! let found = Resolver::new().resolve("vadd", &Board::any(Vendor::Xilinx))?;
+//! for kernel in &found.bitstream.description().kernels {
+//!     println!("{kernel}");
+//! }
+//! # Ok::<(), fpgart::Error>(())
+//! ```
+
+mod aocx;
+mod board;
+mod bundle;
+mod bytes;
+mod description;
+mod element;
+mod file;
+mod fit;
+mod pocl;
+mod qoclpb;
+mod region;
+mod resolve;
+mod xclbin;
+mod xml;
+
+pub use board::{Board, Shell, Vendor};
+pub use bundle::{BundleError, Packer, unpack};
+pub use description::{
+    ArgInfo, ArgKind, Bank, Clock, Description, Entry, Format, KernelInfo, Stream, StreamEnd,
+    Target, UnitInfo,
+};
+pub use element::{ElementType, NumberKind};
+pub use file::{Bitstream, ReadError};
+pub use fit::{Check, Misfit, Outcome, Verdict};
+pub(crate) use region::hex;
+pub use region::{Damage, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES};
+pub use resolve::{Attempt, Reason, Resolution, ResolveError, Resolver};

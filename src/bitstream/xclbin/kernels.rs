@@ -1,0 +1,109 @@
+//! An xclbin's XML: the platform, the kernels and their arguments.
+
+use std::collections::BTreeMap;
+
+use crate::bitstream::region::{Damage, Region};
+use crate::bitstream::xml::Element;
+use crate::bitstream::{ArgInfo, ArgKind, Clock, Description, KernelInfo, Target, UnitInfo};
+
+/// The header cuts the platform's name at this length.
+const LONGEST_HEADER_NAME: usize = 63;
+
+pub(super) fn read(section: Region<'_>, design: &mut Description) -> Result<(), Damage> {
+    let project = Element::parse(section)?;
+    let Some(platform) = project.find("platform") else { return Ok(()) };
+    if design.board.as_ref().is_none_or(|name| name.len() >= LONGEST_HEADER_NAME) {
+        design.board = platform_name(platform).or(design.board.take());
+    }
+    design.part = platform.find("device").and_then(|device| device.text("fpgaDevice"));
+    let Some(core) = platform.find("device/core") else { return Ok(()) };
+    // The header's mode was not filled in before 2018, so it reads as hardware.
+    design.target = match core.get("target") {
+        "csim" => Some(Target::Emulation),
+        "hw_em" => Some(Target::Simulation),
+        _ => design.target,
+    };
+    let clocks = core.children("kernelClocks").flat_map(|clocks| clocks.children("clock"));
+    design.clocks = clocks.filter_map(clock).collect();
+    design.kernels = core.children("kernel").map(kernel).collect();
+    Ok(())
+}
+
+fn platform_name(platform: &Element) -> Option<String> {
+    let version = platform.find("version")?;
+    let parts = [
+        platform.text("vendor")?,
+        platform.text("boardid")?,
+        platform.text("name")?,
+        version.text("major")?,
+        version.text("minor")?,
+    ];
+    Some(parts.join("_"))
+}
+
+fn clock(clock: &Element) -> Option<Clock> {
+    let mhz: f64 = clock.get("frequency").trim_end_matches("MHz").parse().ok()?;
+    mhz.is_normal().then(|| Clock { name: clock.get("port").to_owned(), mhz })
+}
+
+fn kernel(kernel: &Element) -> KernelInfo {
+    let required_local_size = kernel
+        .find("compileWorkGroupSize")
+        .and_then(|size| Some([size.number("x")?, size.number("y")?, size.number("z")?]))
+        .filter(|size| !size.contains(&0));
+    let unit =
+        |unit: &Element| UnitInfo { name: unit.get("name").to_owned(), ..UnitInfo::default() };
+    KernelInfo {
+        name: kernel.get("name").to_owned(),
+        autorun: kernel.get("hwControlProtocol") == "ap_ctrl_none",
+        args: args(kernel),
+        ndrange: required_local_size.is_some_and(|size| size != [1; 3]),
+        required_local_size,
+        units: kernel.children("instance").map(unit).collect(),
+    }
+}
+
+fn args(kernel: &Element) -> Vec<ArgInfo> {
+    // Rows with no id are XRT's to fill, and rows that share one are the fields of a struct.
+    let mut rows: BTreeMap<u32, Vec<&Element>> = BTreeMap::new();
+    for row in kernel.children("arg") {
+        if let Some(index) = row.number("id") {
+            rows.entry(index).or_default().push(row);
+        }
+    }
+    let is_rtl = kernel.get("language").starts_with("ip");
+    rows.into_iter().map(|(index, rows)| arg(index, &rows, is_rtl)).collect()
+}
+
+fn arg(index: u32, rows: &[&Element], is_rtl: bool) -> ArgInfo {
+    let first = rows[0];
+    let kind = match first.number("addressQualifier") {
+        Some(0) => ArgKind::Value,
+        Some(1) => ArgKind::Global,
+        Some(2) => ArgKind::Constant,
+        Some(3) => ArgKind::Local,
+        Some(4_u8) => ArgKind::Stream,
+        _ => ArgKind::Object,
+    };
+    let mut arg = ArgInfo::new(index, kind);
+    if kind == ArgKind::Value {
+        let end = |row: &&Element| {
+            let size: usize = row.number("hostSize").or(row.number("size"))?;
+            size.checked_add(row.number("hostOffset").unwrap_or(0))
+        };
+        arg.size = rows.iter().filter_map(end).max();
+    }
+    if rows.len() > 1 {
+        return arg.declared(first.get("name").split('.').next().unwrap_or_default(), "");
+    }
+    let stated_size = arg.size;
+    let type_name = first.get("type");
+    let mut arg = arg.declared(first.get("name"), type_name);
+    let pointee = type_name.split_once('*').map_or("", |(pointee, _)| pointee);
+    arg.read_only |= pointee.split_whitespace().any(|word| word == "const");
+    // An RTL kernel's types are placeholders that the packaging tool made up.
+    if is_rtl {
+        (arg.element, arg.size) = (None, stated_size);
+    }
+    arg
+}

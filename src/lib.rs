@@ -1,0 +1,44 @@
+//! Deploys OpenCL designs on Xilinx and Intel FPGA boards, or with no board on a CPU fallback.
+//!
+//! ```
+//! let (a, b) = (vec![1.0_f32; 1024], vec![2.0_f32; 1024]);
+//! let mut sum = vec![0.0_f32; 1024];
+//!
+//! // vadd.xclbin, vadd.aocx or vadd.cl, whichever the device at hand takes.
+//! let design = fpgart::load("vadd")?;
+//! design.kernel("vadd")?.run((&a, &b, &mut sum, 1024_u32))?;
+//! assert_eq!(sum[7], 3.0);
+//! # Ok::<(), fpgart::Error>(())
+//! ```
+//!
+//! - [`load`] picks a device that the design fits, and [`Device::open`] picks the device first.
+//! - A [`Kernel`] checks its [`Arg`]s before a driver sees them.
+//! - A [`Buffer`] keeps data on the device. Work is ordered by the buffers that it uses.
+//! - A [`Group`] starts kernels together.
+//! - [`bitstream`] finds, reads and checks design files with no device at all.
+//!
+//! Warnings go to the [`log`] crate. The library prints nothing itself.
+
+mod atomic;
+pub mod bitstream;
+mod error;
+mod opencl;
+mod runtime;
+mod source;
+mod vendor;
+
+pub use bytemuck::{Pod, Zeroable};
+pub use error::{Error, Result};
+pub use opencl::{CallError, Status};
+pub use runtime::{
+    Activity, Arg, ArgProblem, Args, Buffer, Design, DesignSpec, Device, Extent, Failure, Group,
+    Kernel, Launch, Mapping, Timing, Unfinished, load,
+};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use source::scan_with_itself as fuzz_source;
+pub use source::{MAX_SOURCE_BYTES, SourceError};
+pub use vendor::{
+    BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
+    devices, doctor, selected_devices,
+};

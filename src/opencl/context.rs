@@ -1,0 +1,173 @@
+//! A context and its memory.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cl_sys::{CL_CONTEXT_PLATFORM, CL_INVALID_OPERATION, CL_MEM_READ_WRITE, cl_int};
+use parking_lot::Mutex;
+
+use super::api::{Api, Handle, Raw};
+use super::{CallError, DeviceId};
+
+const KEPT_MESSAGES: usize = 16;
+
+/// What drivers told their callbacks, by context number. It is not in the context, because a
+/// driver may call back after the context's release.
+static MESSAGES: Mutex<VecDeque<(usize, String)>> = Mutex::new(VecDeque::new());
+
+extern "C" fn remember(message: *const c_char, _: *const c_void, _: usize, number: *mut c_void) {
+    if message.is_null() {
+        return;
+    }
+    // SAFETY: OpenCL passes a C string.
+    let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
+    let mut messages = MESSAGES.lock();
+    if messages.len() == KEPT_MESSAGES {
+        messages.pop_front();
+    }
+    messages.push_back((number.addr(), message.split_whitespace().collect::<Vec<_>>().join(" ")));
+}
+
+fn with_messages(number: usize, mut error: CallError) -> CallError {
+    MESSAGES.lock().retain(|(owner, message)| {
+        if *owner == number {
+            error.notes.push(format!("the driver says: {message}"));
+        }
+        *owner != number
+    });
+    error
+}
+
+/// Runs a call that returns an object and stores its status.
+fn create(call: &'static str, make: impl FnOnce(*mut cl_int) -> Handle) -> Result<Raw, CallError> {
+    let mut status = CL_INVALID_OPERATION;
+    let handle = make(&mut status);
+    if handle.is_null() && status == 0 {
+        status = CL_INVALID_OPERATION;
+    }
+    CallError::check(call, status).map(|()| Raw(handle))
+}
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub device: DeviceId,
+    pub(super) raw: Raw,
+    number: usize,
+}
+
+impl Context {
+    pub fn new(device: DeviceId) -> Result<Arc<Self>, CallError> {
+        static CONTEXTS: AtomicUsize = AtomicUsize::new(1);
+        let number = CONTEXTS.fetch_add(1, Ordering::Relaxed);
+        let properties = [CL_CONTEXT_PLATFORM as isize, device.platform.raw.0 as isize, 0];
+        let data = ptr::without_provenance_mut(number);
+        // SAFETY: one live device, a terminated list, and a callback that is valid for ever.
+        let raw = create("clCreateContext", |status| unsafe {
+            device.platform.api.clCreateContext(
+                properties.as_ptr(),
+                1,
+                &device.raw.0,
+                remember,
+                data,
+                status,
+            )
+        });
+        Ok(Arc::new(Self {
+            device,
+            raw: raw.map_err(|error| with_messages(number, error))?,
+            number,
+        }))
+    }
+
+    pub(super) fn api(&self) -> Api {
+        self.device.platform.api
+    }
+
+    /// Adds what the driver said about the failure, which on Intel boards is the whole reason.
+    pub fn explain(&self, error: CallError) -> CallError {
+        with_messages(self.number, error)
+    }
+
+    pub(super) fn check(&self, call: &'static str, status: cl_int) -> Result<(), CallError> {
+        CallError::check(call, status).map_err(|error| self.explain(error))
+    }
+
+    pub(super) fn create(
+        &self,
+        call: &'static str,
+        make: impl FnOnce(*mut cl_int) -> Handle,
+    ) -> Result<Raw, CallError> {
+        create(call, make).map_err(|error| self.explain(error))
+    }
+
+    /// `flags` holds no bit that needs a host pointer.
+    pub fn buffer(self: &Arc<Self>, size: usize, flags: u64) -> Result<Memory, CallError> {
+        // SAFETY: no host pointer is passed.
+        unsafe { self.buffer_with(size, flags, ptr::null_mut()) }
+    }
+
+    /// # Safety
+    /// `host` is what `flags` tell the driver to expect.
+    pub unsafe fn buffer_with(
+        self: &Arc<Self>,
+        size: usize,
+        flags: u64,
+        host: Handle,
+    ) -> Result<Memory, CallError> {
+        // SAFETY: by the caller.
+        let raw = self.create("clCreateBuffer", |status| unsafe {
+            self.api().clCreateBuffer(self.raw.0, CL_MEM_READ_WRITE | flags, size, host, status)
+        })?;
+        Ok(Memory { context: self.clone(), raw, size, is_shared: false })
+    }
+
+    /// Coarse-grained shared virtual memory. The device must report that it has it.
+    pub fn shared_memory(self: &Arc<Self>, size: usize) -> Result<Memory, CallError> {
+        // SAFETY: a device with SVM has OpenCL 2.0's calls.
+        let raw = self.create("clSVMAlloc", |status| unsafe {
+            let address = self.api().clSVMAlloc(self.raw.0, CL_MEM_READ_WRITE, size, 0);
+            *status = if address.is_null() { cl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE } else { 0 };
+            address
+        })?;
+        Ok(Memory { context: self.clone(), raw, size, is_shared: true })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this is the one reference, and every object made from it holds this context.
+        unsafe { self.api().clReleaseContext(self.raw.0) };
+    }
+}
+
+/// A buffer object or a block of shared virtual memory. It must outlive the commands that use it.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    context: Arc<Context>,
+    pub(super) raw: Raw,
+    pub size: usize,
+    pub is_shared: bool,
+}
+
+impl Memory {
+    /// The address that the host and kernels share.
+    pub fn shared_address(&self) -> Option<usize> {
+        self.is_shared.then_some(self.raw.0 as usize)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let api = self.context.api();
+        // SAFETY: this is the one reference, and no command uses it any more.
+        unsafe {
+            match self.is_shared {
+                true => api.clSVMFree(self.context.raw.0, self.raw.0),
+                false => drop(api.clReleaseMemObject(self.raw.0)),
+            }
+        }
+    }
+}

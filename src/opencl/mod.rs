@@ -1,0 +1,21 @@
+//! OpenCL drivers: finding them, loading them, and owning what they hand out.
+//!
+//! Drivers are loaded one by one and not through the ICD loader, where one that aborts takes
+//! every other platform down with it.
+
+mod api;
+mod context;
+mod icd;
+mod isolate;
+mod platform;
+mod program;
+mod queue;
+mod status;
+
+pub(crate) use context::{Context, Memory};
+pub(crate) use icd::{icd_folder, named_libraries, registered_libraries};
+pub(crate) use isolate::rehearse;
+pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_library, load_platforms};
+pub(crate) use program::{KernelHandle, Program};
+pub(crate) use queue::{Event, Progress, Queue, WorkSize};
+pub use status::{CallError, Status};

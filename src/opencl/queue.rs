@@ -1,0 +1,334 @@
+//! Command queues and events. No call here blocks, apart from a flush on some drivers.
+
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use cl_sys::*;
+
+use super::api::{Api, Handle, Raw, query_value};
+use super::{CallError, Context, KernelHandle, Memory, Status};
+
+/// The extent of an NDRange launch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct WorkSize {
+    pub dimensions: u32,
+    pub global: [usize; 3],
+    pub local: Option<[usize; 3]>,
+}
+
+/// An in-order queue that times its commands.
+#[derive(Debug)]
+pub(crate) struct Queue {
+    context: Arc<Context>,
+    raw: Raw,
+}
+
+impl Queue {
+    pub fn new(context: &Arc<Context>) -> Result<Self, CallError> {
+        // SAFETY: a live context and its device.
+        let raw = context.create("clCreateCommandQueue", |status| unsafe {
+            context.api().clCreateCommandQueue(
+                context.raw.0,
+                context.device.raw.0,
+                CL_QUEUE_PROFILING_ENABLE,
+                status,
+            )
+        })?;
+        Ok(Self { context: context.clone(), raw })
+    }
+
+    pub fn flush(&self) -> Result<(), CallError> {
+        // SAFETY: a live queue.
+        self.context.check("clFlush", unsafe { self.context.api().clFlush(self.raw.0) })
+    }
+
+    fn enqueue(
+        &self,
+        call: &'static str,
+        waits: &[&Event],
+        enqueue: impl FnOnce(Api, u32, *const Handle, *mut Handle) -> cl_int,
+    ) -> Result<Event, CallError> {
+        let waits: smallvec::SmallVec<[Handle; 4]> =
+            waits.iter().map(|event| event.raw.0).collect();
+        let list = if waits.is_empty() { ptr::null() } else { waits.as_ptr() };
+        let (api, mut event) = (self.context.api(), ptr::null_mut());
+        self.context.check(call, enqueue(api, waits.len() as u32, list, &mut event))?;
+        Ok(Event { api, raw: Raw(event) })
+    }
+
+    /// With no size, one work-item.
+    ///
+    /// # Safety
+    /// The memory set as the kernel's arguments lives until the event ends.
+    pub unsafe fn launch(
+        &self,
+        kernel: &KernelHandle,
+        size: Option<&WorkSize>,
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        let (queue, kernel) = (self.raw.0, kernel.raw.0);
+        let Some(WorkSize { dimensions, global, local }) = size else {
+            // SAFETY: by the caller.
+            return self.enqueue("clEnqueueTask", waits, |api, count, waits, event| unsafe {
+                api.clEnqueueTask(queue, kernel, count, waits, event)
+            });
+        };
+        let local = local.as_ref().map_or(ptr::null(), |local| local.as_ptr());
+        // SAFETY: by the caller; both arrays hold three sizes.
+        self.enqueue("clEnqueueNDRangeKernel", waits, |api, count, waits, event| unsafe {
+            api.clEnqueueNDRangeKernel(
+                queue,
+                kernel,
+                *dimensions,
+                ptr::null(),
+                global.as_ptr(),
+                local,
+                count,
+                waits,
+                event,
+            )
+        })
+    }
+
+    /// # Safety
+    /// The range is inside `memory`. It and `host` live, and `host` is unchanged, until the event ends.
+    pub unsafe fn write(
+        &self,
+        memory: &Memory,
+        offset: usize,
+        host: *const [u8],
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        // SAFETY: by the caller.
+        self.enqueue("clEnqueueWriteBuffer", waits, |api, count, waits, event| unsafe {
+            let (queue, size, host) = (self.raw.0, host.len(), host.cast());
+            match memory.is_shared {
+                true => api.clEnqueueSVMMemcpy(
+                    queue,
+                    CL_FALSE,
+                    memory.at(offset),
+                    host,
+                    size,
+                    count,
+                    waits,
+                    event,
+                ),
+                false => api.clEnqueueWriteBuffer(
+                    queue,
+                    memory.raw.0,
+                    CL_FALSE,
+                    offset,
+                    size,
+                    host,
+                    count,
+                    waits,
+                    event,
+                ),
+            }
+        })
+    }
+
+    /// # Safety
+    /// The range is inside `memory`. It and `host` live, and `host` is unused, until the event ends.
+    pub unsafe fn read(
+        &self,
+        memory: &Memory,
+        offset: usize,
+        host: *mut [u8],
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        // SAFETY: by the caller.
+        self.enqueue("clEnqueueReadBuffer", waits, |api, count, waits, event| unsafe {
+            let (queue, size, host) = (self.raw.0, host.len(), host.cast());
+            match memory.is_shared {
+                true => api.clEnqueueSVMMemcpy(
+                    queue,
+                    CL_FALSE,
+                    host,
+                    memory.at(offset),
+                    size,
+                    count,
+                    waits,
+                    event,
+                ),
+                false => api.clEnqueueReadBuffer(
+                    queue,
+                    memory.raw.0,
+                    CL_FALSE,
+                    offset,
+                    size,
+                    host,
+                    count,
+                    waits,
+                    event,
+                ),
+            }
+        })
+    }
+
+    /// # Safety
+    /// Both are buffer objects that hold their ranges, and live until the event ends.
+    pub unsafe fn copy(
+        &self,
+        (from, from_offset): (&Memory, usize),
+        (to, to_offset): (&Memory, usize),
+        size: usize,
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        // SAFETY: by the caller.
+        self.enqueue("clEnqueueCopyBuffer", waits, |api, count, waits, event| unsafe {
+            api.clEnqueueCopyBuffer(
+                self.raw.0,
+                from.raw.0,
+                to.raw.0,
+                from_offset,
+                to_offset,
+                size,
+                count,
+                waits,
+                event,
+            )
+        })
+    }
+
+    /// Maps all of `memory`. The address may be used once the event has completed.
+    ///
+    /// # Safety
+    /// `memory` lives until the event ends.
+    pub unsafe fn map(
+        &self,
+        memory: &Memory,
+        waits: &[&Event],
+    ) -> Result<(Event, NonNull<u8>), CallError> {
+        let (queue, flags, mut address) = (self.raw.0, CL_MAP_READ | CL_MAP_WRITE, memory.raw.0);
+        // SAFETY: by the caller.
+        let event =
+            self.enqueue("clEnqueueMapBuffer", waits, |api, count, waits, event| unsafe {
+                if memory.is_shared {
+                    return api.clEnqueueSVMMap(
+                        queue,
+                        CL_FALSE,
+                        flags,
+                        address,
+                        memory.size,
+                        count,
+                        waits,
+                        event,
+                    );
+                }
+                let mut status = CL_INVALID_OPERATION;
+                address = api.clEnqueueMapBuffer(
+                    queue,
+                    address,
+                    CL_FALSE,
+                    flags,
+                    0,
+                    memory.size,
+                    count,
+                    waits,
+                    event,
+                    &mut status,
+                );
+                status
+            })?;
+        let failure = || CallError {
+            call: "clEnqueueMapBuffer",
+            status: Status(CL_MAP_FAILURE),
+            notes: vec![],
+        };
+        Ok((event, NonNull::new(address.cast()).ok_or_else(failure)?))
+    }
+
+    /// # Safety
+    /// `address` came from mapping `memory` and is not used again. `memory` lives until the event ends.
+    pub unsafe fn unmap(
+        &self,
+        memory: &Memory,
+        address: *mut u8,
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        // SAFETY: by the caller.
+        self.enqueue("clEnqueueUnmapMemObject", waits, |api, count, waits, event| unsafe {
+            match memory.is_shared {
+                true => api.clEnqueueSVMUnmap(self.raw.0, memory.raw.0, count, waits, event),
+                false => api.clEnqueueUnmapMemObject(
+                    self.raw.0,
+                    memory.raw.0,
+                    address.cast(),
+                    count,
+                    waits,
+                    event,
+                ),
+            }
+        })
+    }
+}
+
+impl Memory {
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.raw.0.cast::<u8>().wrapping_add(offset)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this is the one reference.
+        unsafe { self.context.api().clReleaseCommandQueue(self.raw.0) };
+    }
+}
+
+/// How far a command has got.
+pub(crate) enum Progress {
+    Unfinished,
+    Complete,
+    Failed(Status),
+}
+
+/// It must be dropped before its queue.
+#[derive(Debug)]
+pub(crate) struct Event {
+    api: Api,
+    raw: Raw,
+}
+
+impl Event {
+    /// On Intel's boards, asking is also what moves waiting commands on.
+    pub fn progress(&self) -> Progress {
+        // SAFETY: a live event, and room as stated.
+        let status = query_value("clGetEventInfo", |size, value, size_out| unsafe {
+            self.api.clGetEventInfo(
+                self.raw.0,
+                CL_EVENT_COMMAND_EXECUTION_STATUS,
+                size,
+                value,
+                size_out,
+            )
+        });
+        match status {
+            Ok(CL_COMPLETE) => Progress::Complete,
+            Ok(1..) => Progress::Unfinished,
+            Ok(status) => Progress::Failed(Status(status)),
+            Err(error) => Progress::Failed(error.status),
+        }
+    }
+
+    /// When a complete command started and ended, in nanoseconds on the device's clock.
+    pub fn span(&self) -> Option<(u64, u64)> {
+        let time = |what| {
+            // SAFETY: a live event, and room as stated.
+            query_value::<u64>("clGetEventProfilingInfo", |size, value, size_out| unsafe {
+                self.api.clGetEventProfilingInfo(self.raw.0, what, size, value, size_out)
+            })
+        };
+        let (start, end) =
+            (time(CL_PROFILING_COMMAND_START).ok()?, time(CL_PROFILING_COMMAND_END).ok()?);
+        (0 < start && start <= end).then_some((start, end))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is the one reference.
+        unsafe { self.api.clReleaseEvent(self.raw.0) };
+    }
+}

@@ -1,0 +1,75 @@
+//! Building a design from source or SPIR-V.
+
+use std::sync::Arc;
+
+use super::cache::{CacheEntry, Record};
+use super::device::State;
+use super::signature;
+use crate::bitstream::{Bitstream, KernelInfo};
+use crate::opencl::{CallError, Program};
+use crate::source::{self, BuildOptions};
+use crate::{Error, Result};
+
+pub(super) struct Built {
+    pub program: Arc<Program>,
+    pub kernels: Vec<KernelInfo>,
+    pub log: String,
+    pub from_cache: bool,
+}
+
+pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
+    let unit = file.source().flatten(options)?;
+    let mut flags = vec!["-cl-kernel-arg-info".to_owned()];
+    flags.extend(options.flags.iter().cloned());
+    if unit.has_computed_includes {
+        flags.extend(unit.include_dirs.iter().map(|folder| match folder.display().to_string() {
+            path if path.contains(' ') => format!("-I \"{path}\""),
+            path => format!("-I {path}"),
+        }));
+    }
+    let flags = flags.join(" ");
+    // Headers that only the compiler can find could change with no change to the key.
+    let cache =
+        CacheEntry::new(&device.info, &unit.text, &flags).filter(|_| !unit.has_computed_includes);
+    if let Some((Record { kernels, log }, binary)) = cache.as_ref().and_then(CacheEntry::read) {
+        match Program::from_binary(&device.context, &binary)
+            .and_then(|program| program.build(&flags).map(|()| program))
+        {
+            Ok(program) => {
+                return Ok(Built { program: Arc::new(program), kernels, log, from_cache: true });
+            }
+            Err(error) => log::debug!("the cached build of {} is refused: {error}", file.origin()),
+        }
+    }
+
+    let mut built = finish(Program::from_source(&device.context, &unit.text), file, &flags)?;
+    signature::measure_named_types(&mut built.kernels, |probes| {
+        let program = Program::from_source(&device.context, &format!("{}{probes}", unit.text))?;
+        program.build(&format!("{flags} -w")).map(|()| program)
+    });
+    let ndranges = source::functions_that_use_ids(&unit.text);
+    for kernel in built.kernels.iter_mut().filter(|kernel| kernel.required_local_size.is_none()) {
+        kernel.ndrange = ndranges.contains(kernel.name.as_str());
+    }
+    if let Some(cache) = cache
+        && let Ok(binary) = built.program.binary()
+    {
+        cache.write(&Record { kernels: built.kernels.clone(), log: built.log.clone() }, &binary);
+    }
+    Ok(built)
+}
+
+pub(super) fn spirv(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
+    finish(Program::from_spirv(&device.context, file.bytes()), file, &options.flags.join(" "))
+}
+
+fn finish(program: Result<Program, CallError>, file: &Bitstream, flags: &str) -> Result<Built> {
+    let program = Arc::new(program.map_err(Error::loading(file))?);
+    let outcome = program.build(flags);
+    let log = program.build_log();
+    if let Err(cause) = outcome {
+        return Err(Error::Build { design: file.origin().into(), cause, log });
+    }
+    let kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
+    Ok(Built { program, kernels, log, from_cache: false })
+}

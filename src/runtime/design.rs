@@ -1,0 +1,254 @@
+//! Loading a design onto a device.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::compile::{self, Built};
+use super::device::first_success;
+use super::unit::{self, Fabric, Unit};
+use super::{DesignSpec, Device, Kernel, signature};
+use crate::bitstream::{Bitstream, Description, Format, ResolveError};
+use crate::vendor::{self, Confirmation};
+use crate::{Error, Result, Selector};
+
+/// Loads a design on a card that it fits or, with no card, on the fallback.
+///
+/// `FPGART_DEVICE` narrows the choice. To choose in code, see [`Device::open`] and
+/// [`DesignSpec::load_on`].
+pub fn load(spec: impl Into<DesignSpec>) -> Result<Design> {
+    spec.into().load_on(Selector::Auto)
+}
+
+impl DesignSpec {
+    /// Loads the design on the first of the selected devices that it fits.
+    pub fn load_on(&self, selector: impl Into<Selector>) -> Result<Design> {
+        let attempts = vendor::candidates(selector.into())?.map(|found| {
+            let device = Device::open_found(found)?;
+            let file = self.choose(&device.info().board);
+            match file.and_then(|file| device.load_file(&file, self)) {
+                Err(error) if another_device_may_serve(&error, &device) => Err(error),
+                settled => Ok(settled),
+            }
+        });
+        first_success(attempts)?
+    }
+}
+
+/// A build error or a damaged file is the user's answer, and no reason to try elsewhere.
+fn another_device_may_serve(error: &Error, device: &Device) -> bool {
+    match error {
+        Error::Resolve(error) => ResolveError::depends_on_device(error),
+        Error::Misfit { .. } | Error::Occupied { .. } => true,
+        // A card refuses a design while another process holds a different one.
+        Error::Driver { .. } => device.0.habits.holds_one_design,
+        _ => false,
+    }
+}
+
+/// A design that is loaded on a device. Clones share it.
+#[derive(Clone)]
+pub struct Design(pub(super) Arc<Loaded>);
+
+pub(super) struct Loaded {
+    /// For each kernel of the description, its compute units.
+    pub units: Vec<Vec<Arc<Unit>>>,
+    pub program: Arc<Programmed>,
+    pub device: Device,
+}
+
+/// What a load leaves in the driver.
+pub(super) struct Programmed {
+    fabric: Arc<Fabric>,
+    pub description: Description,
+    origin: String,
+    confirmation: Confirmation,
+    build_log: String,
+    from_cache: bool,
+}
+
+/// The design on a device that holds only one. It stays until another takes its place.
+pub(super) struct Resident {
+    pub program: Arc<Programmed>,
+    identity: String,
+    handles: Weak<Loaded>,
+}
+
+impl Device {
+    /// Finds the design's file for this device, checks it, and loads it.
+    ///
+    /// A card holds one design at a time. To load another, first drop the old [`Design`] and its
+    /// kernels; buffers keep their contents.
+    pub fn load(&self, spec: impl Into<DesignSpec>) -> Result<Design> {
+        let spec = spec.into();
+        self.load_file(&spec.choose(&self.info().board)?, &spec)
+    }
+
+    fn load_file(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
+        if let Some(missing) = &self.info().missing {
+            return Err(Error::NotReady {
+                device: self.info().to_string(),
+                missing: missing.clone(),
+            });
+        }
+        file.verify()?;
+        for source in file.changed_sources() {
+            log::warn!(
+                "{} has changed since {} was built from it",
+                source.display(),
+                file.origin()
+            );
+        }
+        let design = match self.0.habits.holds_one_design {
+            true => self.replace_resident(file, spec)?,
+            false => self.design_for(self.program(file, spec)?),
+        };
+        match design.confirmation() {
+            Confirmation::Confirmed => log::info!("loaded {} on {}", file.origin(), self.info()),
+            Confirmation::Unconfirmed(why) => {
+                log::info!("loaded {} on {}, unconfirmed: {why}", file.origin(), self.info())
+            }
+        }
+        Ok(design)
+    }
+
+    fn replace_resident(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
+        let id = file.description().id.clone();
+        let id = id.unwrap_or_else(|| crc32fast::hash(file.bytes()).to_string());
+        let identity = format!("{id} {}", file.bytes().len());
+        let mut resident = self.0.resident.lock();
+        let program = match &*resident {
+            Some(held)
+                if held.identity == identity && held.program.fabric.voided_by.get().is_none() =>
+            {
+                match held.handles.upgrade() {
+                    Some(loaded) => return Ok(Design(loaded)),
+                    None => held.program.clone(),
+                }
+            }
+            held => {
+                if let Some(held) = held {
+                    self.vacate(held, file)?;
+                }
+                *resident = None;
+                self.program(file, spec)?
+            }
+        };
+        let design = self.design_for(program.clone());
+        *resident = Some(Resident { program, identity, handles: Arc::downgrade(&design.0) });
+        Ok(design)
+    }
+
+    /// XRT refuses another design while any kernel, event or buffer of the old one lives.
+    fn vacate(&self, held: &Resident, wanted: &Bitstream) -> Result<()> {
+        let occupied = |obstacle| Error::Occupied {
+            wanted: wanted.origin().into(),
+            held: held.program.origin.clone(),
+            obstacle,
+        };
+        if held.handles.strong_count() > 0 {
+            return Err(occupied("drop that design and its kernels first".into()));
+        }
+        self.0.wait_until_idle(self.0.deadline())?;
+        let buffers: Vec<_> = self.0.banked.lock().iter().filter_map(Weak::upgrade).collect();
+        for buffer in buffers {
+            if !buffer.move_to_host()? {
+                return Err(occupied(format!("{} is mapped", buffer.tag)));
+            }
+        }
+        Ok(())
+    }
+
+    fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
+        let mut description = file.description().clone();
+        let mut confirmation = Confirmation::Confirmed;
+        let Built { program, kernels, log, from_cache } = match description.format {
+            Format::Source => compile::source(&self.0, file, &spec.build_options()?)?,
+            Format::Spirv => compile::spirv(&self.0, file, &spec.build_options()?)?,
+            _ => {
+                let program;
+                (program, confirmation) =
+                    self.0.stack().load(&self.0.context, self.info(), file)?;
+                let program = Arc::new(program);
+                let mut kernels = std::mem::take(&mut description.kernels);
+                if kernels.is_empty() && description.format != Format::Xclbin {
+                    kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
+                }
+                Built { program, kernels, log: String::new(), from_cache: false }
+            }
+        };
+        description.kernels = kernels;
+        let origin = file.origin().into();
+        let fabric =
+            Arc::new(Fabric { program, habits: self.0.habits, voided_by: OnceLock::new() });
+        Ok(Arc::new(Programmed {
+            fabric,
+            description,
+            origin,
+            confirmation,
+            build_log: log,
+            from_cache,
+        }))
+    }
+
+    fn design_for(&self, program: Arc<Programmed>) -> Design {
+        let units = unit::units_of(&program.description, &program.fabric);
+        self.0.schedule.lock().enrol(units.iter().flatten());
+        Design(Arc::new(Loaded { units, program, device: self.clone() }))
+    }
+}
+
+impl Design {
+    /// A kernel, by name.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let kernels = &self.description().kernels;
+        match kernels.iter().position(|kernel| kernel.name == name) {
+            Some(index) => Ok(Kernel::new(self.clone(), index)),
+            None => Err(Error::UnknownKernel {
+                design: self.origin().into(),
+                name: name.into(),
+                known: kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            }),
+        }
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Its kernels, banks and other facts.
+    pub fn description(&self) -> &Description {
+        &self.0.program.description
+    }
+
+    /// The file that it was loaded from, for messages.
+    pub fn origin(&self) -> &str {
+        &self.0.program.origin
+    }
+
+    /// Whether the driver vouches that the device holds it.
+    pub fn confirmation(&self) -> &Confirmation {
+        &self.0.program.confirmation
+    }
+
+    /// What the compiler said; empty unless it was built from source.
+    pub fn build_log(&self) -> &str {
+        &self.0.program.build_log
+    }
+
+    /// Whether an earlier build of the same source was reused.
+    pub fn is_from_cache(&self) -> bool {
+        self.0.program.from_cache
+    }
+
+    /// The driver's binary: an `.aocx` on Intel's emulator, a `.bin` on the fallback.
+    pub fn binary(&self) -> Result<Vec<u8>> {
+        self.0.program.fabric.program.binary().map_err(Error::during("get the program's binary"))
+    }
+}
+
+impl fmt::Debug for Design {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Design({} on {})", self.origin(), self.device().info())
+    }
+}

@@ -1,0 +1,39 @@
+//! The public handles. They check arguments once, order work by its buffers, and keep deadlines.
+//!
+//! Locks are taken in this order: a device's resident design, a buffer's place, the schedule, a
+//! compute unit, a buffer's history.
+
+mod activity;
+mod allocation;
+mod arg;
+mod binding;
+mod buffer;
+mod cache;
+mod compile;
+mod design;
+mod device;
+mod extent;
+mod kernel;
+mod launch;
+mod mapping;
+mod placement;
+mod schedule;
+mod signature;
+mod spec;
+mod storage;
+mod transfer;
+mod unit;
+mod wait;
+
+pub use activity::{Activity, Unfinished};
+pub use arg::{Arg, Args};
+pub use binding::ArgProblem;
+pub use buffer::Buffer;
+pub use design::{Design, load};
+pub use device::Device;
+pub use extent::Extent;
+pub use kernel::Kernel;
+pub use launch::{Group, Launch, Timing};
+pub use mapping::Mapping;
+pub use schedule::Failure;
+pub use spec::DesignSpec;

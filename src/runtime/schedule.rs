@@ -1,0 +1,310 @@
+//! The work in flight on one device, and the order that its buffers impose.
+//!
+//! A lane is a queue: one for each compute unit, and one for each transfer under way, so that no
+//! command waits behind one that it has nothing to do with.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use memmap2::MmapRaw;
+use smallvec::SmallVec;
+
+use super::allocation::{Allocation, LaneUse, Tag};
+use super::unit::Unit;
+use crate::opencl::{CallError, Context, Event, Progress, Queue};
+
+/// A launch or a transfer that the device reported as failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct Failure(Arc<FailureFacts>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{what} failed on the device with {}{}", cause.status, cause.noted())]
+struct FailureFacts {
+    what: String,
+    cause: CallError,
+}
+
+impl Failure {
+    /// The driver's status and what it said.
+    pub fn cause(&self) -> &CallError {
+        &self.0.cause
+    }
+}
+
+/// When a command started and ended on the device's clock, if the driver says.
+pub(super) type Span = Option<(u64, u64)>;
+
+/// Is filled in when its command ends.
+pub(super) type Ticket = Arc<OnceLock<Result<Span, Failure>>>;
+
+pub(super) struct Access {
+    pub allocation: Arc<Allocation>,
+    pub writes: bool,
+}
+
+pub(super) enum Work {
+    Launch(Arc<Unit>),
+    Transfer {
+        /// Such as "a read of".
+        verb: &'static str,
+        /// Host memory that the driver may touch until the command ends.
+        _staging: Option<Arc<MmapRaw>>,
+    },
+}
+
+/// An earlier command that a later one waits for, because of a buffer.
+pub(super) struct Blocker {
+    pub lane: usize,
+    number: u64,
+    pub buffer: Arc<Tag>,
+}
+
+/// A command, with all that must outlive it.
+pub(super) struct Command {
+    pub work: Work,
+    pub accesses: SmallVec<[Access; 4]>,
+    pub blockers: Vec<Blocker>,
+}
+
+impl Command {
+    pub fn name(&self) -> String {
+        match (&self.work, self.accesses.last()) {
+            (Work::Launch(unit), _) => format!("kernel {}", unit.label),
+            (Work::Transfer { verb, .. }, Some(access)) => {
+                format!("{verb} {}", access.allocation.tag)
+            }
+            (Work::Transfer { .. }, None) => "a transfer".into(),
+        }
+    }
+}
+
+pub(super) struct Pending {
+    event: Event,
+    pub command: Command,
+    ticket: Ticket,
+}
+
+pub(super) struct Lane {
+    pub in_flight: VecDeque<Pending>,
+    /// Commands are numbered from 1, and this many have ended.
+    pub ended: u64,
+    owner: Weak<Unit>,
+    queue: Queue,
+}
+
+pub(super) struct Schedule {
+    pub lanes: Vec<Lane>,
+    /// Every compute unit of the designs that are loaded.
+    pub units: Vec<Weak<Unit>>,
+    pub kernel_time: Option<Duration>,
+    /// The first failure that no wait has returned.
+    pub unreported: Option<Failure>,
+    needs_flush: bool,
+    context: Arc<Context>,
+}
+
+impl Schedule {
+    pub fn new(context: Arc<Context>, needs_flush: bool) -> Self {
+        let kernel_time = Some(Duration::ZERO);
+        Self {
+            lanes: Vec::new(),
+            units: Vec::new(),
+            kernel_time,
+            unreported: None,
+            needs_flush,
+            context,
+        }
+    }
+
+    pub fn enrol<'a>(&mut self, units: impl Iterator<Item = &'a Arc<Unit>>) {
+        self.units.retain(|unit| unit.strong_count() > 0);
+        self.units.extend(units.map(Arc::downgrade));
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.in_flight.is_empty())
+    }
+
+    pub fn has_ended(&self, blocker: &Blocker) -> bool {
+        blocker.number <= self.lanes[blocker.lane].ended
+    }
+
+    /// The number of a unit's launches that have not ended.
+    pub fn load_of(&mut self, unit: &Unit) -> usize {
+        unit.lane.get().map_or(0, |&lane| {
+            self.advance(lane);
+            self.lanes[lane].in_flight.len()
+        })
+    }
+
+    /// What a command with these accesses has to wait for. `unit` is `None` for a transfer.
+    pub fn blockers(&self, accesses: &[Access], unit: Option<&Unit>) -> Vec<Blocker> {
+        let (own_lane, network) = unit.map_or((None, None), |unit| (unit.lane.get(), unit.network));
+        let mut blockers: Vec<Blocker> = Vec::new();
+        for Access { allocation, writes } in accesses {
+            for &LaneUse { lane, last_use, last_write } in &allocation.tag.history.lock().uses {
+                let number = if *writes { last_use } else { last_write };
+                // A lane is in order by itself, and kernels that a stream joins must run together.
+                let is_joined = || {
+                    network.is_some() && self.lanes[lane].in_flight.front().is_some_and(|head| {
+                    matches!(&head.command.work, Work::Launch(other) if other.network == network)
+                })
+                };
+                let is_covered =
+                    || blockers.iter().any(|known| known.lane == lane && known.number >= number);
+                if number > self.lanes[lane].ended
+                    && own_lane != Some(&lane)
+                    && !is_joined()
+                    && !is_covered()
+                {
+                    blockers.push(Blocker { lane, number, buffer: allocation.tag.clone() });
+                }
+            }
+        }
+        blockers
+    }
+
+    fn lane_for(&mut self, work: &Work) -> Result<usize, CallError> {
+        let unit = match work {
+            Work::Launch(unit) => Some(unit),
+            Work::Transfer { .. } => None,
+        };
+        if let Some(&lane) = unit.and_then(|unit| unit.lane.get()) {
+            return Ok(lane);
+        }
+        let is_free = |lane: &Lane| lane.owner.strong_count() == 0 && lane.in_flight.is_empty();
+        let lane = match self.lanes.iter().position(is_free) {
+            Some(lane) => lane,
+            None => {
+                let queue = Queue::new(&self.context)?;
+                self.lanes.push(Lane {
+                    in_flight: VecDeque::new(),
+                    ended: 0,
+                    owner: Weak::new(),
+                    queue,
+                });
+                self.lanes.len() - 1
+            }
+        };
+        if let Some(unit) = unit {
+            self.lanes[lane].owner = Arc::downgrade(unit);
+            unit.lane.get_or_init(|| lane);
+        }
+        Ok(lane)
+    }
+
+    /// Hands a command to the driver through `enqueue`, and keeps it until it ends.
+    pub fn submit(
+        &mut self,
+        command: Command,
+        enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
+    ) -> Result<Ticket, CallError> {
+        let index = self.lane_for(&command.work)?;
+        let event_of = |blocker: &Blocker| {
+            let lane = &self.lanes[blocker.lane];
+            let position = blocker.number.checked_sub(lane.ended + 1)?;
+            lane.in_flight.get(position as usize).map(|pending| &pending.event)
+        };
+        let waits: SmallVec<[&Event; 4]> = command.blockers.iter().filter_map(event_of).collect();
+        let event = enqueue(&self.lanes[index].queue, &waits)?;
+        drop(waits);
+
+        let lane = &mut self.lanes[index];
+        let number = lane.ended + lane.in_flight.len() as u64 + 1;
+        for Access { allocation, writes } in &command.accesses {
+            let uses = &mut allocation.tag.history.lock().uses;
+            let position = uses.iter().position(|known| known.lane == index).unwrap_or_else(|| {
+                uses.push(LaneUse { lane: index, last_use: 0, last_write: 0 });
+                uses.len() - 1
+            });
+            uses[position].last_use = number;
+            if *writes {
+                uses[position].last_write = number;
+            }
+        }
+        let ticket = Ticket::default();
+        lane.in_flight.push_back(Pending { event, command, ticket: ticket.clone() });
+        // The command is the driver's now, so its caller must go on to wait for it.
+        if self.needs_flush
+            && let Err(error) = lane.queue.flush()
+        {
+            log::warn!("{error}");
+        }
+        Ok(ticket)
+    }
+
+    pub fn advance_all(&mut self) {
+        while (0..self.lanes.len()).fold(false, |moved, lane| self.advance(lane) | moved)
+            && !self.is_idle()
+        {}
+    }
+
+    /// Retires the commands that have ended, each after those that it waited for.
+    /// Returns whether there were any.
+    fn advance(&mut self, lane: usize) -> bool {
+        let before = self.lanes[lane].ended;
+        while let Some(head) = self.lanes[lane].in_flight.front() {
+            let outcome = match head.event.progress() {
+                Progress::Unfinished => break,
+                _ if !head.command.blockers.iter().all(|blocker| self.has_ended(blocker)) => break,
+                Progress::Complete => {
+                    inherited_failure(&head.command).map_or_else(|| Ok(head.event.span()), Err)
+                }
+                Progress::Failed(status) => {
+                    Err(inherited_failure(&head.command).unwrap_or_else(|| {
+                        let notes = Vec::from_iter(
+                            (status.0 == -1).then(|| "FPGA drivers give -1 for any failure".into()),
+                        );
+                        let cause = self.context.explain(CallError {
+                            call: "clGetEventInfo",
+                            status,
+                            notes,
+                        });
+                        Failure(Arc::new(FailureFacts { what: head.command.name(), cause }))
+                    }))
+                }
+            };
+            self.lanes[lane].ended += 1;
+            if let Some(pending) = self.lanes[lane].in_flight.pop_front() {
+                self.settle(pending, outcome);
+            }
+        }
+        self.lanes[lane].ended != before
+    }
+
+    fn settle(
+        &mut self,
+        Pending { event, command, ticket }: Pending,
+        outcome: Result<Span, Failure>,
+    ) {
+        drop(event);
+        match (&outcome, &command.work) {
+            (Ok(span), Work::Launch(_)) => {
+                let time = span.map(|(start, end)| Duration::from_nanos(end - start));
+                self.kernel_time = self.kernel_time.zip(time).map(|(total, time)| total + time);
+            }
+            (Ok(_), Work::Transfer { .. }) => {}
+            (Err(failure), _) => {
+                for access in command.accesses.iter().filter(|access| access.writes) {
+                    access.allocation.tag.history.lock().spoiled_by = Some(failure.clone());
+                }
+                if let Work::Launch(unit) = &command.work
+                    && unit.fabric.habits.failure_voids_design
+                {
+                    unit.fabric.voided_by.get_or_init(|| failure.clone());
+                }
+                self.unreported.get_or_insert_with(|| failure.clone());
+            }
+        }
+        ticket.get_or_init(|| outcome);
+    }
+}
+
+/// A driver may run a kernel whose input a failed command was to produce, and report success.
+fn inherited_failure(command: &Command) -> Option<Failure> {
+    let spoiled = |access: &Access| access.allocation.tag.history.lock().spoiled_by.clone();
+    let Work::Launch(unit) = &command.work else { return None };
+    command.accesses.iter().find_map(spoiled).or_else(|| unit.fabric.voided_by.get().cloned())
+}

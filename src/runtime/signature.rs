@@ -1,0 +1,112 @@
+//! The signatures of a program whose file does not state them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cl_sys::*;
+
+use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo, NumberKind};
+use crate::opencl::{CallError, KernelHandle, Program};
+
+pub(super) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, CallError> {
+    let describe = |name: String| {
+        let mut kernel = program.kernel(&name)?;
+        let attributes = kernel.attributes();
+        let required_local_size = required_size(&kernel);
+        Ok(KernelInfo {
+            name,
+            autorun: attributes
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == "autorun"),
+            args: (0..kernel.arg_count()?).map(|index| arg(&mut kernel, index)).collect(),
+            ndrange: required_local_size.is_some_and(|size| size != [1; 3]),
+            required_local_size,
+            ..KernelInfo::default()
+        })
+    };
+    program.kernel_names()?.into_iter().map(describe).collect()
+}
+
+fn required_size(kernel: &KernelHandle) -> Option<[usize; 3]> {
+    kernel
+        .work_group_value::<[usize; 3]>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
+        .filter(|size| !size.contains(&0))
+}
+
+fn arg(kernel: &mut KernelHandle, index: u32) -> ArgInfo {
+    let type_name = kernel.arg_text(index, CL_KERNEL_ARG_TYPE_NAME);
+    let qualifiers: u64 = kernel.arg_value(index, CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0);
+    let kind = match kernel.arg_value(index, CL_KERNEL_ARG_ADDRESS_QUALIFIER) {
+        _ if ArgKind::is_object_type(&type_name) || qualifiers & CL_KERNEL_ARG_TYPE_PIPE != 0 => {
+            ArgKind::Object
+        }
+        Some(CL_KERNEL_ARG_ADDRESS_GLOBAL) => ArgKind::Global,
+        Some(CL_KERNEL_ARG_ADDRESS_CONSTANT) => ArgKind::Constant,
+        Some(CL_KERNEL_ARG_ADDRESS_LOCAL) => ArgKind::Local,
+        Some(_) => ArgKind::Value,
+        // With no value, local memory takes any size, and a buffer only a handle's.
+        None if kernel.set_local(index, 1).is_ok() => ArgKind::Local,
+        None if kernel.set_local(index, size_of::<cl_mem>()).is_ok() => ArgKind::Global,
+        None => ArgKind::Value,
+    };
+    let mut arg =
+        ArgInfo::new(index, kind).declared(&kernel.arg_text(index, CL_KERNEL_ARG_NAME), &type_name);
+    arg.read_only |= arg.is_buffer() && qualifiers & CL_KERNEL_ARG_TYPE_CONST != 0;
+    arg
+}
+
+/// Finds the sizes of structs, and the types behind typedefs, which no query gives.
+///
+/// `build_with` builds the source again with more text at its end. That text has a kernel for
+/// each type, which states the answers as its required work-group size.
+pub(super) fn measure_named_types(
+    kernels: &mut [KernelInfo],
+    build_with: impl FnOnce(&str) -> Result<Program, CallError>,
+) {
+    let args = kernels.iter().flat_map(|kernel| &kernel.args);
+    let names: BTreeSet<String> = args.filter_map(unmeasured_type).map(str::to_owned).collect();
+    if names.is_empty() {
+        return;
+    }
+    // Types that need an extension would fail the build on a device without it.
+    let is_core = |scalar: &ElementType| scalar.kind != NumberKind::Float || scalar.lane_bytes == 4;
+    let with_lanes = |scalar| [1, 2, 3, 4, 8, 16].map(|lanes| ElementType { lanes, ..scalar });
+    let scalars =
+        ElementType::scalars().filter(is_core).chain([ElementType::scalar(NumberKind::Float, 8)]);
+    let built_in: Vec<ElementType> = scalars.flat_map(with_lanes).collect();
+    let mut probes = String::new();
+    for (number, name) in names.iter().enumerate() {
+        probes += &format!("__attribute__((reqd_work_group_size(sizeof({name}), 1");
+        for (position, element) in (1..).zip(&built_in) {
+            let term = format!(" + {position} * __builtin_types_compatible_p({name}, {element})");
+            probes += &if is_core(element) {
+                term
+            } else {
+                format!("\n#ifdef cl_khr_fp64\n{term}\n#endif\n")
+            };
+        }
+        probes += &format!(", 1))) __kernel void fpgart_type_{number}(void) {{}}\n");
+    }
+    let program = match build_with(&probes) {
+        Ok(program) => Arc::new(program),
+        Err(error) => return log::debug!("cannot measure the types {names:?}: {error}"),
+    };
+    for (number, name) in names.iter().enumerate() {
+        let probe = program.kernel(&format!("fpgart_type_{number}"));
+        let Some([size, which, _]) = probe.ok().as_ref().and_then(required_size) else { continue };
+        for arg in kernels.iter_mut().flat_map(|kernel| &mut kernel.args) {
+            if unmeasured_type(arg) == Some(name) {
+                arg.size = Some(size);
+                arg.element =
+                    which.checked_sub(2).and_then(|position| built_in.get(position).copied());
+            }
+        }
+    }
+}
+
+fn unmeasured_type(arg: &ArgInfo) -> Option<&str> {
+    let name = arg.type_name.as_deref()?.trim_end_matches(['*', ' ']);
+    let is_spelt_out = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == ' ');
+    (arg.size.is_none() && arg.kind != ArgKind::Object && name != "void" && is_spelt_out)
+        .then_some(name)
+}

@@ -1,0 +1,143 @@
+//! What to load, where to look for it, and how to build it.
+
+use std::path::{Path, PathBuf};
+
+use crate::bitstream::{Attempt, Bitstream, Board, Resolver};
+use crate::source::BuildOptions;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+enum Origin {
+    Name(PathBuf),
+    Bytes(&'static [u8]),
+    Read(Box<Bitstream>),
+}
+
+/// A design to load. A name, a path or the result of `include_bytes!` converts into one.
+///
+/// The build options count only where the design is built from source.
+///
+/// ```
+/// use fpgart::DesignSpec;
+///
+/// let source = "kernel void fill(global int* x) { *x = VALUE; }";
+/// let design = fpgart::load(DesignSpec::source(source).define("VALUE", 42))?;
+/// let mut x = [0];
+/// design.kernel("fill")?.run((&mut x,))?;
+/// assert_eq!(x, [42]);
+/// # Ok::<(), fpgart::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct DesignSpec {
+    origin: Origin,
+    resolver: Resolver,
+    options: BuildOptions,
+    option_lines: Vec<String>,
+}
+
+impl DesignSpec {
+    fn with(origin: Origin) -> Self {
+        Self {
+            origin,
+            resolver: Resolver::new(),
+            options: BuildOptions::default(),
+            option_lines: Vec::new(),
+        }
+    }
+
+    /// A name such as `vadd`, or the path of a bitstream or a bundle.
+    pub fn new(name: impl Into<PathBuf>) -> Self {
+        Self::with(Origin::Name(name.into()))
+    }
+
+    /// OpenCL C.
+    pub fn source(text: impl Into<String>) -> Self {
+        Bitstream::from_source(text).into()
+    }
+
+    /// Adds a folder in which a name is looked up first.
+    pub fn search_in(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.resolver = self.resolver.search_in(folder);
+        self
+    }
+
+    /// Defines a macro, as `-D` does.
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.options.defines.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Adds a folder of headers, as `-I` does.
+    pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.include_dirs.push(folder.into());
+        self
+    }
+
+    /// Adds options as a command line spells them, such as `-DN=4 -cl-fast-relaxed-math`.
+    pub fn options(mut self, line: impl Into<String>) -> Self {
+        self.option_lines.push(line.into());
+        self
+    }
+
+    pub(super) fn build_options(&self) -> Result<BuildOptions> {
+        let mut options = self.options.clone();
+        self.option_lines.iter().try_for_each(|line| options.parse(line))?;
+        Ok(options)
+    }
+
+    /// What `board` would be given.
+    pub(super) fn choose(&self, board: &Board) -> Result<Bitstream> {
+        let file = match &self.origin {
+            Origin::Name(name) => {
+                let found = self.resolver.resolve(name, board)?;
+                log::debug!(
+                    "{} resolves to {}{}",
+                    name.display(),
+                    found.bitstream.origin(),
+                    Attempt::table(&found.tried)
+                );
+                return Ok(found.bitstream);
+            }
+            Origin::Bytes(bytes) => Bitstream::from_bytes(*bytes)?,
+            Origin::Read(file) => Bitstream::clone(file),
+        };
+        match file.choose(board) {
+            Ok((chosen, _)) => Ok(chosen.clone()),
+            Err(misfit) => Err(Error::Misfit {
+                design: file.origin().into(),
+                device: board.to_string(),
+                misfit: misfit.into(),
+            }),
+        }
+    }
+}
+
+macro_rules! from_name {
+    ($($type:ty),*) => {$(
+        impl From<$type> for DesignSpec {
+            fn from(name: $type) -> Self {
+                Self::new(name)
+            }
+        }
+    )*};
+}
+
+from_name!(&str, String, &String, &Path, PathBuf, &PathBuf);
+
+impl From<Bitstream> for DesignSpec {
+    fn from(file: Bitstream) -> Self {
+        Self::with(Origin::Read(file.into()))
+    }
+}
+
+impl From<&'static [u8]> for DesignSpec {
+    fn from(bytes: &'static [u8]) -> Self {
+        Self::with(Origin::Bytes(bytes))
+    }
+}
+
+impl<const N: usize> From<&'static [u8; N]> for DesignSpec {
+    fn from(bytes: &'static [u8; N]) -> Self {
+        bytes.as_slice().into()
+    }
+}

@@ -1,0 +1,243 @@
+//! Moving bytes to, from and within a device. Every call returns after its transfer has ended.
+//!
+//! The driver sees the caller's memory only in a wait that nothing cuts short. A transfer with a
+//! deadline, or from an address that would lose DMA, goes through memory that the schedule owns.
+
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use memmap2::{MmapMut, MmapRaw};
+use smallvec::{SmallVec, smallvec};
+
+use super::Timing;
+use super::allocation::Allocation;
+use super::device::State;
+use super::schedule::{Access, Command, Ticket, Work};
+use super::wait::Deadline;
+use crate::opencl::{CallError, Event, Queue};
+use crate::{Error, Result};
+
+/// The most that is staged at once.
+pub(super) const STAGING_BYTES: usize = 8 << 20;
+
+/// Zeroed, page-aligned host memory.
+pub(super) fn host_memory(size: usize) -> Result<MmapMut> {
+    let refused =
+        |cause| Error::TooLarge { bytes: size as u128, limit: format!("the host says: {cause}") };
+    MmapMut::map_anon(size.max(1)).map_err(refused)
+}
+
+/// The staging memory, and the parts of the caller's bytes to pass through it in turn.
+type Staging = (*mut u8, Vec<Range<usize>>);
+
+struct Transfer<'a> {
+    device: &'a State,
+    verb: &'static str,
+    /// The last names the transfer.
+    accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
+    staging: Option<Arc<MmapRaw>>,
+    deadline: Deadline,
+}
+
+impl std::fmt::Display for Transfer<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.verb, self.accesses[self.accesses.len() - 1].0.tag)
+    }
+}
+
+/// Keeps a panic in the host's logger from freeing memory that the driver is using.
+struct Outlast<'a>(&'a State, &'a Ticket);
+
+impl Drop for Outlast<'_> {
+    fn drop(&mut self) {
+        while self.1.get().is_none() {
+            self.0.schedule.lock().advance_all();
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl<'a> Transfer<'a> {
+    /// Waits for the work that uses the buffers, so that a transfer which times out has not begun.
+    fn begin(
+        device: &'a State,
+        verb: &'static str,
+        accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
+    ) -> Result<Self> {
+        let transfer = Self { device, verb, accesses, staging: None, deadline: device.deadline() };
+        let blockers = device.schedule.lock().blockers(&transfer.accesses(), None);
+        if !blockers.is_empty() {
+            device.wait_until(transfer.deadline, &transfer, |schedule| {
+                blockers.iter().all(|one| schedule.has_ended(one))
+            })?;
+        }
+        Ok(transfer)
+    }
+
+    fn accesses(&self) -> SmallVec<[Access; 4]> {
+        self.accesses
+            .iter()
+            .map(|&(allocation, writes)| Access { allocation: allocation.clone(), writes })
+            .collect()
+    }
+
+    fn submit(
+        &self,
+        enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
+    ) -> Result<Ticket> {
+        let (accesses, mut schedule) = (self.accesses(), self.device.schedule.lock());
+        let blockers = schedule.blockers(&accesses, None);
+        let work = Work::Transfer { verb: self.verb, _staging: self.staging.clone() };
+        let ticket = schedule.submit(Command { work, accesses, blockers }, enqueue);
+        ticket.map_err(|cause| Error::Driver { action: format!("start {self}"), cause })
+    }
+
+    fn run(
+        &self,
+        enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
+    ) -> Result<Timing> {
+        self.device.wait_for(self.deadline, self, &self.submit(enqueue)?).map(Timing::of)
+    }
+
+    /// For a command that uses the caller's memory. There is no deadline.
+    fn run_to_the_end(
+        &self,
+        enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
+    ) -> Result<Timing> {
+        let ticket = self.submit(enqueue)?;
+        let _borrowed = Outlast(self.device, &ticket);
+        self.device.wait_for(Deadline::after(None), self, &ticket).map(Timing::of)
+    }
+
+    /// `None` if `host` can be used as it is.
+    fn stage(&mut self, offset: usize, host: &[u8]) -> Result<Option<Staging>> {
+        let alignment = self.device.habits.dma_alignment;
+        if !self.deadline.is_set() && (host.as_ptr().addr() | offset).is_multiple_of(alignment) {
+            return Ok(None);
+        }
+        let staging =
+            self.staging.insert(Arc::new(host_memory(host.len().min(STAGING_BYTES))?.into()));
+        // A short head brings the rest to an offset that keeps DMA.
+        let head = (offset.next_multiple_of(alignment) - offset).min(host.len());
+        let rest = (head..host.len())
+            .step_by(STAGING_BYTES)
+            .map(|start| start..host.len().min(start + STAGING_BYTES));
+        Ok(Some((
+            staging.as_mut_ptr(),
+            Some(0..head).filter(|head| !head.is_empty()).into_iter().chain(rest).collect(),
+        )))
+    }
+}
+
+/// Ranges are checked by the callers' own lengths; this guards the driver against a slip.
+fn inside(allocation: &Allocation, offset: usize, size: usize) -> Result<()> {
+    match offset.checked_add(size) {
+        Some(end) if end <= allocation.memory.size => Ok(()),
+        _ => Err(Error::OutOfRange {
+            buffer: allocation.tag.to_string(),
+            range: offset..offset.saturating_add(size),
+            len: allocation.tag.size,
+        }),
+    }
+}
+
+impl State {
+    pub fn upload(&self, to: &Arc<Allocation>, offset: usize, host: &[u8]) -> Result<Timing> {
+        inside(to, offset, host.len())?;
+        if host.is_empty() {
+            return Ok(Timing::NONE);
+        }
+        let mut transfer = Transfer::begin(self, "a write to", smallvec![(to, true)])?;
+        let Some((staging, parts)) = transfer.stage(offset, host)? else {
+            // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
+            return transfer.run_to_the_end(|queue, waits| unsafe {
+                queue.write(&to.memory, offset, host, waits)
+            });
+        };
+        parts.into_iter().try_fold(Timing::ZERO, |total, part| {
+            let staged = ptr::slice_from_raw_parts(staging, part.len());
+            // SAFETY: a part fits the staging memory, which the previous part has finished with
+            // and the command owns from here.
+            Ok(total.then(transfer.run(|queue, waits| unsafe {
+                staging.copy_from_nonoverlapping(host[part.clone()].as_ptr(), part.len());
+                queue.write(&to.memory, offset + part.start, staged, waits)
+            })?))
+        })
+    }
+
+    pub fn download(
+        &self,
+        from: &Arc<Allocation>,
+        offset: usize,
+        host: &mut [u8],
+    ) -> Result<Timing> {
+        inside(from, offset, host.len())?;
+        if host.is_empty() {
+            return Ok(Timing::NONE);
+        }
+        let mut transfer = Transfer::begin(self, "a read of", smallvec![(from, false)])?;
+        let Some((staging, parts)) = transfer.stage(offset, host)? else {
+            // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
+            return transfer.run_to_the_end(|queue, waits| unsafe {
+                queue.read(&from.memory, offset, host, waits)
+            });
+        };
+        parts.into_iter().try_fold(Timing::ZERO, |total, part| {
+            let staged = ptr::slice_from_raw_parts_mut(staging, part.len());
+            // SAFETY: a part fits the staging memory, which the command owns.
+            let timing = transfer.run(|queue, waits| unsafe {
+                queue.read(&from.memory, offset + part.start, staged, waits)
+            })?;
+            // SAFETY: the command has ended, and `transfer` still holds the memory.
+            host[part].copy_from_slice(unsafe { &*staged });
+            Ok(total.then(timing))
+        })
+    }
+
+    /// Both are buffer objects of this device, and the ranges do not overlap.
+    pub fn copy(
+        &self,
+        from: (&Arc<Allocation>, usize),
+        to: (&Arc<Allocation>, usize),
+        size: usize,
+    ) -> Result<Timing> {
+        inside(from.0, from.1, size)?;
+        inside(to.0, to.1, size)?;
+        let transfer =
+            Transfer::begin(self, "a copy to", smallvec![(from.0, false), (to.0, true)])?;
+        // SAFETY: the ranges are checked, and the command holds both allocations.
+        transfer.run(|queue, waits| unsafe {
+            queue.copy((&from.0.memory, from.1), (&to.0.memory, to.1), size, waits)
+        })
+    }
+
+    /// `record` gets the address as soon as it is mapped, so that a failed wait can be undone.
+    pub fn map(
+        &self,
+        allocation: &Arc<Allocation>,
+        record: impl FnOnce(NonNull<u8>),
+    ) -> Result<Timing> {
+        Transfer::begin(self, "a mapping of", smallvec![(allocation, true)])?.run(|queue, waits| {
+            // SAFETY: the command holds the allocation.
+            let (event, address) = unsafe { queue.map(&allocation.memory, waits) }?;
+            record(address);
+            Ok(event)
+        })
+    }
+
+    /// `take_address` is called once the command is certain to be tried.
+    ///
+    /// # Safety
+    /// The address came from [`Self::map`] on this allocation, and is not used again.
+    pub unsafe fn unmap(
+        &self,
+        allocation: &Arc<Allocation>,
+        take_address: impl FnOnce() -> *mut u8,
+    ) -> Result<Timing> {
+        let transfer = Transfer::begin(self, "the unmapping of", smallvec![(allocation, true)])?;
+        // SAFETY: by the caller; the command holds the allocation.
+        transfer
+            .run(|queue, waits| unsafe { queue.unmap(&allocation.memory, take_address(), waits) })
+    }
+}

@@ -1,0 +1,164 @@
+//! A compute unit: one kernel handle, and one queue once it has been launched.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::Failure;
+use super::allocation::Allocation;
+use crate::bitstream::{Description, KernelInfo, UnitInfo};
+use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
+use crate::vendor::Habits;
+
+pub(super) type ValueBytes = SmallVec<[u8; 16]>;
+
+/// A checked argument, ready for the driver.
+pub(super) enum Setting {
+    Value(ValueBytes),
+    Local(usize),
+    Memory { allocation: Arc<Allocation>, writes: bool },
+}
+
+/// What a handle was last given. It keeps no memory alive.
+#[derive(PartialEq)]
+enum Remembered {
+    Value(ValueBytes),
+    Local(usize),
+    Memory(u64),
+}
+
+struct Handle {
+    kernel: KernelHandle,
+    /// In the order of the settings.
+    remembered: Vec<Option<Remembered>>,
+}
+
+/// What the units of one load share.
+pub(super) struct Fabric {
+    pub program: Arc<Program>,
+    pub habits: Habits,
+    /// The failure after which the device may not hold this design.
+    pub voided_by: OnceLock<Failure>,
+}
+
+pub(super) struct Unit {
+    /// The kernel's name, with the unit's if there are several.
+    pub label: String,
+    pub autorun: bool,
+    /// For each buffer argument's index, the banks that it reaches.
+    pub banks: BTreeMap<u32, Vec<u32>>,
+    /// Units that the bitstream's streams join, directly or not, share this number.
+    pub network: Option<usize>,
+    pub lane: OnceLock<usize>,
+    /// Made on first use, since a driver may refuse it for an autorun kernel.
+    handle: Mutex<Option<Handle>>,
+    driver_name: String,
+    pub fabric: Arc<Fabric>,
+}
+
+/// For each kernel, its units. A kernel whose file names none has one.
+pub(super) fn units_of(design: &Description, fabric: &Arc<Fabric>) -> Vec<Vec<Arc<Unit>>> {
+    let networks = networks(design);
+    let unit = |kernel: &KernelInfo, unit: Option<&UnitInfo>| {
+        let name = &kernel.name;
+        let (label, driver_name) = match unit.filter(|_| kernel.units.len() > 1) {
+            Some(unit) => {
+                (format!("{name} (unit {})", unit.name), format!("{name}:{{{}}}", unit.name))
+            }
+            None => (name.clone(), name.clone()),
+        };
+        Arc::new(Unit {
+            label,
+            autorun: kernel.autorun,
+            banks: unit.map(|unit| unit.banks.clone()).unwrap_or_default(),
+            network: unit
+                .and_then(|unit| networks.get(&(name.as_str(), unit.name.as_str())).copied()),
+            lane: OnceLock::new(),
+            handle: Mutex::new(None),
+            driver_name,
+            fabric: fabric.clone(),
+        })
+    };
+    let units = |kernel: &KernelInfo| match &kernel.units[..] {
+        [] => vec![unit(kernel, None)],
+        named => named.iter().map(|info| unit(kernel, Some(info))).collect(),
+    };
+    design.kernels.iter().map(units).collect()
+}
+
+/// Numbers the sets of units that streams join, by kernel and unit name.
+fn networks(design: &Description) -> HashMap<(&str, &str), usize> {
+    let mut networks = HashMap::new();
+    for (number, stream) in design.streams.iter().enumerate() {
+        let ends = stream.ends.iter().map(|end| (end.kernel.as_str(), end.unit.as_str()));
+        let joined: Vec<usize> = ends.filter_map(|end| networks.insert(end, number)).collect();
+        networks
+            .values_mut()
+            .filter(|network| joined.contains(network))
+            .for_each(|network| *network = number);
+    }
+    networks
+}
+
+impl Unit {
+    /// Sets the arguments that have changed, and enqueues the kernel.
+    ///
+    /// # Safety
+    /// Each setting is of its argument's kind, and its memory lives until the event ends.
+    pub unsafe fn launch(
+        self: &Arc<Self>,
+        queue: &Queue,
+        settings: &[(u32, Setting)],
+        size: Option<&WorkSize>,
+        waits: &[&Event],
+    ) -> Result<Event, CallError> {
+        let mut slot = self.handle.lock();
+        let handle = match &mut *slot {
+            Some(handle) => handle,
+            empty => {
+                let remembered = settings.iter().map(|_| None).collect();
+                empty.insert(Handle {
+                    kernel: self.fabric.program.kernel(&self.driver_name)?,
+                    remembered,
+                })
+            }
+        };
+        for ((index, setting), remembered) in settings.iter().zip(&mut handle.remembered) {
+            let wanted = match setting {
+                Setting::Value(bytes) => Remembered::Value(SmallVec::from_slice(bytes)),
+                Setting::Local(size) => Remembered::Local(*size),
+                Setting::Memory { allocation, .. } => Remembered::Memory(allocation.id),
+            };
+            if remembered.as_ref() == Some(&wanted) {
+                continue;
+            }
+            let outcome = match setting {
+                // SAFETY: by the caller.
+                Setting::Value(bytes) => unsafe { handle.kernel.set_value(*index, bytes) },
+                Setting::Local(size) => handle.kernel.set_local(*index, *size),
+                Setting::Memory { allocation, .. } => {
+                    if self.fabric.habits.retains_args {
+                        allocation.note_retained_by(self);
+                    }
+                    handle.kernel.set_memory(*index, &allocation.memory)
+                }
+            };
+            if let Err(error) = outcome {
+                // On XRT a handle that has refused a buffer refuses every later one.
+                *slot = None;
+                return Err(error.noting(format!("for argument {index}")));
+            }
+            *remembered = Some(wanted);
+        }
+        // SAFETY: by the caller; every argument is set to one of the settings.
+        unsafe { queue.launch(&handle.kernel, size, waits) }
+    }
+
+    /// Makes the driver let go of memory that is being freed.
+    pub fn release(&self, allocation: u64) {
+        let memory = Some(Remembered::Memory(allocation));
+        self.handle.lock().take_if(|handle| handle.remembered.contains(&memory));
+    }
+}

@@ -1,0 +1,19 @@
+//! Every integration test, in one binary to keep linking short.
+
+#[macro_use]
+mod support;
+
+mod bundles;
+mod cli;
+mod damage;
+mod doctor;
+mod drivers;
+mod fit;
+mod formats;
+mod intel_board;
+mod intel_emulator;
+mod resolution;
+mod samples;
+mod source;
+mod suite;
+mod xrt;

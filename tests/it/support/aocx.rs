@@ -1,0 +1,138 @@
+//! Writes Intel's packages. The simulated board runs the source embedded in them.
+
+use std::collections::BTreeMap;
+
+use fpgart::bitstream::ArgKind;
+
+use super::kernels::{Param, Signature, signatures};
+
+#[derive(Clone, Debug)]
+pub struct Aocx {
+    /// Names lack their `.acl.` prefix.
+    pub sections: BTreeMap<String, Vec<u8>>,
+}
+
+/// A length, then the tokens.
+fn record(tokens: String) -> String {
+    format!("{} {tokens}", tokens.split_whitespace().count())
+}
+
+fn space(param: &Param) -> usize {
+    [ArgKind::Value, ArgKind::Local, ArgKind::Global, ArgKind::Constant]
+        .iter()
+        .position(|kind| *kind == param.kind)
+        .unwrap()
+}
+
+/// Each version 23 record ends in `extra`, as a newer compiler's would.
+pub fn autodiscovery(version: u32, kernels: &[Signature], extra: &str) -> String {
+    let arg = |param: &Param| {
+        let head =
+            format!("{} {} {}", space(param), u8::from(param.kind != ArgKind::Value), param.size);
+        let local = if param.kind == ArgKind::Local { "5 1024" } else { "" };
+        match version {
+            23 => record(format!(
+                "{head} 1024 1 DDR {local} {} {} {} 0 {extra}",
+                u8::from(param.is_const),
+                param.name,
+                param.type_name
+            )),
+            _ => head,
+        }
+    };
+    let kernel = |kernel: &Signature| {
+        let args = format!(
+            "{} {}",
+            kernel.params.len(),
+            kernel.params.iter().map(arg).collect::<Vec<_>>().join(" ")
+        );
+        let (name, [x, y, z]) = (&kernel.name, kernel.local_size);
+        match version {
+            13 => format!("{name} 0 128 0 0 1 1 0 {args} 0 0 {x} {y} {z} 256"),
+            14 => format!("{name} 0 128 0 0 1 1 0 {args} 0 0 {x} {y} {z} 256 3"),
+            19 => format!("{name} 0 128 1 0 0 1 0 1 0 {args} 0 0 {x} {y} {z} 1 256 3 1"),
+            _ => record(format!(
+                "{name} 0 128 1 0 0 1 0 1 0 {args} 0 2 0 2 {x} {y} {z} 1 256 3 1 {extra}"
+            )),
+        }
+    };
+    let head = match version {
+        13 | 14 => "board 0 0 1 0 1024 0".into(),
+        19 => "hash board 0 0 0 0".into(),
+        _ => record(format!("hash board 0 1 6 DDR 2 1 2 0 1024 0 0 1 {extra}")),
+    };
+    let launchable: Vec<String> =
+        kernels.iter().filter(|kernel| !kernel.autorun).map(kernel).collect();
+    format!("{version} {head} {} {} ", launchable.len(), launchable.join(" "))
+}
+
+fn arg_info(kernels: &[Signature]) -> String {
+    let mut xml = String::from("<board>");
+    for kernel in kernels {
+        xml += &format!("<kernel name='{}'>", kernel.name);
+        for param in &kernel.params {
+            let Param { name, type_name, is_const, .. } = param;
+            xml += &format!(
+                "<argument name='{name}' type_name='{type_name}' opencl_access_type='{}' type_qualifier='{}'/>",
+                space(param),
+                u8::from(*is_const)
+            );
+        }
+        xml += "</kernel>";
+    }
+    xml + "</board>"
+}
+
+impl Aocx {
+    /// A hardware build for the simulated board's default variant.
+    pub fn of(source: &str) -> Self {
+        Self::of_kernels(&signatures(source), 23)
+            .with("rand_hash", format!("{:040x}", crc32fast::hash(source.as_bytes())))
+            .with("file.0", "C:\\work\\device\\design.cl")
+            .with("source.0", source)
+    }
+
+    pub fn of_kernels(kernels: &[Signature], version: u32) -> Self {
+        Self { sections: BTreeMap::new() }
+            .with("board", "sim_a10")
+            .with("version", "2024.2.1")
+            .with("fpga.bin", "code")
+            .with("autodiscovery", autodiscovery(version, kernels, ""))
+            .with("kernel_arg_info.xml", arg_info(kernels))
+            .with("board_spec.xml", "<board><global_mem><interface size='0x1000000'/><interface size='0x1000000'/></global_mem></board>")
+    }
+
+    pub fn with(mut self, section: &str, content: impl AsRef<[u8]>) -> Self {
+        self.sections.insert(section.into(), content.as_ref().into());
+        self
+    }
+
+    pub fn without(mut self, section: &str) -> Self {
+        self.sections.remove(section);
+        self
+    }
+
+    /// A 32-bit ELF file: the header, the sections, their names, and the table of sections.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut file = b"\x7fELF\x01\x01\x01".to_vec();
+        file.resize(52, 0);
+        let (mut names, mut rows) = (vec![0], vec![[0_u32; 10]]);
+        for (name, content) in &self.sections {
+            rows.push(
+                [names.len(), 1, 0, 0, file.len(), content.len(), 0, 0, 1, 0]
+                    .map(|word| word as u32),
+            );
+            names.extend(format!(".acl.{name}\0").bytes());
+            file.extend(content);
+        }
+        rows.push([0, 3, 0, 0, file.len(), names.len(), 0, 0, 1, 0].map(|word| word as u32));
+        file.extend(names);
+        let (table, count) = (file.len() as u32, rows.len() as u16);
+        file.extend(rows.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
+        file[18..24].copy_from_slice(&[62, 0, 1, 0, 0, 0]);
+        file[32..36].copy_from_slice(&table.to_le_bytes());
+        file[40..52]
+            .copy_from_slice(&[52, 0, 0, 40, count, count - 1].map(u16::to_le_bytes).concat());
+        file
+    }
+}
