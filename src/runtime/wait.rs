@@ -101,19 +101,25 @@ impl State {
 
     /// Holds the host back while it is far ahead of a unit that is making progress.
     pub fn wait_for_room(&self, unit: &Unit) {
-        let full = self.schedule.lock().load_of(unit);
-        if full == 0 || !full.is_multiple_of(DEEPEST_QUEUE) {
+        // Asking the driver at every launch would contend with its threads for its locks.
+        let Some(&lane) = unit.lane.get() else { return };
+        let mut load = self.schedule.lock().lanes[lane].in_flight.len();
+        if load == 0 || !load.is_multiple_of(DEEPEST_QUEUE) {
             return;
         }
-        let (start, mut moved_at, mut load) = (Instant::now(), Instant::now(), full);
-        while load > DEEPEST_QUEUE / 2 && moved_at.elapsed() < STALL {
-            pause(start.elapsed());
+        let (start, mut moved_at) = (Instant::now(), Instant::now());
+        loop {
             let mut schedule = self.schedule.lock();
             schedule.advance_all();
-            let now = schedule.load_of(unit);
+            let now = schedule.lanes[lane].in_flight.len();
+            drop(schedule);
             if now < load {
                 (moved_at, load) = (Instant::now(), now);
             }
+            if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
+                return;
+            }
+            pause(start.elapsed());
         }
     }
 }
