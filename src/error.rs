@@ -95,6 +95,12 @@ pub enum Error {
     /// A launch failed on a board that may have been left with another design.
     #[error("the design must be dropped and loaded again, since {failure}")]
     Voided { failure: Failure },
+    /// Profiling data cannot be made or read.
+    #[error(transparent)]
+    Profile(#[from] crate::profile::ProfileError),
+    /// There is no power reading.
+    #[error(transparent)]
+    Power(#[from] crate::power::PowerError),
     /// The driver refused a call.
     #[error("cannot {action}: {cause}")]
     Driver { action: String, cause: CallError },

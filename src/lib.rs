@@ -21,8 +21,11 @@
 
 mod atomic;
 pub mod bitstream;
+mod environment;
 mod error;
 mod opencl;
+pub mod power;
+pub mod profile;
 mod runtime;
 mod source;
 mod vendor;

@@ -6,6 +6,7 @@
 mod api;
 mod context;
 mod icd;
+pub(crate) mod instruments;
 mod isolate;
 mod platform;
 mod program;

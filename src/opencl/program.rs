@@ -23,7 +23,7 @@ type CreateWithBinary = unsafe extern "system" fn(
 #[derive(Debug)]
 pub(crate) struct Program {
     pub context: Arc<Context>,
-    raw: Raw,
+    pub(super) raw: Raw,
 }
 
 /// A NUL would end the text for the driver in any case.

@@ -58,7 +58,7 @@ pub(super) struct Loaded {
 
 /// What a load leaves in the driver.
 pub(super) struct Programmed {
-    fabric: Arc<Fabric>,
+    pub fabric: Arc<Fabric>,
     pub description: Description,
     origin: String,
     confirmation: Confirmation,

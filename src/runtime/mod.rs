@@ -13,6 +13,7 @@ mod compile;
 mod design;
 mod device;
 mod extent;
+mod instruments;
 mod kernel;
 mod launch;
 mod mapping;

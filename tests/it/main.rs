@@ -16,4 +16,5 @@ mod resolution;
 mod samples;
 mod source;
 mod suite;
+mod tuning;
 mod xrt;

@@ -6,6 +6,8 @@ mod devices;
 mod doctor;
 mod inspect;
 mod output;
+mod power;
+mod profile;
 mod resolve;
 mod run;
 
@@ -36,6 +38,8 @@ enum Command {
     Pack(bundle::Pack),
     Unpack(bundle::Unpack),
     Doctor(doctor::Doctor),
+    Profile(profile::Profile),
+    Power(power::Power),
 }
 
 /// A command line that clap accepts but that makes no sense. It exits with 2.
@@ -55,6 +59,8 @@ fn main() -> ExitCode {
         Command::Pack(command) => command.run(),
         Command::Unpack(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Profile(command) => command.run(),
+        Command::Power(command) => command.run(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::to_stderr(&format!("error: {error:#}"));

@@ -1,0 +1,2 @@
+//! The cost of the timeline.
+fn main() {}

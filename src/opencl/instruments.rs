@@ -1,0 +1,1 @@
+//! Calls for the vendors' profilers and sensors.

@@ -1,0 +1,1 @@
+//! Counters, power and the timeline of an open device.

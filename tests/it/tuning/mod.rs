@@ -1,0 +1,1 @@
+//! Counter dumps, the timeline, power and the report.
