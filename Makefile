@@ -4,8 +4,8 @@ FUZZ_SECONDS ?= 60
 
 demo:
 	scripts/setup.sh pocl
-	cargo build --release --example vadd
-	timeout 300 target/release/examples/vadd
+	cargo build --release --example systolic
+	timeout 300 target/release/examples/systolic
 
 test: stacks lint
 	cargo test --workspace --no-run

@@ -95,6 +95,10 @@ pub enum Error {
     /// A launch failed on a board that may have been left with another design.
     #[error("the design must be dropped and loaded again, since {failure}")]
     Voided { failure: Failure },
+    /// A dataflow design on the fallback cannot do what was asked.
+    #[cfg(feature = "fallback")]
+    #[error(transparent)]
+    Dataflow(#[from] crate::fallback::DataflowError),
     /// Profiling data cannot be made or read.
     #[error(transparent)]
     Profile(#[from] crate::profile::ProfileError),

@@ -23,7 +23,10 @@ mod atomic;
 pub mod bitstream;
 mod environment;
 mod error;
+#[macro_use]
 mod opencl;
+#[cfg(feature = "fallback")]
+pub mod fallback;
 pub mod power;
 pub mod profile;
 mod runtime;

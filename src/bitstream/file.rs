@@ -16,6 +16,8 @@ use crate::source::{self, Source};
 /// The most builds that a bundle or a QOCLPB container may hold.
 pub(super) const MAX_ENTRIES: usize = 1024;
 
+/// The fallback's binary of a dataflow design is its source, after this line.
+pub(crate) const KEPT_SOURCE_MAGIC: &str = "// A dataflow design for fpgart's fallback.\n";
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 
@@ -90,6 +92,12 @@ impl Bitstream {
         let has_magic =
             |bytes: Bytes| bytes.starts_with(bundle::MAGIC) || bytes.starts_with(qoclpb::MAGIC);
         Bytes::map(path).is_ok_and(has_magic)
+    }
+
+    /// A source that is not a file of its own.
+    pub(super) fn of_source(source: Source, bytes: Vec<u8>, origin: String) -> Self {
+        let plain = Self::plain(Bytes::new(bytes), origin, Description::new(Format::Source));
+        Self { packed_source: Some(source), ..plain }
     }
 
     fn plain(bytes: Bytes, origin: String, description: Description) -> Self {
@@ -266,7 +274,10 @@ fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage
         pocl::read(file)?
     } else if bytes.starts_with(SPIRV_MAGIC) {
         Description::new(Format::Spirv)
-    } else if extension == Some("cl") || (name.is_none() && !start_as_text.contains('\0')) {
+    } else if extension == Some("cl")
+        || bytes.starts_with(KEPT_SOURCE_MAGIC.as_bytes())
+        || (name.is_none() && !start_as_text.contains('\0'))
+    {
         file.limit("bytes of source", file.len(), source::MAX_SOURCE_BYTES)?;
         Description::new(Format::Source)
     } else {

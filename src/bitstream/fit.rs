@@ -176,7 +176,10 @@ fn judge_entry(entry: &Entry, board: &Board) -> Verdict {
 fn judge(file: &Description, board: &Board) -> Verdict {
     let mut verdict = Verdict::default();
     let formats = formats(board);
-    let wanted = formats.iter().map(Format::to_string).collect::<Vec<_>>().join(" or ");
+    let mut wanted = formats.iter().map(Format::to_string).collect::<Vec<_>>().join(" or ");
+    if board.vendor == Vendor::Fallback && matches!(file.format, Format::Xclbin | Format::Aocx) {
+        wanted += ", such as a .cl file of the same name beside it (it cannot run HLS C++)";
+    }
     let preference = formats.iter().rev().position(|format| *format == file.format);
     if !verdict.add("format", file.format, Some((wanted, preference.is_some()))) {
         return verdict;

@@ -24,8 +24,12 @@ mod pocl;
 mod qoclpb;
 mod region;
 mod resolve;
+mod stand_in;
 mod xclbin;
 mod xml;
+
+pub(crate) const HLS_REFUSAL: &str =
+    "HLS C++, which only the vendor's tools can build; the fallback takes OpenCL C";
 
 pub use board::{Board, Shell, Vendor};
 pub use bundle::{BundleError, Packer, unpack};
@@ -34,6 +38,8 @@ pub use description::{
     Target, UnitInfo,
 };
 pub use element::{ElementType, NumberKind};
+#[cfg(feature = "fallback")]
+pub(crate) use file::KEPT_SOURCE_MAGIC;
 pub use file::{Bitstream, ReadError};
 pub use fit::{Check, Misfit, Outcome, Verdict};
 pub(crate) use region::hex;

@@ -33,6 +33,9 @@ pub enum Reason {
     /// The file is source, and the device builds none.
     #[error("source, which this device cannot build; {0}")]
     NeedsCompiling(String),
+    /// The file is HLS C++.
+    #[error("{}", super::HLS_REFUSAL)]
+    Hls,
 }
 
 /// A place that was tried and passed over.
@@ -204,6 +207,18 @@ impl Resolver {
                 }
             }
         }
+        if search.board.vendor == Vendor::Fallback {
+            let places = |ending| {
+                folders.iter().map(move |folder| folder.join(with_ending(&stem(name), ending)))
+            };
+            if let Some(found) = places("aocx").find_map(|path| search.examine(&path).ok()) {
+                return Some(found);
+            }
+            let named = folders.iter().map(|folder| folder.join(name)).filter(|path| is_cpp(path));
+            if let Some(path) = named.chain(places("cpp")).find(|path| path.is_file()) {
+                search.pass_over(path.display().to_string(), Reason::Hls);
+            }
+        }
         let source = with_ending(&stem(name), "cl");
         if let Some(source) =
             folders.iter().map(|folder| folder.join(&source)).find(|path| path.is_file())
@@ -275,10 +290,15 @@ impl Search<'_> {
             }
             error => Reason::Unreadable(error),
         })?;
-        let (bitstream, verdict) = file.choose(self.board).map_err(Reason::Misfit)?;
+        let (bitstream, verdict) = match file.choose(self.board) {
+            Ok((bitstream, verdict)) => (bitstream.clone(), verdict),
+            Err(misfit) => {
+                (file.stand_in(self.board).ok_or(Reason::Misfit(misfit))?, Verdict::default())
+            }
+        };
         Ok(Resolution {
-            path: path.into(),
-            bitstream: bitstream.clone(),
+            path: bitstream.path().unwrap_or(path).into(),
+            bitstream,
             verdict,
             tried: Vec::new(),
         })
@@ -347,6 +367,10 @@ impl Search<'_> {
         }
         fitting.into_iter().next().filter(|_| !self.stopped)
     }
+}
+
+fn is_cpp(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|known| ending == *known))
 }
 
 fn is_absent(error: std::io::Error) -> bool {

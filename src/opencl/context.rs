@@ -28,7 +28,7 @@ extern "C" fn remember(message: *const c_char, _: *const c_void, _: usize, numbe
     if messages.len() == KEPT_MESSAGES {
         messages.pop_front();
     }
-    messages.push_back((number.addr(), message.split_whitespace().collect::<Vec<_>>().join(" ")));
+    messages.push_back((number.addr(), message.trim().replace('\n', "\n  ")));
 }
 
 fn with_messages(number: usize, mut error: CallError) -> CallError {
@@ -70,7 +70,7 @@ impl Context {
                 properties.as_ptr(),
                 1,
                 &device.raw.0,
-                remember,
+                Some(remember),
                 data,
                 status,
             )

@@ -3,11 +3,16 @@
 //! Drivers are loaded one by one and not through the ICD loader, where one that aborts takes
 //! every other platform down with it.
 
-mod api;
+#[macro_use]
+mod calls;
+
+pub(crate) mod api;
 mod context;
 mod icd;
 pub(crate) mod instruments;
 mod isolate;
+#[cfg(feature = "fallback")]
+pub(crate) mod layer;
 mod platform;
 mod program;
 mod queue;
@@ -16,7 +21,7 @@ mod status;
 pub(crate) use context::{Context, Memory};
 pub(crate) use icd::{icd_folder, named_libraries, registered_libraries};
 pub(crate) use isolate::rehearse;
-pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_library, load_platforms};
+pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, Platform, load_library, load_platforms};
 pub(crate) use program::{KernelHandle, Program};
 pub(crate) use queue::{Event, Progress, Queue, WorkSize};
 pub use status::{CallError, Status};

@@ -20,15 +20,15 @@ type ListPlatforms = unsafe extern "system" fn(u32, *mut Handle, *mut u32) -> cl
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Platform {
-    pub(super) api: Api,
-    pub(super) raw: Raw,
+    pub api: Api,
+    pub raw: Raw,
     library: &'static Library,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceId {
     pub platform: Platform,
-    pub(super) raw: Raw,
+    pub raw: Raw,
 }
 
 /// Loads a vendor's library. It is never unloaded: its threads and exit handlers outlive any handle.
@@ -102,7 +102,7 @@ impl Platform {
     }
 
     /// A vendor's extension function; null if there is none.
-    pub(super) fn extension(self, name: &CStr) -> Handle {
+    pub fn extension(self, name: &CStr) -> Handle {
         // SAFETY: OpenCL gives this function's name and signature. Drivers before 1.2 lack it.
         let address = unsafe {
             let lookup =

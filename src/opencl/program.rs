@@ -23,7 +23,7 @@ type CreateWithBinary = unsafe extern "system" fn(
 #[derive(Debug)]
 pub(crate) struct Program {
     pub context: Arc<Context>,
-    pub(super) raw: Raw,
+    pub raw: Raw,
 }
 
 /// A NUL would end the text for the driver in any case.
@@ -131,7 +131,7 @@ impl Program {
                 1,
                 &context.device.raw.0,
                 options.as_ptr(),
-                null,
+                None,
                 null,
             )
         })

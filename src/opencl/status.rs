@@ -43,9 +43,16 @@ const OTHERS: &[(i32, &str)] = &[
     (-1111, "CL_PIPE_FULL"),
     (-1112, "CL_PIPE_EMPTY"),
     (-1121, "CL_CONTEXT_TERMINATED_KHR"),
+    (Status::DEADLOCK.0, "FPGART_DEADLOCK"),
+    (Status::KERNEL_FAULT.0, "FPGART_KERNEL_FAULT"),
 ];
 
 impl Status {
+    /// On the fallback: the kernel can never end.
+    pub const DEADLOCK: Self = Self(-9001);
+    /// On the fallback: a kernel cannot go on, as after an index outside a channel array.
+    pub const KERNEL_FAULT: Self = Self(-9002);
+
     /// The name in OpenCL's headers, such as `CL_INVALID_BINARY`.
     pub fn name(self) -> Option<&'static str> {
         CORE.iter().chain(OTHERS).find(|(code, _)| *code == self.0).map(|(_, name)| *name)

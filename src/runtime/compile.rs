@@ -19,15 +19,7 @@ pub(super) struct Built {
 
 pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
     let unit = file.source().flatten(options)?;
-    let mut flags = vec!["-cl-kernel-arg-info".to_owned()];
-    flags.extend(options.flags.iter().cloned());
-    if unit.has_computed_includes {
-        flags.extend(unit.include_dirs.iter().map(|folder| match folder.display().to_string() {
-            path if path.contains(' ') => format!("-I \"{path}\""),
-            path => format!("-I {path}"),
-        }));
-    }
-    let flags = flags.join(" ");
+    let flags = unit.flags(options);
     // Headers that only the compiler can find could change with no change to the key.
     let cache =
         CacheEntry::new(&device.info, &unit.text, &flags).filter(|_| !unit.has_computed_includes);
@@ -47,6 +39,7 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
         let program = Program::from_source(&device.context, &format!("{}{probes}", unit.text))?;
         program.build(&format!("{flags} -w")).map(|()| program)
     });
+    device.stack().complete(&built.program, &mut built.kernels);
     let ndranges = source::functions_that_use_ids(&unit.text);
     for kernel in built.kernels.iter_mut().filter(|kernel| kernel.required_local_size.is_none()) {
         kernel.ndrange = ndranges.contains(kernel.name.as_str());

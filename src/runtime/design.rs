@@ -241,6 +241,12 @@ impl Design {
         self.0.program.from_cache
     }
 
+    /// On the fallback, the channels and ports of a design that has channels or autorun kernels.
+    #[cfg(feature = "fallback")]
+    pub fn dataflow(&self) -> Option<crate::fallback::Dataflow> {
+        crate::fallback::Dataflow::of(&self.0.program.fabric.program)
+    }
+
     /// The driver's binary: an `.aocx` on Intel's emulator, a `.bin` on the fallback.
     pub fn binary(&self) -> Result<Vec<u8>> {
         self.0.program.fabric.program.binary().map_err(Error::during("get the program's binary"))

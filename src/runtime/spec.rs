@@ -73,6 +73,13 @@ impl DesignSpec {
         self
     }
 
+    /// Adds a file of OpenCL C that defines functions which the source only declares, such as
+    /// those of an RTL library.
+    pub fn model(mut self, file: impl Into<PathBuf>) -> Self {
+        self.options.models.push(file.into());
+        self
+    }
+
     /// Adds options as a command line spells them, such as `-DN=4 -cl-fast-relaxed-math`.
     pub fn options(mut self, line: impl Into<String>) -> Self {
         self.option_lines.push(line.into());
@@ -103,7 +110,7 @@ impl DesignSpec {
         };
         match file.choose(board) {
             Ok((chosen, _)) => Ok(chosen.clone()),
-            Err(misfit) => Err(Error::Misfit {
+            Err(misfit) => file.stand_in(board).ok_or_else(|| Error::Misfit {
                 design: file.origin().into(),
                 device: board.to_string(),
                 misfit: misfit.into(),

@@ -23,6 +23,20 @@ pub(crate) struct Unit {
     pub include_dirs: Vec<PathBuf>,
 }
 
+impl Unit {
+    /// The options that are left for the driver.
+    pub fn flags(&self, options: &BuildOptions) -> String {
+        let folders = self.include_dirs.iter().filter(|_| self.has_computed_includes);
+        let folders = folders.map(|folder| match folder.display().to_string() {
+            path if path.contains(' ') => format!("-I \"{path}\""),
+            path => format!("-I {path}"),
+        });
+        let flags =
+            ["-cl-kernel-arg-info".to_owned()].into_iter().chain(options.flags.iter().cloned());
+        flags.chain(folders).collect::<Vec<_>>().join(" ")
+    }
+}
+
 impl Source {
     pub fn flatten(&self, options: &BuildOptions) -> Result<Unit, SourceError> {
         let mut unit = Unit { files: vec![self.path.clone()], ..Unit::default() };
@@ -49,6 +63,13 @@ impl Source {
         let mut flattener =
             Flattener { source: self, unit, identities, open: vec![0], includes: 0 };
         flattener.add(&self.path, &self.text)?;
+        for path in &options.models {
+            let text = super::read_text(path);
+            flattener.add(
+                path,
+                &text.map_err(|cause| SourceError::Header { path: path.clone(), cause })?,
+            )?;
+        }
         Ok(flattener.unit)
     }
 }

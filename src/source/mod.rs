@@ -9,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+#[cfg(feature = "fallback")]
+pub(crate) use flatten::Unit;
 pub(crate) use work_items::functions_that_use_ids;
 
 /// The largest source, with all its headers, in bytes.
@@ -18,10 +20,10 @@ pub const MAX_SOURCE_BYTES: usize = 64 << 20;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SourceError {
-    /// A header exists but cannot be read.
-    #[error("cannot read the header {}: {cause}", path.display())]
+    /// A header or a C model cannot be read.
+    #[error("cannot read {}: {cause}", path.display())]
     Header {
-        /// The header.
+        /// The file.
         path: PathBuf,
         /// The system's reason.
         cause: io::Error,
@@ -49,6 +51,8 @@ pub enum SourceError {
 pub(crate) struct BuildOptions {
     pub defines: Vec<(String, String)>,
     pub include_dirs: Vec<PathBuf>,
+    /// Files that go after the source, with the C models of its RTL functions.
+    pub models: Vec<PathBuf>,
     /// Everything else, for the driver.
     pub flags: Vec<String>,
 }

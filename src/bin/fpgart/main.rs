@@ -89,6 +89,13 @@ fn start_logging(verbose: u8) {
 fn hint(error: &anyhow::Error) -> Option<&'static str> {
     match error.downcast_ref()? {
         fpgart::Error::WorkSize { .. } => Some("sizes are given with --global and --local"),
+        fpgart::Error::Failed(failure) if failure.cause().status == fpgart::Status::DEADLOCK => {
+            let has_full_channel = failure.to_string().contains("which is full");
+            has_full_channel.then_some("--deepen finds the depths that this input needs")
+        }
+        fpgart::Error::Build { log, .. } if log.contains("C model") => {
+            Some("a C model is added with --model FILE")
+        }
         fpgart::Error::NoDevice { .. }
         | fpgart::Error::BrokenStack { .. }
         | fpgart::Error::NotReady { .. } => Some("`fpgart doctor` examines the machine"),

@@ -129,7 +129,7 @@ impl Contents {
         let options = BuildOptions {
             include_dirs: packed.include_dirs.clone(),
             defines: packed.defines.clone(),
-            flags: Vec::new(),
+            ..BuildOptions::default()
         };
         Ok(Some(Source::packed(name.into(), text(name)?.bytes, headers, options)))
     }

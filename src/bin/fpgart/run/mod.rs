@@ -1,6 +1,7 @@
 //! `fpgart run`.
 
 mod call;
+pub mod channels;
 mod data;
 mod files;
 mod literal;
@@ -9,12 +10,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use fpgart::fallback::Dataflow;
 use fpgart::{Design, DesignSpec, Kernel, Selector};
 use serde_json::json;
 
 use crate::Usage;
 use crate::output::Output;
 use call::Call;
+use channels::ChannelFlags;
 use data::Data;
 
 const ARGUMENT_HELP: &str = "\
@@ -75,6 +78,11 @@ pub struct Run {
     /// Print the device and the times as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    dataflow: ChannelFlags,
+    /// Feed an I/O channel or a host pipe from a file of raw elements, or drain it into one
+    #[arg(long, value_name = "NAME=FILE", value_parser = channels::port)]
+    port: Vec<(String, PathBuf)>,
 }
 
 #[derive(Clone)]
@@ -118,13 +126,19 @@ impl Run {
         }
         let kernels = self.kernels(&design, &calls)?;
         let data = Data::gather(design.device(), &kernels, &calls)?;
+        let dataflow = self.dataflow.apply(&design, &self.port)?;
         let mut group = design.device().group();
         for (position, kernel) in kernels.iter().enumerate() {
             group.add(kernel, data.args(position))?;
         }
         let mut launch = group.launch()?;
-        if let Err(error) = launch.wait_timeout(design.device().timeout().unwrap_or(Duration::MAX))
-        {
+        dataflow.iter().try_for_each(Dataflow::seal)?;
+        let outcome = launch.wait_timeout(design.device().timeout().unwrap_or(Duration::MAX));
+        let channels = dataflow.as_ref().map(Dataflow::channels).transpose()?.unwrap_or_default();
+        if let Err(error) = outcome {
+            if !self.json {
+                self.dataflow.print(&mut output, &channels)?;
+            }
             // Closing the device would wait once more for a kernel that is stuck.
             std::mem::forget(launch);
             return Err(error.into());
@@ -137,7 +151,7 @@ impl Run {
             .map(|(kernel, timing)| (&kernel.name, timing.device_time()));
         if self.json {
             let times = times.map(|(name, time)| json!({"name": name, "seconds": time.map(|time| time.as_secs_f64())}));
-            return output.json(&json!({"design": design.origin(), "device": design.device().info(), "kernels": times.collect::<Vec<_>>()}));
+            return output.json(&json!({"design": design.origin(), "device": design.device().info(), "kernels": times.collect::<Vec<_>>(), "channels": channels}));
         }
         output.line(format!("ran {} on {}", design.origin(), design.device().info()))?;
         output.table(
@@ -145,13 +159,15 @@ impl Run {
             times.map(|(name, time)| {
                 [name.clone(), time.map_or("not timed".into(), |time| format!("{time:.1?}"))]
             }),
-        )
+        )?;
+        self.dataflow.print(&mut output, &channels)
     }
 
     fn spec(&self) -> DesignSpec {
         let spec =
             self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
         let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
+        let spec = self.dataflow.model.iter().fold(spec, DesignSpec::model);
         self.options.iter().fold(spec, DesignSpec::options)
     }
 

@@ -1,0 +1,69 @@
+//! The flags and the report for designs with channels.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use fpgart::Design;
+use fpgart::fallback::Dataflow;
+use fpgart::profile::ChannelReport;
+
+use crate::output::Output;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "On the fallback")]
+pub struct ChannelFlags {
+    /// Add a file with the C models of RTL functions
+    #[arg(long, value_name = "FILE")]
+    pub model: Vec<PathBuf>,
+    /// Vary the schedule, to show results that depend on it
+    #[arg(long, value_name = "NUMBER")]
+    pub seed: Option<u64>,
+    /// Let a full channel grow where it would deadlock, and report the depths needed
+    #[arg(long)]
+    pub deepen: bool,
+    /// Report each channel's items, peak fill and stalls
+    #[arg(long)]
+    pub channels: bool,
+}
+
+/// `NAME=FILE`.
+pub fn port(text: &str) -> Result<(String, PathBuf)> {
+    let (name, file) = text.split_once('=').context("expected NAME=FILE")?;
+    Ok((name.into(), file.into()))
+}
+
+impl ChannelFlags {
+    pub fn apply(&self, design: &Design, ports: &[(String, PathBuf)]) -> Result<Option<Dataflow>> {
+        let Some(dataflow) = design.dataflow() else {
+            let (name, device) = (design.origin(), design.device().info());
+            ensure!(ports.is_empty(), "{name} has no ports on {device}");
+            if self.seed.is_some() || self.deepen || self.channels {
+                log::warn!("{name} has no channels that fpgart schedules on {device}");
+            }
+            return Ok(None);
+        };
+        self.seed.map_or(Ok(()), |seed| dataflow.set_seed(seed))?;
+        if self.deepen {
+            dataflow.deepen()?;
+        }
+        for (name, file) in ports {
+            let port = dataflow.port(name)?;
+            match port.is_output() {
+                // An earlier run's output must not pass for this one's.
+                true if file.is_file() => drop(std::fs::File::create(file)?),
+                true => {}
+                false => drop(
+                    file.metadata().with_context(|| format!("cannot read {}", file.display()))?,
+                ),
+            }
+            port.connect(file)?;
+        }
+        Ok(Some(dataflow))
+    }
+
+    pub fn print(&self, output: &mut Output, channels: &[ChannelReport]) -> Result<()> {
+        fpgart::fallback::channel_table(channels, self.channels)
+            .lines()
+            .try_for_each(|line| output.line(line))
+    }
+}

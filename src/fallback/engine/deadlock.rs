@@ -1,0 +1,328 @@
+//! Which kernels can never move again, and what to say or do about it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::launch::{Fault, Launch};
+use super::schedule::Machine;
+use super::task::Need;
+use crate::Status;
+
+/// A report shows every launched kernel, and this many autorun copies.
+const MOST_COPIES_SHOWN: usize = 24;
+/// A wait for the host is logged once it has lasted this long.
+pub(super) const NOTICE_AFTER: Duration = Duration::from_millis(500);
+
+/// An actor, or a launch that has not started.
+#[derive(Default)]
+struct Waiter {
+    /// Those that it waits for, with the ring that it waits on.
+    waits_for: Vec<(usize, Option<Need>)>,
+    /// How many of them must be able to move before it can. 0 once that is certain.
+    missing: usize,
+    launch: Option<Arc<Launch>>,
+}
+
+/// The actors come first.
+struct Graph(Vec<Waiter>);
+
+impl Graph {
+    fn is_stuck(&self, waiter: usize) -> bool {
+        self.0[waiter].missing > 0
+    }
+
+    fn spread_hope(&mut self) {
+        let mut helped = vec![Vec::new(); self.0.len()];
+        for (number, waiter) in self.0.iter().enumerate() {
+            waiter.waits_for.iter().for_each(|&(other, _)| helped[other].push(number));
+        }
+        let mut hopeful: Vec<usize> =
+            (0..self.0.len()).filter(|&waiter| !self.is_stuck(waiter)).collect();
+        while let Some(helper) = hopeful.pop() {
+            for &waiter in &helped[helper] {
+                if self.is_stuck(waiter) {
+                    self.0[waiter].missing -= 1;
+                    hopeful.extend((!self.is_stuck(waiter)).then_some(waiter));
+                }
+            }
+        }
+    }
+
+    fn launches(&self) -> impl Iterator<Item = (usize, &Arc<Launch>)> {
+        self.0
+            .iter()
+            .enumerate()
+            .filter_map(|(number, waiter)| Some((number, waiter.launch.as_ref()?)))
+    }
+
+    /// `starts`, and all that they wait for, directly or not, nearest first.
+    fn behind(&self, starts: impl Iterator<Item = usize>) -> Vec<usize> {
+        let mut order: Vec<usize> = starts.collect();
+        let (mut seen, mut next): (BTreeSet<usize>, _) = (order.iter().copied().collect(), 0);
+        while let Some(&waiter) = order.get(next) {
+            let others = self.0[waiter].waits_for.iter().map(|&(other, _)| other);
+            order.extend(others.filter(|&other| seen.insert(other)));
+            next += 1;
+        }
+        order
+    }
+}
+
+impl Machine {
+    fn graph(&self) -> Graph {
+        let running =
+            self.seats.iter().map(|seat| seat.task.as_ref().and_then(|task| task.launch.clone()));
+        let pending = self.pending.values().flatten().map(|pending| Some(pending.launch.clone()));
+        let mut graph = Graph(
+            running.chain(pending).map(|launch| Waiter { launch, ..Waiter::default() }).collect(),
+        );
+        let numbers: HashMap<_, _> =
+            graph.launches().map(|(number, launch)| (Arc::as_ptr(launch), number)).collect();
+        for number in self.seats.len()..graph.0.len() {
+            let Some(launch) = graph.0[number].launch.clone() else { continue };
+            let actor = self.fabric.actors_of(launch.kernel).start;
+            let after = launch.after.lock();
+            let earlier =
+                after.iter().filter_map(|earlier| numbers.get(&Arc::as_ptr(earlier)).copied());
+            let is_taken = self.seats[actor].task.is_some();
+            graph.0[number].waits_for =
+                earlier.chain(is_taken.then_some(actor)).map(|other| (other, None)).collect();
+            graph.0[number].missing = graph.0[number].waits_for.len();
+            if !is_taken {
+                graph.0[actor].waits_for.push((number, None));
+            }
+        }
+        for (actor, seat) in self.seats.iter().enumerate() {
+            let waiter = &mut graph.0[actor];
+            let can_move = match (&seat.task, &seat.asleep_on) {
+                (None, _) => waiter.waits_for.is_empty() && !self.settings.is_sealed,
+                (Some(_), None) => true,
+                (Some(_), Some(needs)) => {
+                    for &need in needs {
+                        let partners = self.fabric.users(need.ring, !need.writes);
+                        waiter
+                            .waits_for
+                            .extend(partners.into_iter().map(|partner| (partner, Some(need))));
+                    }
+                    self.may_await_memory(actor)
+                        || needs.iter().any(|need| self.is_open_port(need.ring))
+                }
+            };
+            waiter.missing = usize::from(!can_move);
+        }
+        graph.spread_hope();
+        graph
+    }
+
+    fn is_open_port(&self, ring: usize) -> bool {
+        let port = self.wires[ring].port.as_ref();
+        port.is_some_and(|port| !self.settings.is_sealed || port.backlog.state.lock().is_fifo())
+    }
+
+    /// Ends the design if the host awaits a launch that is stuck, and logs what others wait for.
+    pub fn examine(&mut self) -> Result<(), Fault> {
+        if self.seats.iter().all(|seat| seat.task.as_ref().is_none_or(|task| task.launch.is_none()))
+        {
+            return Ok(());
+        }
+        let graph = self.graph();
+        let awaited = || {
+            graph
+                .launches()
+                .filter(|(_, launch)| launch.is_awaited.load(Ordering::Relaxed))
+                .map(|(number, _)| number)
+        };
+        if awaited().any(|number| graph.is_stuck(number)) {
+            let stuck =
+                graph.launches().map(|(number, _)| number).filter(|&number| graph.is_stuck(number));
+            return Err(Fault {
+                status: Status::DEADLOCK,
+                report: self.report(&graph, &graph.behind(stuck)).into(),
+            });
+        }
+        let notice = self.notice(&graph, &graph.behind(awaited()));
+        if notice != self.notice.0 {
+            self.notice = (notice, Some(std::time::Instant::now()));
+        } else if self.notice.1.take_if(|since| since.elapsed() >= NOTICE_AFTER).is_some()
+            && !notice.is_empty()
+        {
+            log::warn!("{notice}");
+        }
+        Ok(())
+    }
+
+    /// Empty while the design is getting on by itself.
+    fn notice(&self, graph: &Graph, waiters: &[usize]) -> String {
+        let actors = || waiters.iter().copied().filter(|&waiter| waiter < self.seats.len());
+        let names = |actors: &mut dyn Iterator<Item = usize>| {
+            Vec::from_iter(actors.take(8).map(|actor| self.fabric.actors[actor].name.as_str()))
+                .join(", ")
+        };
+        let is_absent = |&actor: &usize| {
+            self.seats[actor].task.is_none() && graph.0[actor].waits_for.is_empty()
+        };
+        let is_spinning = |&actor: &usize| {
+            self.seats[actor].task.is_some() && self.seats[actor].asleep_on.is_none()
+        };
+        let needs = || actors().flat_map(|actor| self.seats[actor].asleep_on.iter().flatten());
+        let port = needs()
+            .find_map(|need| self.wires[need.ring].port.as_ref().map(|port| (need.ring, port)));
+        let (absent, spinning) =
+            (names(&mut actors().filter(is_absent)), names(&mut actors().filter(is_spinning)));
+        let cause = if !spinning.is_empty() {
+            if self.quiet < 1 << 22 {
+                return String::new();
+            }
+            format!(
+                "no channel moves, but {spinning} still computes or counts, so this may not be a deadlock"
+            )
+        } else if !absent.is_empty() {
+            format!("waiting for the host to launch {absent}")
+        } else if let Some((ring, port)) = port {
+            let file = port
+                .backlog
+                .state
+                .lock()
+                .path()
+                .map(|path| format!(", through the file {}", path.display()));
+            let verb = if port.is_output { "drain" } else { "feed" };
+            format!(
+                "waiting for the host to {verb} {}{}",
+                self.fabric.name_of(ring),
+                file.unwrap_or_default()
+            )
+        } else {
+            return String::new();
+        };
+        let launched = actors().filter(|&actor| graph.0[actor].launch.is_some());
+        launched
+            .filter_map(|actor| self.describe(graph, actor))
+            .fold(cause, |text, line| text + "\n  " + &line)
+    }
+
+    fn report(&self, graph: &Graph, waiters: &[usize]) -> String {
+        let is_copy = |&waiter: &usize| {
+            self.seats.get(waiter).is_some_and(|seat| seat.task.is_some())
+                && graph.0[waiter].launch.is_none()
+        };
+        let (copies, others): (Vec<usize>, Vec<usize>) =
+            waiters.iter().partition(|waiter| is_copy(waiter));
+        let mut seen = BTreeSet::new();
+        let lines = others
+            .iter()
+            .chain(copies.iter().take(MOST_COPIES_SHOWN))
+            .filter_map(|&waiter| self.describe(graph, waiter));
+        let mut report = lines
+            .filter(|line| seen.insert(line.clone()))
+            .fold("deadlock:".to_owned(), |text, line| text + "\n  " + &line);
+        if copies.len() > MOST_COPIES_SHOWN {
+            let _ =
+                write!(report, "\n  and {} more autorun kernels", copies.len() - MOST_COPIES_SHOWN);
+        }
+        if waiters.iter().any(|&waiter| waiter >= self.seats.len()) {
+            report += "\n  Kernels that a channel joins need a queue each, or one group if they share a buffer.";
+        }
+        report
+    }
+
+    fn describe(&self, graph: &Graph, waiter: usize) -> Option<String> {
+        let name = |waiter: usize| match &graph.0[waiter].launch {
+            Some(launch) => &self.fabric.layout.kernels[launch.kernel].name,
+            None => &self.fabric.actors[waiter].name,
+        };
+        let first_awaited = graph.0[waiter]
+            .waits_for
+            .iter()
+            .map(|&(other, _)| other)
+            .find(|&other| graph.is_stuck(other));
+        let state = match self.seats.get(waiter) {
+            None => format!("cannot start until {} ends", name(first_awaited?)),
+            Some(seat) if seat.task.is_none() && first_awaited.is_some() => return None,
+            Some(seat) if seat.task.is_none() => {
+                "is not running, and the host launches no more".into()
+            }
+            Some(seat) => {
+                let needs = seat
+                    .asleep_on
+                    .as_ref()?
+                    .iter()
+                    .take(8)
+                    .map(|&need| self.describe_need(need, seat.is_polling));
+                Some(Vec::from_iter(needs).join(", and "))
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or("loops with no channel call".into())
+            }
+        };
+        Some(format!("kernel {} {state}", name(waiter)))
+    }
+
+    fn describe_need(&self, Need { ring, writes, site }: Need, is_polling: bool) -> String {
+        let (fill, depth) = (self.fabric.rings[ring].fill(), self.fabric.rings[ring].depth.get());
+        let (verb, other_verb) = if writes { ("write", "reads") } else { ("read", "writes") };
+        let state = if fill == 0 {
+            "empty"
+        } else if fill == depth {
+            "full"
+        } else {
+            "in use"
+        };
+        let partner = match &self.wires[ring].port {
+            Some(_) => format!("; the host {other_verb} no more"),
+            None if self.fabric.users(ring, !writes).is_empty() => {
+                format!("; no kernel {other_verb} it")
+            }
+            None => String::new(),
+        };
+        let partner = if self.is_open_port(ring) { "" } else { &partner };
+        let (how, place) =
+            (if is_polling { "polls" } else { "waits" }, &self.fabric.layout.sites[site].place);
+        format!(
+            "{how} to {verb} {} at {place}, which is {state} ({fill} of {depth}){partner}",
+            self.fabric.name_of(ring)
+        )
+    }
+
+    /// Adds one slot to the smallest full channel on a circle of waits. Returns whether it did.
+    pub fn deepen(&mut self) -> Result<bool, String> {
+        let graph = self.graph();
+        let Some((mut waiter, _)) = graph.launches().find(|&(number, _)| graph.is_stuck(number))
+        else {
+            return Ok(false);
+        };
+        let (mut path, mut visited): (Vec<Option<Need>>, _) = (Vec::new(), HashMap::new());
+        // Channels on the way to a circle are full only because of it.
+        let start = loop {
+            if let Some(&start) = visited.get(&waiter) {
+                break start;
+            }
+            visited.insert(waiter, path.len());
+            let edges =
+                graph.0[waiter].waits_for.iter().filter(|&&(other, _)| graph.is_stuck(other));
+            let Some(&(other, need)) = edges.min_by_key(|(other, need)| {
+                (*other == waiter, need.is_none_or(|need| !need.writes))
+            }) else {
+                path.extend(
+                    self.seats
+                        .get(waiter)
+                        .and_then(|seat| seat.asleep_on.as_ref()?.first().copied())
+                        .map(Some),
+                );
+                break path.len().saturating_sub(1);
+            };
+            path.push(need);
+            waiter = other;
+        };
+        let full = path[start..].iter().flatten().filter(|need| need.writes).map(|need| need.ring);
+        let rings = &self.fabric.rings;
+        let smallest = full
+            .filter(|&ring| self.wires[ring].can_deepen(&rings[ring]))
+            .min_by_key(|&ring| rings[ring].depth.get());
+        let Some(ring) = smallest else { return Ok(false) };
+        self.wires[ring].set_depth(&rings[ring], rings[ring].depth.get() + 1)?;
+        self.wake(ring);
+        Ok(true)
+    }
+}

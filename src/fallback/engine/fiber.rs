@@ -1,0 +1,156 @@
+//! Running one work-item on a stack of its own, in the code that pocl compiled.
+
+use std::ffi::{CStr, c_void};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use corosensei::stack::StackPointer;
+use corosensei::{Coroutine, Yielder};
+use libloading::os::unix::{Library, RTLD_LAZY};
+use memmap2::{Advice, MmapMut, MmapOptions};
+use nix::libc;
+
+use super::abi::{Item, address, pointer};
+
+/// pocl's function for one work-group: the arguments, the launch's context and the group's id.
+type WorkGroup = unsafe extern "C" fn(*const *const u64, *const c_void, usize, usize, usize);
+
+/// The library that pocl has made of `fpgart_main`. This keeps it loaded when pocl lets go of it.
+pub(super) struct Code {
+    main: WorkGroup,
+    _library: Library,
+}
+
+impl Code {
+    /// `inside` is an address in the library.
+    pub fn find(inside: u64) -> Result<Self, String> {
+        let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: dladdr fills in the struct. The library is loaded, so opening it runs no code.
+        // pocl's CPU devices call the symbol with this signature.
+        unsafe {
+            if libc::dladdr(pointer(inside), found.as_mut_ptr()) == 0 {
+                return Err("this pocl does not load its kernels as libraries".into());
+            }
+            let path = CStr::from_ptr(found.assume_init().dli_fname);
+            let path: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(path.to_bytes());
+            let library = Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD);
+            let library = library.map_err(|cause| cause.to_string())?;
+            let main = library.get::<WorkGroup>(c"_pocl_kernel_fpgart_main_workgroup");
+            Ok(Self { main: *main.map_err(|cause| cause.to_string())?, _library: library })
+        }
+    }
+}
+
+/// Address space that takes memory only as it is used.
+pub(super) struct Stack {
+    memory: MmapMut,
+    top: usize,
+}
+
+impl Stack {
+    const GUARD_BYTES: usize = 1 << 20;
+    const SMALLEST: usize = 2 << 20;
+    /// The most for one stack, and for all those of a kernel.
+    const LIMITS: (u64, u64) =
+        if usize::BITS == 64 { (1 << 30, 64 << 30) } else { (64 << 20, 256 << 20) };
+
+    /// `peers` is the number of stacks that the kernel may need at once.
+    pub fn size_among(peers: u64) -> usize {
+        ((Self::LIMITS.1 / peers.max(1)).min(Self::LIMITS.0) as usize).max(Self::SMALLEST)
+    }
+
+    /// It is smaller than `size` if the address space is limited.
+    pub fn new(size: usize) -> Result<Self, String> {
+        static STACKS: AtomicUsize = AtomicUsize::new(0);
+        // Stacks at like addresses would compete for the same lines of the cache and the TLB.
+        let stagger = STACKS.fetch_add(1, Ordering::Relaxed) % 61 * 64;
+        let length = size.next_multiple_of(1 << 16) + 3 * 4096;
+        let mut memory = match MmapOptions::new().len(length).no_reserve_swap().stack().map_anon() {
+            Err(_) if size > Self::SMALLEST => return Self::new(size / 8),
+            memory => memory.map_err(|cause| format!("cannot make a stack: {cause}"))?,
+        };
+        let _ = memory.advise(Advice::NoHugePage);
+        // SAFETY: the range is the start of this mapping, which nothing uses yet.
+        unsafe {
+            libc::mprotect(
+                memory.as_mut_ptr().cast(),
+                Self::GUARD_BYTES.min(size / 4),
+                libc::PROT_NONE,
+            )
+        };
+        Ok(Self { top: address(memory.as_mut_ptr()) as usize + length - stagger, memory })
+    }
+}
+
+// SAFETY: the memory is this stack's alone, has a guard at its end, and its bounds are aligned.
+unsafe impl corosensei::stack::Stack for Stack {
+    fn base(&self) -> StackPointer {
+        StackPointer::new(self.top).unwrap_or(StackPointer::MIN)
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.memory.as_ptr().addr()).unwrap_or(StackPointer::MIN)
+    }
+}
+
+pub(super) struct Fiber {
+    coroutine: ManuallyDrop<Coroutine<(), (), (), Stack>>,
+    top: usize,
+}
+
+/// What kernels call with a request.
+pub(super) extern "C" fn suspend(item: &Item) {
+    let yielder = item.yielder.get();
+    // SAFETY: it is the running fiber's, and lives as long as that does.
+    unsafe { &*pointer::<Yielder<(), ()>>(yielder) }.suspend(());
+    // Another work-item of the group may have run since.
+    item.yielder.set(yielder);
+}
+
+impl Fiber {
+    /// # Safety
+    /// `item` is filled in, and it, all that it points to and `code` outlive the fiber.
+    pub unsafe fn new(code: &Code, item: &Item, stack: Stack) -> Self {
+        /// The code asks pocl nothing, so its context may be blank.
+        static CONTEXT: [u64; 64] = [0; 64];
+        let (main, item, top) = (code.main, address(item), stack.top);
+        // SAFETY: by the caller.
+        let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder<(), ()>, ()| unsafe {
+            (*pointer::<Item>(item)).yielder.set(address(yielder));
+            main([&raw const item].as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0);
+        });
+        Self { coroutine: ManuallyDrop::new(coroutine), top }
+    }
+
+    /// Runs it until its next request. Returns whether it has ended instead.
+    pub fn resume(&mut self) -> bool {
+        self.coroutine.resume(()).as_return().is_some()
+    }
+
+    /// All that the suspended work-item has in private, as a start and a length.
+    pub fn private_memory(&self, item: &Item) -> (u64, usize) {
+        (item.stack.get(), self.top - item.stack.get() as usize)
+    }
+
+    /// Abandons the work-item wherever it is.
+    pub fn into_stack(self) -> Stack {
+        let mut fiber = ManuallyDrop::new(self);
+        // SAFETY: `fiber` is not used again.
+        unsafe { fiber.take_stack() }
+    }
+
+    unsafe fn take_stack(&mut self) -> Stack {
+        // SAFETY: no frame on the stack owns anything, and the caller is done with the coroutine.
+        unsafe {
+            self.coroutine.force_reset();
+            ManuallyDrop::take(&mut self.coroutine).into_stack()
+        }
+    }
+}
+
+impl Drop for Fiber {
+    fn drop(&mut self) {
+        // SAFETY: this is its end.
+        unsafe { self.take_stack() };
+    }
+}

@@ -1,0 +1,97 @@
+//! A launch of a dataflow kernel, from its enqueueing to its end.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::Mailbox;
+use super::port::Backlog;
+use crate::Status;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Range {
+    pub dimensions: u64,
+    pub local: [u64; 3],
+    pub groups: [u64; 3],
+    pub offset: [u64; 3],
+}
+
+impl Range {
+    pub fn one_group(local: [u64; 3]) -> Self {
+        Self { dimensions: 1, local, groups: [1; 3], offset: [0; 3] }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Argument {
+    Value(Vec<u8>),
+    Local(usize),
+    /// A range of a buffer, whose address is known once the launch is ready.
+    Buffer {
+        start: Arc<AtomicUsize>,
+        offset: usize,
+        size: usize,
+    },
+    /// `None` leaves the pipe to its port, or to the kernel at its other end.
+    Pipe(Option<Arc<Backlog>>),
+}
+
+/// Why a design has stopped.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub status: Status,
+    pub report: Arc<str>,
+}
+
+pub(crate) struct Launch {
+    pub kernel: usize,
+    pub range: Range,
+    pub arguments: Vec<Argument>,
+    /// Launches with the same number start in order.
+    pub lane: usize,
+    /// The launches that it waits for, directly or through other commands.
+    pub after: Mutex<Vec<Arc<Launch>>>,
+    /// The commands in its queue that must still run before it is ready.
+    pub gates: AtomicUsize,
+    pub outcome: OnceLock<Result<(), Fault>>,
+    pub has_started: AtomicBool,
+    /// Whether the host has asked for its end, or for something that depends on it.
+    pub is_awaited: AtomicBool,
+    /// Whether the host has been told of its failure.
+    pub is_reported: AtomicBool,
+    pub on_end: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+    pub mailbox: Arc<Mailbox>,
+}
+
+impl Launch {
+    pub fn open_gate(&self) {
+        if self.gates.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.mailbox.ring();
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.gates.load(Ordering::Acquire) == 0
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.outcome.get()?.as_ref().err()
+    }
+
+    pub fn await_it(self: &Arc<Self>) {
+        let mut pending = vec![self.clone()];
+        while let Some(launch) = pending.pop() {
+            if !launch.is_awaited.swap(true, Ordering::Relaxed) {
+                pending.extend(launch.after.lock().iter().cloned());
+            }
+        }
+    }
+
+    pub fn end(&self, outcome: Result<(), Fault>) {
+        self.outcome.get_or_init(|| outcome);
+        self.after.lock().clear();
+        let on_end = self.on_end.lock().take();
+        on_end.into_iter().for_each(|on_end| on_end());
+    }
+}

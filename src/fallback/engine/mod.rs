@@ -1,0 +1,210 @@
+//! Runs a dataflow design: every kernel on fibers of one thread, and every channel a ring.
+
+mod abi;
+mod deadlock;
+mod fabric;
+mod fiber;
+mod idle;
+mod launch;
+mod port;
+mod printf;
+mod schedule;
+mod task;
+mod wires;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use self::abi::{DESCRIBE, Item, address};
+use self::fabric::Fabric;
+use self::fiber::Code;
+pub(crate) use self::launch::{Argument, Fault, Launch, Range};
+pub(crate) use self::port::Backlog;
+use self::schedule::{Machine, kernel_fault};
+use super::layout::Layout;
+use crate::profile::ChannelReport;
+
+/// A port holds this much that the host has not drained.
+const PORT_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Settings {
+    pub seed: Option<u64>,
+    pub deepens: bool,
+    /// Whether the host has said that it launches and feeds no more.
+    pub is_sealed: bool,
+}
+
+impl Settings {
+    fn from_environment() -> Self {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let seed = variable("FPGART_SEED").and_then(|seed| {
+            seed.trim()
+                .parse()
+                .inspect_err(|_| log::warn!("FPGART_SEED={seed} is not a number"))
+                .ok()
+        });
+        Self {
+            seed,
+            deepens: variable("FPGART_DEEPEN").is_some_and(|value| value != "0"),
+            is_sealed: false,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Mail {
+    launches: Vec<Arc<Launch>>,
+    settings: Settings,
+    is_released: bool,
+}
+
+/// How the host reaches the scheduler's thread.
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    state: Mutex<MailboxState>,
+    bell: Condvar,
+}
+
+#[derive(Default)]
+struct MailboxState {
+    mail: Mail,
+    has_rung: bool,
+    fault: Option<Fault>,
+}
+
+impl Mailbox {
+    fn ring(&self) {
+        self.state.lock().has_rung = true;
+        self.bell.notify_one();
+    }
+
+    fn collect(&self) -> Mail {
+        let mut state = self.state.lock();
+        state.has_rung = false;
+        Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail }
+    }
+
+    fn wait(&self, limit: Option<Duration>) {
+        let mut state = self.state.lock();
+        match limit {
+            _ if state.has_rung => {}
+            Some(limit) => drop(self.bell.wait_for(&mut state, limit)),
+            None => self.bell.wait(&mut state),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct PortEnd {
+    pub name: String,
+    pub element: usize,
+    pub is_output: bool,
+    pub backlog: Arc<Backlog>,
+}
+
+/// By ring.
+type Ports = BTreeMap<usize, PortEnd>;
+
+/// One loaded design. Its thread ends when this is dropped.
+pub(super) struct Engine {
+    fabric: Arc<Fabric>,
+    pub ports: Ports,
+    pub mailbox: Arc<Mailbox>,
+}
+
+impl Engine {
+    /// `run_main` has pocl run `fpgart_main` once, with the argument given.
+    pub fn start(
+        layout: Arc<Layout>,
+        run_main: impl FnOnce(u64) -> Result<(), String>,
+    ) -> Result<Self, String> {
+        let mut numbers = vec![0_u64; 1 + Fabric::numbers_in(&layout)];
+        let item = Item::default();
+        item.kernel_number.set(DESCRIBE);
+        item.args.set(address(numbers.as_mut_ptr()));
+        run_main(address(&item))?;
+        let code = Code::find(numbers[0])?;
+        let fabric = Arc::new(Fabric::new(layout, &numbers[1..])?);
+        let mailbox = Arc::new(Mailbox::default());
+        mailbox.state.lock().mail.settings = Settings::from_environment();
+        let engine = Self { ports: ports(&fabric, &mailbox), fabric, mailbox };
+
+        let (fabric, ports, mailbox) =
+            (engine.fabric.clone(), engine.ports.clone(), engine.mailbox.clone());
+        let thread = std::thread::Builder::new().name("fpgart-dataflow".into()).spawn(move || {
+            let (outcome, mut launches) = match Machine::new(fabric, code, &ports, mailbox.clone())
+            {
+                Ok(mut machine) => (machine.run(), machine.into_launches()),
+                Err(why) => (Err(kernel_fault(why)), Vec::new()),
+            };
+            let Err(fault) = outcome else { return };
+            log::info!(target: super::FAULT_TARGET, "{}", fault.report);
+            let mut state = mailbox.state.lock();
+            launches.append(&mut state.mail.launches);
+            state.fault = Some(fault.clone());
+            drop(state);
+            // Every outcome is set first, so that no host sees a partner that is still running.
+            launches.iter().for_each(|launch| drop(launch.outcome.set(Err(fault.clone()))));
+            launches.iter().for_each(|launch| launch.end(Err(fault.clone())));
+        });
+        thread.map(|_| engine).map_err(|cause| format!("cannot start a thread: {cause}"))
+    }
+
+    pub fn submit(&self, launch: Arc<Launch>) {
+        let mut state = self.mailbox.state.lock();
+        let Some(Fault { status, report }) = state.fault.clone() else {
+            state.mail.launches.push(launch);
+            drop(state);
+            return self.mailbox.ring();
+        };
+        drop(state);
+        let report = format!("the design must be loaded again, after this {report}").into();
+        launch.end(Err(Fault { status, report }));
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        self.mailbox.state.lock().fault.clone()
+    }
+
+    pub fn change_settings(&self, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.mailbox.state.lock().mail.settings);
+        self.mailbox.ring();
+    }
+
+    pub fn report(&self) -> Vec<ChannelReport> {
+        self.fabric.report()
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.mailbox.state.lock().mail.is_released = true;
+        self.mailbox.ring();
+    }
+}
+
+fn ports(fabric: &Fabric, mailbox: &Arc<Mailbox>) -> Ports {
+    let folder = env::var_os("FPGART_PORTS").filter(|folder| !folder.is_empty());
+    let port = |ring: usize| {
+        let (number, layout) = (fabric.channel_of(ring), &fabric.layout);
+        let channel = &layout.channels[number];
+        let name = fabric.name_of(ring).replacen(&channel.name, channel.port.as_ref()?, 1);
+        let is_output = channel.ends.first()?.writes;
+        let backlog = Arc::new(Backlog::new(PORT_BYTES, Arc::downgrade(mailbox)));
+        // A name from the source must not lead out of the folder.
+        folder
+            .iter()
+            .for_each(|folder| backlog.attach(&Path::new(folder).join(name.replace('/', "_"))));
+        Some((
+            ring,
+            PortEnd { name, element: fabric.sizes[number].element as usize, is_output, backlog },
+        ))
+    };
+    (0..fabric.rings.len()).filter_map(port).collect()
+}

@@ -1,0 +1,368 @@
+//! Whose turn it is.
+//!
+//! Nothing that the host does takes effect in the middle of a slice, and launches start one at a
+//! time in their order. That is what makes a run repeat.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::abi::{Ring, pointer};
+use super::fabric::Fabric;
+use super::fiber::Code;
+use super::launch::{Argument, Fault, Launch};
+use super::task::{Need, Spares, Stop, Task};
+use super::wires::{Attached, Wire};
+use super::{Mailbox, Ports, Settings};
+use crate::Status;
+
+/// A turn is at most this many channel calls and loop passes...
+const TURN: u64 = 4096;
+/// ...and a slice this many, with each turn counting for a few.
+const SLICE: u64 = 1 << 20;
+const TURN_COST: u64 = 16;
+/// How long a launch waits for an earlier one that is about to be ready.
+const GRACE: Duration = Duration::from_millis(20);
+/// How often a design that has launches is examined.
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Seat {
+    pub task: Option<Task>,
+    /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
+    pub asleep_on: Option<SmallVec<[Need; 1]>>,
+    pub is_polling: bool,
+    spares: Spares,
+}
+
+pub(super) struct Pending {
+    pub launch: Arc<Launch>,
+    number: u64,
+    awaited_since: Option<Instant>,
+}
+
+/// The seats come first, as their fibers run the code.
+pub(super) struct Machine {
+    /// For each actor.
+    pub seats: Vec<Seat>,
+    pub fabric: Arc<Fabric>,
+    code: Code,
+    pub wires: Vec<Wire>,
+    pub ported: Vec<usize>,
+    pub queue: VecDeque<usize>,
+    /// By lane.
+    pub pending: BTreeMap<usize, VecDeque<Pending>>,
+    arrivals: u64,
+    last_arrival: Instant,
+    running: usize,
+    /// Launches whose end the host has not been told yet.
+    ended: Vec<Arc<Launch>>,
+    pub settings: Settings,
+    random: Option<fastrand::Rng>,
+    pub work: u64,
+    /// The turns since an item last moved, and the number at which to look for idle pollers.
+    pub quiet: u64,
+    pub quiet_limit: u64,
+    /// What the design waits for, and since when if that has not been logged.
+    pub notice: (String, Option<Instant>),
+    mailbox: Arc<Mailbox>,
+}
+
+impl Machine {
+    pub fn new(
+        fabric: Arc<Fabric>,
+        code: Code,
+        ports: &Ports,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Self, String> {
+        let mut machine = Self {
+            seats: fabric.actors.iter().map(|_| Seat::default()).collect(),
+            wires: Wire::all(&fabric)?,
+            ported: Vec::new(),
+            queue: VecDeque::new(),
+            pending: BTreeMap::new(),
+            arrivals: 0,
+            last_arrival: Instant::now(),
+            running: 0,
+            ended: Vec::new(),
+            settings: Settings::default(),
+            random: None,
+            work: 0,
+            quiet: 0,
+            quiet_limit: 0,
+            notice: (String::new(), None),
+            fabric,
+            code,
+            mailbox,
+        };
+        for (&ring, port) in ports {
+            machine.attach(
+                ring,
+                Attached { backlog: port.backlog.clone(), is_output: port.is_output },
+            );
+        }
+        Ok(machine)
+    }
+
+    fn attach(&mut self, ring: usize, port: Attached) {
+        *port.backlog.mailbox.lock() = Arc::downgrade(&self.mailbox);
+        if self.wires[ring].port.replace(port).is_none() {
+            self.ported.push(ring);
+        }
+    }
+
+    /// Runs until the design is released, or stops with a fault.
+    pub fn run(&mut self) -> Result<(), Fault> {
+        let mut examined = Instant::now();
+        while self.read_mail().map_err(kernel_fault)? {
+            let has_moved = self.serve_ports().map_err(kernel_fault)?;
+            // Autorun kernels that never rest get one slice after the last launch, and then wait.
+            if self.running > 0 || has_moved {
+                self.slice()?;
+            }
+            self.announce().map_err(kernel_fault)?;
+            let patience = self.admit()?;
+            if patience.is_zero()
+                || (self.settings.deepens && self.deepen().map_err(kernel_fault)?)
+            {
+                continue;
+            }
+            if examined.elapsed() >= TICK {
+                examined = Instant::now();
+                self.wake_volatile_pollers()?;
+                self.examine()?;
+            }
+            if self.queue.is_empty() || self.running == 0 {
+                let has_files = !self.ported.is_empty();
+                let is_at_rest = self.running == 0 && self.pending.is_empty() && !has_files;
+                if !self.serve_ports().map_err(kernel_fault)? {
+                    self.mailbox.wait((!is_at_rest).then_some(patience));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns `false` once the design is released.
+    fn read_mail(&mut self) -> Result<bool, String> {
+        let mail = self.mailbox.collect();
+        if mail.settings.seed != self.settings.seed {
+            self.random = mail.settings.seed.map(fastrand::Rng::with_seed);
+        }
+        self.settings = mail.settings;
+        let is_first = self.arrivals == 0 && !mail.launches.is_empty();
+        for launch in mail.launches {
+            (self.arrivals, self.last_arrival) = (self.arrivals + 1, Instant::now());
+            let pending = Pending { launch, number: self.arrivals, awaited_since: None };
+            self.pending.entry(pending.launch.lane).or_default().push_back(pending);
+        }
+        for actor in 0..if is_first { self.seats.len() } else { 0 } {
+            if self.fabric.layout.kernels[self.fabric.actors[actor].kernel].autorun {
+                self.seats[actor].task = Some(Task::new(&self.fabric, actor, None)?);
+                self.queue.push_back(actor);
+            }
+        }
+        Ok(!mail.is_released)
+    }
+
+    /// Starts the next launch; with a seed, all that are ready. Returns how soon to try again.
+    fn admit(&mut self) -> Result<Duration, Fault> {
+        // With a seed, launches that the host makes in one breath compete.
+        let gathering = GRACE.saturating_sub(self.last_arrival.elapsed());
+        if self.random.is_some() && !gathering.is_zero() {
+            return Ok(gathering);
+        }
+        let mut heads: Vec<_> = self
+            .pending
+            .iter()
+            .filter_map(|(&lane, all)| Some((all.front()?.number, lane)))
+            .collect();
+        heads.sort_unstable();
+        let mut patience = TICK;
+        for (_, lane) in heads {
+            let Some(head) = self.pending.get_mut(&lane).and_then(VecDeque::front_mut) else {
+                continue;
+            };
+            let (launch, actor) =
+                (head.launch.clone(), self.fabric.actors_of(head.launch.kernel).start);
+            if self.seats[actor].task.is_some()
+                || launch.after.lock().iter().any(|earlier| earlier.outcome.get().is_none())
+            {
+                continue;
+            }
+            if !launch.is_ready() {
+                match GRACE
+                    .saturating_sub(head.awaited_since.get_or_insert_with(Instant::now).elapsed())
+                {
+                    Duration::ZERO => continue,
+                    left => return Ok(patience.min(left)),
+                }
+            }
+            self.pending.entry(lane).or_default().pop_front();
+            self.pending.retain(|_, all| !all.is_empty());
+            self.start(actor, launch)?;
+            patience = Duration::ZERO;
+            if self.random.is_none() {
+                break;
+            }
+        }
+        Ok(patience)
+    }
+
+    fn start(&mut self, actor: usize, launch: Arc<Launch>) -> Result<(), Fault> {
+        let inherited = std::mem::take(&mut *launch.after.lock())
+            .iter()
+            .find_map(|earlier| earlier.fault().cloned());
+        if let Some(fault) = inherited {
+            launch.end(Err(fault));
+            return Ok(());
+        }
+        let layout = self.fabric.layout.clone();
+        for &(index, channel) in &layout.kernels[launch.kernel].pipes {
+            let ring = self.fabric.sizes[channel].first_ring;
+            if let (Argument::Pipe(Some(backlog)), Some(port)) =
+                (&launch.arguments[index as usize], &self.wires[ring].port)
+            {
+                self.attach(ring, Attached { backlog: backlog.clone(), is_output: port.is_output });
+            }
+        }
+        self.ended.push(launch.clone());
+        self.seats[actor].task =
+            Some(Task::new(&self.fabric, actor, Some(launch.clone())).map_err(kernel_fault)?);
+        self.ended.pop();
+        launch.has_started.store(true, Ordering::Relaxed);
+        self.running += 1;
+        self.queue.push_back(actor);
+        (self.quiet, self.quiet_limit) = (0, 0);
+        Ok(())
+    }
+
+    fn slice(&mut self) -> Result<(), Fault> {
+        let end = self.work + SLICE;
+        while self.work < end {
+            let next = match &mut self.random {
+                Some(random) if !self.queue.is_empty() => {
+                    self.queue.swap_remove_back(random.usize(..self.queue.len()))
+                }
+                _ => self.queue.pop_front(),
+            };
+            let Some(actor) = next else { break };
+            let budget = self.random.as_mut().map_or(TURN, |random| 1 << random.u32(0..6));
+            let stop = self.turn(actor, budget)?;
+            self.follow(actor, stop).map_err(kernel_fault)?;
+            if self.quiet > 64 {
+                self.rest_idle_pollers()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a task that is not in the queue, and wakes those that it has helped.
+    pub fn turn(&mut self, actor: usize, budget: u64) -> Result<Stop, Fault> {
+        let Seat { task: Some(task), spares, .. } = &mut self.seats[actor] else {
+            return Ok(Stop::Ended);
+        };
+        task.item.budget.set(budget);
+        let stop = task.run(&self.fabric, &self.code, spares);
+        let stop = stop.map_err(|why| {
+            kernel_fault(format!("kernel {}: {why}", self.fabric.actors[actor].name))
+        })?;
+        self.work += TURN_COST + budget - task.item.budget.get();
+        self.quiet += 1;
+        let mut stirred = task.item.stirred.take();
+        if task.item.has_moved.take() != 0 {
+            (self.quiet, self.quiet_limit) = (0, 0);
+        }
+        while stirred != 0 {
+            let ring = self.fabric.ring_at(stirred);
+            // SAFETY: the list holds only addresses of the fabric's rings.
+            stirred = unsafe { &*pointer::<Ring>(stirred) }.next_stirred.get();
+            self.wires[ring].serve(&self.fabric.rings[ring]).map_err(kernel_fault)?;
+            self.wake(ring);
+        }
+        Ok(stop)
+    }
+
+    /// Puts a task where its stop says.
+    pub fn follow(&mut self, actor: usize, stop: Stop) -> Result<(), String> {
+        match stop {
+            Stop::Blocked(need) if !self.is_met(need) => {
+                self.put_to_sleep(actor, smallvec![need], false)
+            }
+            Stop::Ended => {
+                self.ended
+                    .extend(self.seats[actor].task.take().and_then(|task| task.launch.clone()));
+                self.running -= 1;
+                // The last launch ends after the autorun kernels settle, so that reports repeat.
+                if self.running > 0 {
+                    self.announce()?;
+                }
+            }
+            _ => self.queue.push_back(actor),
+        }
+        Ok(())
+    }
+
+    fn is_met(&self, need: Need) -> bool {
+        let ring = &self.fabric.rings[need.ring];
+        ring.fill() != if need.writes { ring.depth.get() } else { 0 }
+    }
+
+    pub fn put_to_sleep(&mut self, actor: usize, needs: SmallVec<[Need; 1]>, is_polling: bool) {
+        for need in &needs {
+            self.fabric.rings[need.ring].is_watched.set(1);
+            let sleepers = &mut self.wires[need.ring].sleepers;
+            if !sleepers.contains(&(actor as u32)) {
+                sleepers.push(actor as u32);
+            }
+        }
+        (self.seats[actor].asleep_on, self.seats[actor].is_polling) = (Some(needs), is_polling);
+    }
+
+    pub fn wake(&mut self, ring: usize) {
+        while let Some(actor) = self.wires[ring].sleepers.pop() {
+            let needs = &mut self.seats[actor as usize].asleep_on;
+            if needs.take_if(|needs| needs.iter().any(|need| need.ring == ring)).is_some() {
+                self.queue.push_back(actor as usize);
+            }
+        }
+    }
+
+    /// Returns whether anything moved.
+    fn serve_ports(&mut self) -> Result<bool, String> {
+        let mut has_moved = false;
+        for position in 0..self.ported.len() {
+            let ring = self.ported[position];
+            if self.wires[ring].serve(&self.fabric.rings[ring])? {
+                has_moved = true;
+                self.wake(ring);
+            }
+        }
+        Ok(has_moved)
+    }
+
+    /// Tells the host which launches have ended, once their output is in its files.
+    fn announce(&mut self) -> Result<(), String> {
+        for port in self.ported.iter().filter_map(|&ring| self.wires[ring].port.as_ref()) {
+            if port.is_output {
+                port.backlog.state.lock().spill(true)?;
+            }
+        }
+        self.ended.drain(..).for_each(|launch| launch.end(Ok(())));
+        Ok(())
+    }
+
+    /// Abandons every kernel, and returns the launches that have not ended.
+    pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
+        let running = self.seats.drain(..).filter_map(|seat| seat.task?.launch.clone());
+        let pending = self.pending.values().flatten().map(|pending| pending.launch.clone());
+        running.chain(pending).chain(self.ended.drain(..)).collect()
+    }
+}
+
+pub(super) fn kernel_fault(report: String) -> Fault {
+    Fault { status: Status::KERNEL_FAULT, report: report.into() }
+}

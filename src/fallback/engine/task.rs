@@ -1,0 +1,259 @@
+//! A running kernel: its work-groups in turn, and within one its work-items in the promised order.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::abi::{Block, Item, address, pointer, request};
+use super::fabric::Fabric;
+use super::fiber::{self, Code, Fiber, Stack};
+use super::launch::{Argument, Launch, Range};
+use super::printf;
+
+/// One end of a ring.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Need {
+    pub ring: usize,
+    pub writes: bool,
+    pub site: usize,
+}
+
+/// Why a turn ended.
+pub(super) enum Stop {
+    /// Its time is up.
+    Yielded,
+    Blocked(Need),
+    /// A call that does not wait has failed.
+    Polled(Need),
+    Ended,
+}
+
+enum WorkItem {
+    New,
+    Runnable(Fiber),
+    AtBarrier(Fiber),
+    Ended,
+}
+
+/// The fibers come first, as they point into the rest.
+pub(super) struct Task {
+    work_items: Vec<WorkItem>,
+    current: usize,
+    pub item: Box<Item>,
+    /// `None` for an autorun kernel.
+    pub launch: Option<Arc<Launch>>,
+    stack_size: usize,
+    /// The tables of arguments and of local variables, and then what they point to.
+    blocks: Vec<Block>,
+    /// The global and local memory that it can change, as starts and lengths.
+    pub shared_memory: Vec<(u64, usize)>,
+    printed_values: Vec<Vec<u8>>,
+}
+
+/// Stacks that are kept for a kernel's next work-items.
+#[derive(Default)]
+pub(super) struct Spares {
+    size: usize,
+    stacks: Vec<Stack>,
+}
+
+fn set_three(words: &[std::cell::Cell<u64>; 3], values: [u64; 3]) {
+    words.iter().zip(values).for_each(|(word, value)| word.set(value));
+}
+
+impl Task {
+    const LOCALS: usize = 1;
+
+    pub fn new(fabric: &Fabric, actor: usize, launch: Option<Arc<Launch>>) -> Result<Self, String> {
+        let info = &fabric.actors[actor];
+        let range =
+            launch.as_ref().map_or(Range::one_group(info.local_size), |launch| launch.range);
+        let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
+        let group_size: u64 = range.local.iter().product();
+        let blocks =
+            [arguments.len(), fabric.layout.locals].map(|words| Block::new(8 * words as u64));
+        let mut task = Self {
+            work_items: (0..group_size).map(|_| WorkItem::New).collect(),
+            current: 0,
+            item: Box::default(),
+            launch: launch.clone(),
+            stack_size: Stack::size_among(group_size * info.copies),
+            blocks: blocks.into_iter().collect::<Result<_, _>>()?,
+            shared_memory: Vec::new(),
+            printed_values: Vec::new(),
+        };
+        for (position, argument) in arguments.iter().enumerate() {
+            let value = match argument {
+                Argument::Value(bytes) => bytes.clone(),
+                Argument::Local(size) => {
+                    (task.allocate(*size as u64)? as usize).to_ne_bytes().into()
+                }
+                Argument::Buffer { start, offset, size } => {
+                    let start = start.load(Ordering::Acquire) + offset;
+                    task.shared_memory.push((start as u64, *size));
+                    start.to_ne_bytes().into()
+                }
+                Argument::Pipe(_) => continue,
+            };
+            let mut block = Block::new(value.len() as u64)?;
+            block.bytes().copy_from_slice(&value);
+            task.blocks[0].bytes()[8 * position..][..8].copy_from_slice(&block.start.to_ne_bytes());
+            task.blocks.push(block);
+        }
+        let item = &task.item;
+        item.host.set(address(fiber::suspend as *const ()));
+        item.actor.set(actor as u64 + 1);
+        item.rings.set(address(fabric.rings.as_ptr()));
+        item.has_peers.set((group_size > 1).into());
+        item.kernel_number.set(info.kernel as u64);
+        item.args.set(task.blocks[0].start);
+        item.locals.set(task.blocks[Self::LOCALS].start);
+        item.dimensions.set(range.dimensions);
+        set_three(&item.local_size, range.local);
+        set_three(&item.groups, range.groups);
+        set_three(&item.offset, range.offset);
+        set_three(&item.compute_id, info.compute_id);
+        Ok(task)
+    }
+
+    fn allocate(&mut self, size: u64) -> Result<u64, String> {
+        let block = Block::new(size)?;
+        let start = block.start;
+        self.shared_memory.push((start, block.size));
+        self.blocks.push(block);
+        Ok(start)
+    }
+
+    /// Which work-item is running, and its private memory.
+    pub fn position(&self) -> Option<([u64; 4], (u64, usize))> {
+        let WorkItem::Runnable(fiber) = &self.work_items[self.current] else { return None };
+        let [x, y, z] = self.item.group_id.each_ref().map(|id| id.get());
+        Some(([x, y, z, self.current as u64], fiber.private_memory(&self.item)))
+    }
+
+    /// Runs until it cannot go on, or has used its budget.
+    pub fn run(
+        &mut self,
+        fabric: &Fabric,
+        code: &Code,
+        spares: &mut Spares,
+    ) -> Result<Stop, String> {
+        loop {
+            let slot = &mut self.work_items[self.current];
+            if matches!(slot, WorkItem::New) {
+                if spares.size < self.stack_size {
+                    *spares = Spares { size: self.stack_size, stacks: Vec::new() };
+                }
+                spares.size = self.stack_size;
+                let stack = spares.stacks.pop().map_or_else(|| Stack::new(self.stack_size), Ok)?;
+                // SAFETY: the task owns the item and its blocks, and is dropped before the code.
+                *slot = WorkItem::Runnable(unsafe { Fiber::new(code, &self.item, stack) });
+            }
+            let WorkItem::Runnable(fiber) = slot else { return Ok(Stop::Ended) };
+            let has_ended = fiber.resume();
+            let (request, subject) = (self.item.request.get(), self.item.subject.get());
+            let site = self.item.site.get() as usize;
+            let need = |writes| Need { ring: fabric.ring_at(subject), writes, site };
+            match request {
+                _ if has_ended || request == request::BARRIER => {
+                    if let WorkItem::Runnable(fiber) = std::mem::replace(slot, WorkItem::Ended) {
+                        match has_ended {
+                            true => spares.stacks.push(fiber.into_stack()),
+                            false => *slot = WorkItem::AtBarrier(fiber),
+                        }
+                    }
+                }
+                request::NEXT_ITEM => {}
+                request::AWAIT_DATA => return Ok(Stop::Blocked(need(false))),
+                request::AWAIT_ROOM => return Ok(Stop::Blocked(need(true))),
+                request::POLL_DATA => return Ok(Stop::Polled(need(false))),
+                request::POLL_ROOM => return Ok(Stop::Polled(need(true))),
+                request::ALLOCATE.. => {
+                    self.serve(fabric, request, subject, site)?;
+                    continue;
+                }
+                _ => return Ok(Stop::Yielded),
+            }
+            if !self.next_work_item() {
+                return Ok(Stop::Ended);
+            }
+            // A kernel of many short work-items must not keep the others waiting either.
+            match self.item.budget.get() {
+                ..=1 => return Ok(Stop::Yielded),
+                budget => self.item.budget.set(budget - 1),
+            }
+        }
+    }
+
+    fn serve(
+        &mut self,
+        fabric: &Fabric,
+        request: u64,
+        subject: u64,
+        site: usize,
+    ) -> Result<(), String> {
+        match request {
+            request::ALLOCATE => {
+                let start = self.allocate(subject)?;
+                self.blocks[Self::LOCALS].bytes()[8 * site..][..8]
+                    .copy_from_slice(&start.to_ne_bytes());
+            }
+            request::PRINT_VALUE => {
+                // SAFETY: the kernel passes the address and the size of a variable.
+                let value = unsafe { std::slice::from_raw_parts(pointer(subject), site) };
+                self.printed_values.push(value.to_vec());
+            }
+            request::PRINT => {
+                // SAFETY: the design's own code is trusted to pass a format that suits its values.
+                unsafe {
+                    printf::print(pointer(subject), &std::mem::take(&mut self.printed_values))
+                };
+                self.item.has_moved.set(1);
+            }
+            _ => {
+                debug_assert_eq!(request, request::BAD_INDEX);
+                let site = &fabric.layout.sites[site];
+                let name = site.channel.map_or("", |channel| &fabric.layout.channels[channel].name);
+                let (index, place) = (self.item.extra[0].get() as i64, &site.place);
+                return Err(format!(
+                    "index {index} is outside channel array {name}, whose bound there is {subject} ({place})"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns `false` after the last one of a launch.
+    fn next_work_item(&mut self) -> bool {
+        let can_run =
+            |work_item: &WorkItem| matches!(work_item, WorkItem::New | WorkItem::Runnable(_));
+        let mut order = (self.current + 1..self.work_items.len()).chain(0..=self.current);
+        let mut next = order.find(|&position| can_run(&self.work_items[position]));
+        if next.is_none() {
+            for work_item in &mut self.work_items {
+                if let WorkItem::AtBarrier(fiber) = std::mem::replace(work_item, WorkItem::Ended) {
+                    *work_item = WorkItem::Runnable(fiber);
+                }
+            }
+            next = self.work_items.iter().position(can_run);
+        }
+        if next.is_none() {
+            let mut counters = self.item.group_id.iter().zip(&self.item.groups);
+            let has_more = counters.any(|(id, groups)| {
+                id.set((id.get() + 1) % groups.get());
+                id.get() > 0
+            });
+            if !has_more && self.launch.is_some() {
+                return false;
+            }
+            self.work_items.fill_with(|| WorkItem::New);
+        }
+        self.current = next.unwrap_or(0);
+        let (at, [width, height, _]) =
+            (self.current as u32, self.item.local_size.each_ref().map(|size| size.get() as u32));
+        set_three(
+            &self.item.local_id,
+            [at % width, at / width % height, at / width / height].map(u64::from),
+        );
+        true
+    }
+}

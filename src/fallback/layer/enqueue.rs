@@ -1,0 +1,318 @@
+//! Launching a dataflow kernel.
+//!
+//! It takes its place in pocl's queue as host functions: gates, which learn where its buffers are
+//! and tell the scheduler that it may start, and a last one that waits for the scheduler.
+
+use std::collections::BTreeMap;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use cl_sys::*;
+use parking_lot::Mutex;
+
+use super::events::{self, Started, Waits};
+use super::kernels::{Kernel, Setting, dataflow_kernel};
+use super::{pipes, pocl};
+use crate::Status;
+use crate::fallback::FAULT_TARGET;
+use crate::fallback::engine::{Argument, Launch, Range};
+use crate::opencl::api::{Handle, Raw, query_value};
+use crate::opencl::layer::{Command, Table, list};
+
+const LARGEST_GROUP: u64 = 4096;
+
+pub(super) fn answer(table: Table) -> Table {
+    table.clEnqueueNDRangeKernel(ndrange).clEnqueueTask(task)
+}
+
+unsafe extern "system" fn task(
+    queue: Handle,
+    kernel: Handle,
+    count: u32,
+    waits: *const Handle,
+    event: *mut Handle,
+) -> i32 {
+    unsafe {
+        let command = Command::new("clEnqueueTask", queue, (count, waits), event);
+        events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
+            None => Ok((pocl().clEnqueueTask(queue, kernel, count, waits, event), None)),
+            Some(record) => launch(
+                Command { event, ..command },
+                earlier,
+                &record,
+                range(kernel, &[], &[1], &[])?,
+            ),
+        })
+    }
+}
+
+unsafe extern "system" fn ndrange(
+    queue: Handle,
+    kernel: Handle,
+    dimensions: u32,
+    offset: *const usize,
+    global: *const usize,
+    local: *const usize,
+    count: u32,
+    waits: *const Handle,
+    event: *mut Handle,
+) -> i32 {
+    unsafe {
+        let command = Command::new("clEnqueueNDRangeKernel", queue, (count, waits), event);
+        events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
+            None => Ok((
+                pocl().clEnqueueNDRangeKernel(
+                    queue, kernel, dimensions, offset, global, local, count, waits, event,
+                ),
+                None,
+            )),
+            Some(_) if !(1..=3).contains(&dimensions) => Err(CL_INVALID_WORK_DIMENSION),
+            Some(record) => {
+                let range = range(
+                    kernel,
+                    list(offset, dimensions),
+                    list(global, dimensions),
+                    list(local, dimensions),
+                )?;
+                launch(Command { event, ..command }, earlier, &record, range)
+            }
+        })
+    }
+}
+
+unsafe fn range(
+    kernel: Handle,
+    offset: &[usize],
+    global: &[usize],
+    local: &[usize],
+) -> Result<Range, i32> {
+    let padded = |sizes: &[usize], rest: u64| {
+        std::array::from_fn::<_, 3, _>(|axis| sizes.get(axis).map_or(rest, |&size| size as u64))
+    };
+    if global.is_empty() || global.contains(&0) {
+        return Err(CL_INVALID_GLOBAL_WORK_SIZE);
+    }
+    let required =
+        query_value::<[usize; 3]>("clGetKernelWorkGroupInfo", |size, value, size_out| unsafe {
+            pocl().clGetKernelWorkGroupInfo(
+                kernel,
+                null_mut(),
+                CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                size,
+                value,
+                size_out,
+            )
+        });
+    let required = required.ok().filter(|sizes| !sizes.contains(&0)).map(|sizes| padded(&sizes, 1));
+    let (dimensions, global) = (global.len() as u64, padded(global, 1));
+    // Intel's runtime also takes the largest groups that it can.
+    let largest = || {
+        let mut room = 256;
+        global.map(|size| {
+            let fitting =
+                (1..=size.min(room)).rev().find(|local| size.is_multiple_of(*local)).unwrap_or(1);
+            room = if fitting == size { room / fitting } else { 1 };
+            fitting
+        })
+    };
+    let local = if local.is_empty() { required.unwrap_or_else(largest) } else { padded(local, 1) };
+    let divides = global.iter().zip(local).all(|(global, local)| global.is_multiple_of(local));
+    let items = local.iter().fold(1_u64, |items, &size| items.saturating_mul(size));
+    if !divides || items > LARGEST_GROUP || required.is_some_and(|required| required != local) {
+        return Err(CL_INVALID_WORK_GROUP_SIZE);
+    }
+    Ok(Range {
+        dimensions,
+        local,
+        groups: std::array::from_fn(|axis| global[axis] / local[axis]),
+        offset: padded(offset, 0),
+    })
+}
+
+/// pocl copies it for `open_gate`, with the buffer's address in place of its handle.
+#[repr(C)]
+struct Gate {
+    memory: Handle,
+    start: *const AtomicUsize,
+    launch: *const Launch,
+}
+
+unsafe extern "system" fn open_gate(gate: Handle) {
+    unsafe {
+        let Gate { memory, start, launch } = gate.cast::<Gate>().read_unaligned();
+        Arc::from_raw(start).store(memory.expose_provenance(), Ordering::Release);
+        Arc::from_raw(launch).open_gate();
+    }
+}
+
+extern "system" fn nothing(_: Handle) {}
+
+unsafe fn memory_info(memory: Raw, what: u32) -> Result<usize, i32> {
+    let answer = query_value("clGetMemObjectInfo", |size, value, size_out| unsafe {
+        pocl().clGetMemObjectInfo(memory.0, what, size, value, size_out)
+    });
+    answer.map_err(|_| CL_INVALID_KERNEL_ARGS)
+}
+
+type Buffers = BTreeMap<Raw, Arc<AtomicUsize>>;
+
+/// Also returns the whole buffers that they are parts of.
+unsafe fn arguments(kernel: &Kernel) -> Result<(Vec<Argument>, Buffers), i32> {
+    let (mut arguments, mut buffers) = (Vec::new(), Buffers::new());
+    for (index, setting) in (0..).zip(kernel.settings.lock().iter()) {
+        arguments.push(match setting {
+            Some(Setting::Memory(pipe)) if kernel.is_pipe(index) => {
+                Argument::Pipe(pipes::backlog_of(pipe.0))
+            }
+            _ if kernel.is_pipe(index) => Argument::Pipe(None),
+            None => return Err(CL_INVALID_KERNEL_ARGS),
+            Some(Setting::Value(bytes)) => Argument::Value(bytes.clone()),
+            Some(Setting::Local(size)) => Argument::Local(*size),
+            Some(Setting::Memory(memory)) if memory.0.is_null() => {
+                Argument::Value(vec![0; size_of::<usize>()])
+            }
+            Some(Setting::Memory(memory)) => unsafe {
+                let parent = memory_info(*memory, CL_MEM_ASSOCIATED_MEMOBJECT)?;
+                let whole = if parent == 0 { *memory } else { Raw(parent as Handle) };
+                let start = buffers.entry(whole).or_default().clone();
+                Argument::Buffer {
+                    start,
+                    offset: memory_info(*memory, CL_MEM_OFFSET)?,
+                    size: memory_info(*memory, CL_MEM_SIZE)?,
+                }
+            },
+        });
+    }
+    Ok((arguments, buffers))
+}
+
+fn checked(status: i32) -> Result<(), i32> {
+    if status == CL_SUCCESS { Ok(()) } else { Err(status) }
+}
+
+unsafe fn launch(
+    command: Command<'_>,
+    earlier: &Waits,
+    kernel: &Kernel,
+    range: Range,
+) -> Result<(i32, Option<Started>), i32> {
+    let (api, queue) = (pocl(), command.queue);
+    let (design, number) = kernel.dataflow().ok_or(CL_INVALID_KERNEL)?;
+    let (count, waits) = (
+        command.waits.len() as u32,
+        if command.waits.is_empty() { null() } else { command.waits.as_ptr() },
+    );
+    unsafe {
+        // It is running already, and a second copy would take its items.
+        if design.layout.kernels[number].autorun {
+            return Ok((
+                api.clEnqueueNativeKernel(
+                    queue,
+                    Some(nothing),
+                    null_mut(),
+                    0,
+                    0,
+                    null(),
+                    null(),
+                    count,
+                    waits,
+                    command.event,
+                ),
+                None,
+            ));
+        }
+        let context = query_value::<usize>("clGetCommandQueueInfo", |size, value, size_out| {
+            api.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, size, value, size_out)
+        });
+        let context = context.map_err(|error| error.status.0)? as Handle;
+        let engine = design.engine().map_err(|why| {
+            log::info!(target: FAULT_TARGET, "{why}");
+            events::tell(context, &why);
+            Status::KERNEL_FAULT.0
+        })?;
+        let (arguments, mut buffers) = arguments(kernel)?;
+        if buffers.is_empty() {
+            buffers.insert(Raw(null_mut()), Arc::default());
+        }
+        let launch = Arc::new(Launch {
+            kernel: number,
+            range,
+            arguments,
+            lane: earlier.lane,
+            after: Mutex::new(earlier.launches.clone()),
+            gates: AtomicUsize::new(buffers.len()),
+            outcome: OnceLock::new(),
+            has_started: AtomicBool::new(false),
+            is_awaited: AtomicBool::new(false),
+            is_reported: AtomicBool::new(false),
+            on_end: Mutex::default(),
+            mailbox: engine.mailbox.clone(),
+        });
+
+        // One buffer each, as pocl sorts a longer list but not the places of its addresses.
+        let mut gates = Vec::new();
+        for (memory, start) in &buffers {
+            let mut gate = Gate {
+                memory: memory.0,
+                start: Arc::into_raw(start.clone()),
+                launch: Arc::into_raw(launch.clone()),
+            };
+            let (data, mut event): (Handle, _) = ((&raw mut gate).cast(), null_mut());
+            let (memories, places) = if memory.0.is_null() {
+                (null(), null())
+            } else {
+                (&raw const memory.0, &raw const data)
+            };
+            let status = api.clEnqueueNativeKernel(
+                queue,
+                Some(open_gate),
+                data,
+                size_of::<Gate>(),
+                u32::from(!memories.is_null()),
+                memories,
+                places,
+                count,
+                waits,
+                &mut event,
+            );
+            if status != CL_SUCCESS {
+                drop((Arc::from_raw(gate.start), Arc::from_raw(gate.launch)));
+                return Err(status);
+            }
+            gates.push(events::Held(Raw(event)));
+        }
+        let mut status = CL_SUCCESS;
+        let done = events::Held(Raw(api.clCreateUserEvent(context, &mut status)));
+        checked(status)?;
+        let all: Vec<Handle> = gates.iter().chain([&done]).map(|event| event.0.0).collect();
+        checked(api.clEnqueueNativeKernel(
+            queue,
+            Some(nothing),
+            null_mut(),
+            0,
+            0,
+            null(),
+            null(),
+            all.len() as u32,
+            all.as_ptr(),
+            command.event,
+        ))?;
+
+        let held: Vec<Raw> = buffers.into_keys().filter(|memory| !memory.0.is_null()).collect();
+        for memory in &held {
+            api.clRetainMemObject(memory.0);
+        }
+        let design = design.clone();
+        // A failed event would fail pocl's later commands in ways of its own, so this always succeeds.
+        *launch.on_end.lock() = Some(Box::new(move || {
+            let (done, _design) = (done, design);
+            for memory in held {
+                pocl().clReleaseMemObject(memory.0);
+            }
+            pocl().clSetUserEventStatus(done.0.0, CL_COMPLETE);
+        }));
+        engine.submit(launch.clone());
+        Ok((CL_SUCCESS, gates.pop().map(|gate| Started { launch, gate })))
+    }
+}

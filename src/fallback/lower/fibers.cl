@@ -1,0 +1,237 @@
+// What a dataflow design runs on. The two structs and the requests mirror `engine/abi.rs`.
+
+typedef struct {
+    ulong written, read, depth, mask, slots;
+    ulong is_watched, next_stirred, writer, reader;
+    ulong peak, write_stalls, read_stalls;
+} fpgart_ring;
+
+typedef struct {
+    ulong host, stack, yielder;
+    ulong request, subject, site, stirred, has_moved, budget, actor, rings, has_peers;
+    ulong kernel_number, args, locals, extra[2];
+    ulong dimensions, local_id[3], group_id[3], local_size[3], groups[3], offset[3], compute_id[3];
+} fpgart_item;
+
+enum {
+    FPGART_YIELD, FPGART_AWAIT_DATA, FPGART_AWAIT_ROOM, FPGART_POLL_DATA, FPGART_POLL_ROOM,
+    FPGART_NEXT_ITEM, FPGART_BARRIER, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE,
+    FPGART_PRINT
+};
+
+#define FPGART_INLINE static __attribute__((always_inline, unused))
+#define FPGART_AT(type, address) ((type*)(size_t)(address))
+
+// pocl allows no function pointers, so the call to the host is assembly. It leaves every register
+// that outlives the call on the stack, where the scheduler can see whether a poll changed anything.
+static __attribute__((noinline)) void fpgart_ask(fpgart_item* item, uint request, size_t subject, uint site) {
+    item->request = request;
+    item->subject = subject;
+    item->site = site;
+#if defined(__x86_64__)
+    __asm__ volatile(
+        "sub $128,%%rsp; push %%rbx; push %%rbp; push %%r12; push %%r13; push %%r14; push %%r15;"
+        "mov %%rsp,8(%%rdi); mov %%rsp,%%rbx; and $-16,%%rsp; call *(%%rdi); mov %%rbx,%%rsp;"
+        "pop %%r15; pop %%r14; pop %%r13; pop %%r12; pop %%rbp; pop %%rbx; add $128,%%rsp; xor %%eax,%%eax"
+        : "+D"(item) :
+        : "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory", "cc",
+#ifdef __AVX512F__
+          "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",
+          "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7",
+#endif
+          "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",
+          "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+#elif defined(__aarch64__)
+    __asm__ volatile(
+        "mov x0,%0\n stp x29,x30,[sp,#-16]!\n stp x19,x20,[sp,#-16]!\n stp x21,x22,[sp,#-16]!\n"
+        "stp x23,x24,[sp,#-16]!\n stp x25,x26,[sp,#-16]!\n stp x27,x28,[sp,#-16]!\n"
+        "mov x1,sp\n str x1,[x0,#8]\n ldr x1,[x0]\n blr x1\n add sp,sp,#80\n ldp x29,x30,[sp],#16"
+        : : "r"(item)
+        : "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
+          "x14", "x15", "x16", "x17", "x18", "memory", "cc",
+#ifdef __ARM_FEATURE_SVE
+          "p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15",
+#endif
+          "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16",
+          "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31");
+#elif defined(__arm__)
+    __asm__ volatile(
+        "mov r0,%0\n push {r4-r11}\n vpush {d8-d15}\n mov r4,sp\n str r4,[r0,#8]\n bic r1,r4,#7\n mov sp,r1\n"
+        "ldr r1,[r0]\n blx r1\n mov sp,r4\n vpop {d8-d15}\n pop {r4-r11}"
+        : : "r"(item)
+        : "r0", "r1", "r2", "r3", "r12", "lr", "memory", "cc", "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7",
+          "d16", "d17", "d18", "d19", "d20", "d21", "d22", "d23", "d24", "d25", "d26", "d27", "d28", "d29", "d30", "d31");
+#else
+#error "channels need an x86-64 or Arm processor"
+#endif
+}
+
+// An address in this code, by which the host finds the library that pocl has made of it.
+FPGART_INLINE size_t fpgart_here(void) {
+    size_t address;
+#if defined(__x86_64__)
+    __asm__ volatile("lea 0(%%rip),%0" : "=r"(address));
+#elif defined(__aarch64__)
+    __asm__ volatile("adr %0,." : "=r"(address));
+#else
+    __asm__ volatile("mov %0,pc" : "=r"(address));
+#endif
+    return address;
+}
+
+// Lets other kernels run now and then.
+FPGART_INLINE void fpgart_tick(fpgart_item* item) {
+    if (__builtin_expect(--item->budget == 0, 0)) fpgart_ask(item, FPGART_YIELD, 0, 0);
+}
+
+// Lets the rest of the work-group catch up.
+FPGART_INLINE void fpgart_pass(fpgart_item* item) {
+    if (item->has_peers) fpgart_ask(item, FPGART_NEXT_ITEM, 0, 0);
+}
+
+FPGART_INLINE size_t fpgart_index(fpgart_item* item, long index, size_t bound, uint site) {
+    if (__builtin_expect((ulong)index >= bound, 0)) {
+        item->extra[0] = index;
+        fpgart_ask(item, FPGART_BAD_INDEX, bound, site);
+    }
+    return index;
+}
+
+FPGART_INLINE bool fpgart_has_data(fpgart_item* item, fpgart_ring* ring, bool waits, uint site) {
+    if (__builtin_expect(ring->written != ring->read, 1)) return true;
+    ring->read_stalls++;
+    do fpgart_ask(item, waits ? FPGART_AWAIT_DATA : FPGART_POLL_DATA, (size_t)ring, site);
+    while (waits && ring->written == ring->read);
+    return waits;
+}
+
+FPGART_INLINE bool fpgart_has_room(fpgart_item* item, fpgart_ring* ring, bool waits, uint site) {
+    if (__builtin_expect(ring->written - ring->read != ring->depth, 1)) return true;
+    ring->write_stalls++;
+    do fpgart_ask(item, waits ? FPGART_AWAIT_ROOM : FPGART_POLL_ROOM, (size_t)ring, site);
+    while (waits && ring->written - ring->read == ring->depth);
+    return waits;
+}
+
+FPGART_INLINE void fpgart_moved(fpgart_item* item, fpgart_ring* ring) {
+    item->has_moved = 1;
+    if (ring->is_watched) {
+        ring->is_watched = 0;
+        ring->next_stirred = item->stirred;
+        item->stirred = (size_t)ring;
+    }
+    fpgart_tick(item);
+}
+
+FPGART_INLINE bool fpgart_get(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool waits, uint site) {
+    if (!fpgart_has_data(item, ring, waits, site)) {
+        __builtin_memset(value, 0, size);
+        return false;
+    }
+    __builtin_memcpy(value, FPGART_AT(char, ring->slots) + (ring->read & ring->mask) * size, size);
+    ring->read++;
+    ring->reader = item->actor;
+    fpgart_moved(item, ring);
+    return true;
+}
+
+FPGART_INLINE bool fpgart_put(fpgart_item* item, fpgart_ring* ring, const void* value, size_t size, bool waits, uint site) {
+    if (!fpgart_has_room(item, ring, waits, site)) return false;
+    __builtin_memcpy(FPGART_AT(char, ring->slots) + (ring->written & ring->mask) * size, value, size);
+    ulong fill = ++ring->written - ring->read;
+    if (fill > ring->peak) ring->peak = fill;
+    ring->writer = item->actor;
+    fpgart_moved(item, ring);
+    return true;
+}
+
+// A channel is the address of its ring, with the type of a pointer to its element.
+#define FPGART_RING(channel) FPGART_AT(fpgart_ring, channel)
+#define FPGART_GET(channel, waits, site, then) ({ \
+    __auto_type fpgart_channel = channel; \
+    __typeof__(*fpgart_channel) fpgart_value; \
+    bool fpgart_done __attribute__((unused)) = \
+        fpgart_get(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, waits, site); \
+    then; })
+#define FPGART_PUT(channel, waits, site, value) ({ \
+    __auto_type fpgart_channel = channel; \
+    __typeof__(*fpgart_channel) fpgart_value = value; \
+    fpgart_put(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, waits, site); })
+
+#define fpgart_read_channel(site, channel) FPGART_GET(channel, true, site, fpgart_value)
+#define fpgart_read_channel_nb(site, channel, valid) FPGART_GET(channel, false, site, *valid = fpgart_done; fpgart_value)
+#define fpgart_write_channel(site, channel, value) ((void)FPGART_PUT(channel, true, site, value))
+#define fpgart_write_channel_nb(site, channel, value) FPGART_PUT(channel, false, site, value)
+#define FPGART_READ_PIPE(pipe, waits, site, to) \
+    ({ __auto_type fpgart_to = to; FPGART_GET(pipe, waits, site, if (fpgart_done) *fpgart_to = fpgart_value; fpgart_done - 1); })
+#define fpgart_read_pipe(site, pipe, to) FPGART_READ_PIPE(pipe, false, site, to)
+#define fpgart_read_pipe_block(site, pipe, to) FPGART_READ_PIPE(pipe, true, site, to)
+#define fpgart_write_pipe(site, pipe, from) (FPGART_PUT(pipe, false, site, *from) - 1)
+#define fpgart_write_pipe_block(site, pipe, from) (FPGART_PUT(pipe, true, site, *from) - 1)
+#define fpgart_get_pipe_max_packets(site, pipe) ((uint)FPGART_RING(pipe)->depth)
+#define fpgart_get_pipe_num_packets(site, pipe) ({ \
+    fpgart_ring* fpgart_counted = FPGART_RING(pipe); \
+    fpgart_ask(fpgart, FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
+    (uint)(fpgart_counted->written - fpgart_counted->read); })
+
+#define FPGART_QUERY(name, outside, answer) \
+    FPGART_INLINE size_t fpgart_##name(fpgart_item* item, uint d) { return d < 3 ? answer : outside; }
+FPGART_QUERY(get_local_id, 0, item->local_id[d])
+FPGART_QUERY(get_group_id, 0, item->group_id[d])
+FPGART_QUERY(get_compute_id, 0, item->compute_id[d])
+FPGART_QUERY(get_global_offset, 0, item->offset[d])
+FPGART_QUERY(get_global_id, 0, item->offset[d] + item->group_id[d] * item->local_size[d] + item->local_id[d])
+FPGART_QUERY(get_local_size, 1, item->local_size[d])
+FPGART_QUERY(get_enqueued_local_size, 1, item->local_size[d])
+FPGART_QUERY(get_num_groups, 1, item->groups[d])
+FPGART_QUERY(get_global_size, 1, item->groups[d] * item->local_size[d])
+
+FPGART_INLINE uint fpgart_get_work_dim(fpgart_item* item) { return item->dimensions; }
+
+FPGART_INLINE size_t fpgart_get_local_linear_id(fpgart_item* item) {
+    return (item->local_id[2] * item->local_size[1] + item->local_id[1]) * item->local_size[0] + item->local_id[0];
+}
+
+FPGART_INLINE size_t fpgart_get_global_linear_id(fpgart_item* item) {
+    size_t id = 0;
+    for (int d = 2; d >= 0; d--) id = id * fpgart_get_global_size(item, d) + fpgart_get_global_id(item, d) - item->offset[d];
+    return id;
+}
+
+FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {
+    if (item->has_peers) fpgart_ask(item, FPGART_BARRIER, 0, 0);
+}
+
+// Kernels switch only in fpgart_ask, which already orders all memory.
+#define fpgart_mem_fence(item, flags) ((void)(flags))
+#define fpgart_read_mem_fence fpgart_mem_fence
+#define fpgart_write_mem_fence fpgart_mem_fence
+#define fpgart_work_group_barrier(item, ...) fpgart_barrier(item, 0)
+
+// The first work-item makes the whole copy, and the wait holds the others until it has.
+#define FPGART_COPY(item, to, to_stride, from, from_stride, count, event) ({ \
+    __auto_type fpgart_to = to; \
+    __auto_type fpgart_from = from; \
+    size_t fpgart_count = fpgart_get_local_linear_id(item) ? 0 : count; \
+    for (size_t fpgart_i = 0; fpgart_i < fpgart_count; fpgart_i++) \
+        fpgart_to[fpgart_i * to_stride] = fpgart_from[fpgart_i * from_stride]; \
+    event_t fpgart_event = event; \
+    fpgart_event; })
+FPGART_INLINE __attribute__((overloadable)) size_t fpgart_stride(const volatile local void* side, size_t stride) { return 1; }
+FPGART_INLINE __attribute__((overloadable)) size_t fpgart_stride(const volatile global void* side, size_t stride) { return stride; }
+#define fpgart_async_work_group_copy(item, to, from, count, event) FPGART_COPY(item, (to), 1, (from), 1, (count), event)
+#define fpgart_async_work_group_strided_copy(item, to, from, count, stride, event) \
+    FPGART_COPY(item, (to), fpgart_stride(fpgart_to, stride), (from), fpgart_stride(fpgart_from, stride), (count), event)
+#define fpgart_wait_group_events(item, count, events) fpgart_barrier(item, 0)
+
+FPGART_INLINE size_t fpgart_local(fpgart_item* item, uint number, size_t size) {
+    if (!FPGART_AT(ulong, item->locals)[number]) fpgart_ask(item, FPGART_ALLOCATE, size, number);
+    return FPGART_AT(ulong, item->locals)[number];
+}
+
+// The condition promotes a value as a variadic call would.
+#define fpgart_print_value(value) ({ \
+    __auto_type fpgart_given = value; \
+    __auto_type fpgart_promoted = 1 ? fpgart_given : fpgart_given; \
+    fpgart_ask(fpgart, FPGART_PRINT_VALUE, (size_t)&fpgart_promoted, sizeof fpgart_promoted); })
+#define fpgart_print(format) ({ fpgart_ask(fpgart, FPGART_PRINT, (size_t)format, 0); 0; })
