@@ -1,6 +1,7 @@
 .PHONY: demo test lint stacks bench fuzz
 
 FUZZ_SECONDS ?= 60
+STACKS := $(or $(FPGART_TEST_STACKS),$(HOME)/.cache/fpgart-test)
 
 demo:
 	scripts/setup.sh pocl
@@ -12,12 +13,14 @@ test: stacks lint
 	scripts/on-stack.sh pocl cargo test --workspace
 	scripts/test-install.sh
 
-lint:
+lint: stacks
 	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo clippy --no-default-features -- -D warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+	$(STACKS)/python/bin/ruff check --no-cache tests
+	$(STACKS)/python/bin/ruff format --no-cache --check tests
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps
 
 stacks:

@@ -1,18 +1,22 @@
-//! Lets fpgart link on a machine with no OpenCL.
-//!
-//! cl-sys always asks the linker for libOpenCL, though fpgart uses only its types and constants.
+//! Lets fpgart link on a machine with no OpenCL, and builds the library that `fpgart exec` carries.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    stand_in_for_opencl(&out)?;
+    fs::write(out.join("front.so"), if carries_front() { build_front(&out) } else { Vec::new() })
+}
+
+/// cl-sys always asks the linker for libOpenCL, though fpgart uses only its types and constants.
+fn stand_in_for_opencl(folder: &Path) -> io::Result<()> {
     match real_library() {
         // A stand-in would hide it from a program that also links OpenCL itself.
         Some(library) => println!("cargo::rerun-if-changed={}", library.display()),
         None => {
-            let folder = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
             fs::write(folder.join("libOpenCL.so"), "/* An empty linker script. */\n")?;
             println!("cargo::rustc-link-search=native={}", folder.display());
         }
@@ -25,4 +29,44 @@ fn real_library() -> Option<PathBuf> {
     let answer = Command::new(linker).arg("-print-file-name=libOpenCL.so").output().ok()?;
     let path = PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim());
     (path.is_absolute() && path.exists()).then_some(path)
+}
+
+/// `cargo install` copies no library. A dependent crate and a debug build in the workspace, which
+/// has the library as a member, are spared the second build.
+fn carries_front() -> bool {
+    let is_workspace = Path::new("platform-shims").exists() && !Path::new(".cargo-ok").exists();
+    option_env!("CARGO_PRIMARY_PACKAGE").is_some()
+        && env::var_os("CARGO_FEATURE_CLI").is_some()
+        && (is_release() || !is_workspace)
+}
+
+fn is_release() -> bool {
+    env::var("PROFILE").as_deref() == Ok("release")
+}
+
+/// Empty if it fails, which costs only `fpgart exec`.
+fn build_front(out: &Path) -> Vec<u8> {
+    println!("cargo::rerun-if-changed=src");
+    let target = env::var("TARGET").unwrap_or_default();
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args([
+        "rustc",
+        "--lib",
+        "--crate-type=cdylib",
+        "--no-default-features",
+        "--features=shims",
+    ]);
+    cargo.args(["--target", &target, "--target-dir"]).arg(out);
+    cargo.args(is_release().then_some("--release"));
+    cargo.args(["--", "--cfg=fpgart_front", "-Cstrip=debuginfo"]);
+    cargo.env_remove("CARGO_FEATURE_CLI").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    let profile = if is_release() { "release" } else { "debug" };
+    let built = cargo.output().and_then(|ran| match ran.status.success() {
+        true => fs::read(out.join(target).join(profile).join("libfpgart.so")),
+        false => Err(io::Error::other(String::from_utf8_lossy(&ran.stderr).replace('\n', " "))),
+    });
+    built.unwrap_or_else(|cause| {
+        println!("cargo::warning=`fpgart exec` will lack its library: {cause}");
+        Vec::new()
+    })
 }

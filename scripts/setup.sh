@@ -40,6 +40,7 @@ pocl() {
 
 tools() {
     for tool in git python3 time; do type -P $tool >/dev/null || apt_install $tool; done
+    apt_install ocl-icd-opencl-dev
     cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
 }
 
@@ -55,10 +56,23 @@ intel_emulator() {
     [ -e "$home/installed-$emulator_release" ] && return
     [ "$(uname -m)" = x86_64 ] || { echo "Intel's emulator runs only on x86-64" >&2; return 1; }
     echo "installing Intel's FPGA emulator, under Intel's licence, into $home"
+    pip_install "$home" "$emulator_release" \
+        {intel-opencl-fpga-emu-rt,intel-opencl-rt,intel-cmplr-lib-rt}=="$emulator_release" 'tbb==2022.*'
+}
+
+# $1 is the folder, $2 tells this choice of packages from others, and the rest goes to pip.
+pip_install() {
+    [ -e "$1/installed-$2" ] && return
     python3 -m ensurepip --version >/dev/null 2>&1 || apt_install python3-venv || return
-    python3 -m venv "$home" &&
-        "$home/bin/pip" install -q {intel-opencl-fpga-emu-rt,intel-opencl-rt,intel-cmplr-lib-rt}=="$emulator_release" 'tbb==2022.*' &&
-        touch "$home/installed-$emulator_release"
+    python3 -m venv "$1" && "$1/bin/pip" install -q "${@:3}" && touch "$1/installed-$2"
+}
+
+python_tools() {
+    pip_install "$stacks/python" 1 pyopencl ruff
+}
+
+browser() {
+    type -P chromium >/dev/null || apt_install chromium
 }
 
 # Outside CI, the tests go on without a stack that this machine cannot have, and say so.
@@ -71,6 +85,8 @@ pocl) pocl ;;
 stacks)
     pocl
     tools
+    optional python_tools
+    optional browser
     optional xrt
     optional intel_emulator
     ;;

@@ -27,6 +27,10 @@ mod error;
 mod opencl;
 #[cfg(feature = "fallback")]
 pub mod fallback;
+#[cfg(feature = "shims")]
+#[doc(hidden)]
+#[macro_use]
+pub mod front;
 pub mod power;
 pub mod profile;
 mod runtime;
@@ -48,3 +52,6 @@ pub use vendor::{
     BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
     devices, doctor, selected_devices,
 };
+
+#[cfg(fpgart_front)]
+export_opencl_front!();

@@ -11,6 +11,8 @@ mod lower;
 mod table;
 
 pub use dataflow::{Dataflow, DataflowError, Port};
+#[cfg(feature = "shims")]
+pub(crate) use engine::{keep_reports, kept_reports};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use lower::lower_anything;

@@ -1,5 +1,7 @@
 //! Calls through a driver's ICD dispatch table.
 
+#![allow(missing_docs, reason = "OpenCL specifies these")]
+
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
@@ -8,18 +10,18 @@ use cl_sys::{CL_INVALID_OPERATION, cl_int};
 
 use super::CallError;
 
-pub(crate) type Handle = *mut c_void;
-pub(crate) type Notify = extern "C" fn(*const c_char, *const c_void, usize, *mut c_void);
+pub type Handle = *mut c_void;
+pub type Notify = extern "C" fn(*const c_char, *const c_void, usize, *mut c_void);
 /// Takes an object and the host's data.
-pub(crate) type Callback = unsafe extern "system" fn(Handle, Handle);
-pub(crate) type EventCallback = unsafe extern "system" fn(Handle, i32, Handle);
-pub(crate) type NativeKernel = unsafe extern "system" fn(Handle);
+pub type Callback = unsafe extern "system" fn(Handle, Handle);
+pub type EventCallback = unsafe extern "system" fn(Handle, i32, Handle);
+pub type NativeKernel = unsafe extern "system" fn(Handle);
 
 /// A driver's dispatch table.
 ///
 /// Entries are read when they are called, since an old driver's table ends before the new ones.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Api(pub *const *const c_void);
+pub struct Api(pub(crate) *const *const c_void);
 
 // SAFETY: the table is constant, its library is never unloaded, and OpenCL calls are thread-safe,
 // except on one kernel handle, which needs `&mut`.
@@ -37,7 +39,7 @@ unsafe impl Send for Raw {}
 unsafe impl Sync for Raw {}
 
 /// What a call gives when the driver has no such function.
-trait Absent {
+pub trait Absent {
     const ABSENT: Self;
 }
 

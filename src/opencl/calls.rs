@@ -3,6 +3,8 @@
 //! Sharing with graphics APIs is left out. A pointer that fpgart only passes on is a `Handle`.
 
 /// Gives `$apply` the calls that are not commands.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! plain_calls {
     ($apply:ident) => { $apply! {
     0 clGetPlatformIDs(room: u32, platforms: *mut Handle, count: *mut u32) -> i32;
@@ -96,7 +98,9 @@ macro_rules! plain_calls {
 
 /// Gives `$apply` the commands that return a status. Each takes a queue before the arguments
 /// shown, and a wait list and an event after them. The braces fill in its
-/// [`Command`](super::layer::Command).
+/// `Command`.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! command_calls {
     ($apply:ident) => { $apply! {
     48 clEnqueueReadBuffer(memory: Handle, blocking: u32, offset: usize, size: usize, host: *mut u8) { blocking: blocking != 0, bytes: Some(size) };
@@ -129,6 +133,8 @@ macro_rules! command_calls {
 }
 
 /// The same for the commands that return an address, and store their status last.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! mapping_calls {
     ($apply:ident) => { $apply! {
     56 clEnqueueMapBuffer(memory: Handle, blocking: u32, flags: u64, offset: usize, size: usize) { blocking: blocking != 0, bytes: Some(size) };
@@ -137,8 +143,10 @@ macro_rules! mapping_calls {
 }
 
 /// Gives `$apply` every call with its whole signature, in three batches.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! all_calls {
-    ($apply:ident) => { all_calls!($apply, $); };
+    ($apply:ident) => { $crate::all_calls!($apply, $); };
     ($apply:ident, $d:tt) => {
         macro_rules! commands_in_full {
             ($d($d slot:literal $d name:ident($d($d arg:ident: $d type:ty),*) $d facts:tt;)*) => { $apply! {
@@ -150,8 +158,8 @@ macro_rules! all_calls {
                 $d($d slot $d name(queue: Handle, $d($d arg: $d type,)* count: u32, waits: *const Handle, event: *mut Handle, status: *mut i32) -> Handle;)*
             } };
         }
-        plain_calls!($apply);
-        command_calls!(commands_in_full);
-        mapping_calls!(mappings_in_full);
+        $crate::plain_calls!($apply);
+        $crate::command_calls!(commands_in_full);
+        $crate::mapping_calls!(mappings_in_full);
     };
 }

@@ -5,8 +5,12 @@ use std::{env, fs};
 
 use crate::source;
 
+/// Under `fpgart exec` the loader's variables lead to fpgart, and the user's are kept under a prefix.
 fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(format!("FPGART_{name}"))
+        .or_else(|| env::var_os(name))
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 fn system_folder() -> PathBuf {

@@ -30,7 +30,7 @@ pub(super) struct Record {
 pub(super) struct CacheEntry(PathBuf);
 
 /// `None` if the cache is switched off, or there is no home folder.
-fn folder() -> Option<PathBuf> {
+pub fn cache_folder() -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     match env::var_os("FPGART_CACHE_DIR") {
         Some(folder) => (!folder.is_empty()).then(|| folder.into()),
@@ -60,7 +60,7 @@ impl CacheEntry {
             (env!("CARGO_PKG_VERSION"), &device.board.name, driver, settings, flags)
         );
         let key = Sha256::new().chain_update(circumstances).chain_update(text).finalize();
-        Some(Self(folder()?.join(hex(&key)).with_extension(ENDING)))
+        Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 
     pub fn read(&self) -> Option<(Record, Vec<u8>)> {

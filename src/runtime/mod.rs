@@ -30,6 +30,8 @@ pub use activity::{Activity, Unfinished};
 pub use arg::{Arg, Args};
 pub use binding::ArgProblem;
 pub use buffer::Buffer;
+#[cfg(feature = "shims")]
+pub use cache::cache_folder;
 pub use design::{Design, load};
 pub use device::Device;
 pub use extent::Extent;

@@ -108,10 +108,17 @@ impl DesignSpec {
             Origin::Bytes(bytes) => Bitstream::from_bytes(*bytes)?,
             Origin::Read(file) => Bitstream::clone(file),
         };
-        match file.choose(board) {
+        file.for_board(board)
+    }
+}
+
+impl Bitstream {
+    /// Itself, its entry that fits, or on the fallback its source.
+    pub(crate) fn for_board(&self, board: &Board) -> Result<Self> {
+        match self.choose(board) {
             Ok((chosen, _)) => Ok(chosen.clone()),
-            Err(misfit) => file.stand_in(board).ok_or_else(|| Error::Misfit {
-                design: file.origin().into(),
+            Err(misfit) => self.stand_in(board).ok_or_else(|| Error::Misfit {
+                design: self.origin().into(),
                 device: board.to_string(),
                 misfit: misfit.into(),
             }),

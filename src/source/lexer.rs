@@ -1,7 +1,7 @@
 //! Just enough of C's lexical rules to tell code from comments, strings and directives.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// An identifier or a number.
     Word,
     /// A string or character literal, with its quotes.
@@ -12,7 +12,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub kind: Kind,
     pub text: &'a str,
     pub offset: usize,
@@ -30,7 +30,7 @@ impl<'a> Token<'a> {
 }
 
 /// Lines end in LF alone.
-pub(super) struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     text: &'a str,
     position: usize,
     at_line_start: bool,

@@ -11,6 +11,8 @@ use std::{fs, io};
 
 #[cfg(feature = "fallback")]
 pub(crate) use flatten::Unit;
+#[cfg(feature = "fallback")]
+pub(crate) use lexer::{Kind as TokenKind, Lexer};
 pub(crate) use work_items::functions_that_use_ids;
 
 /// The largest source, with all its headers, in bytes.

@@ -4,6 +4,7 @@ mod bundle;
 mod check;
 mod devices;
 mod doctor;
+mod exec;
 mod inspect;
 mod output;
 mod power;
@@ -33,6 +34,7 @@ enum Command {
     Devices(devices::Devices),
     Resolve(resolve::Resolve),
     Run(run::Run),
+    Exec(exec::Exec),
     Inspect(inspect::Inspect),
     Check(check::Check),
     Pack(bundle::Pack),
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Devices(command) => command.run(),
         Command::Resolve(command) => command.run(cli.verbose > 0),
         Command::Run(command) => command.run(),
+        Command::Exec(command) => command.run(cli.verbose),
         Command::Inspect(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Pack(command) => command.run(),

@@ -32,6 +32,19 @@ use crate::profile::ChannelReport;
 /// A port holds this much that the host has not drained.
 const PORT_BYTES: usize = 256 << 20;
 
+/// Every design since `keep_reports`, for a report when the process ends.
+static KEPT: Mutex<Option<Vec<Arc<Fabric>>>> = Mutex::new(None);
+
+#[cfg(feature = "shims")]
+pub(crate) fn keep_reports() {
+    KEPT.lock().get_or_insert_default();
+}
+
+#[cfg(feature = "shims")]
+pub(crate) fn kept_reports() -> Vec<Vec<ChannelReport>> {
+    KEPT.lock().iter().flatten().map(|fabric| fabric.report()).collect()
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Settings {
     pub seed: Option<u64>,
@@ -131,6 +144,7 @@ impl Engine {
         run_main(address(&item))?;
         let code = Code::find(numbers[0])?;
         let fabric = Arc::new(Fabric::new(layout, &numbers[1..])?);
+        KEPT.lock().iter_mut().for_each(|kept| kept.push(fabric.clone()));
         let mailbox = Arc::new(Mailbox::default());
         mailbox.state.lock().mail.settings = Settings::from_environment();
         let engine = Self { ports: ports(&fabric, &mailbox), fabric, mailbox };

@@ -308,10 +308,6 @@ impl Design {
         };
         self.engine.get_or_init(start).as_ref().map_err(String::clone)
     }
-
-    pub fn started(&self) -> Option<&Engine> {
-        self.engine.get()?.as_ref().ok()
-    }
 }
 
 unsafe extern "system" fn info(

@@ -68,14 +68,15 @@ impl<'a> Body<'_, 'a> {
         }
         let nodes = self.labels(nodes)?;
         let rest = match nodes {
+            [pragma, rest @ ..] if pragma.unrolling().is_some() => self.repeat(rest, Some(pragma)),
             [block, rest @ ..] if block.is("{") => self.block(block).map(|()| rest),
             [word, header, ..] if word.is_any(&["if", "switch"]) && header.is("(") => {
                 self.branch(nodes)
             }
             [word, header, ..] if word.is_any(&["for", "while"]) && header.is("(") => {
-                self.repeat(nodes)
+                self.repeat(nodes, None)
             }
-            [word, ..] if word.is("do") => self.repeat(nodes),
+            [word, ..] if word.is("do") => self.repeat(nodes, None),
             _ => {
                 let end = nodes.iter().position(|node| node.is(";")).unwrap_or(nodes.len());
                 let (statement, rest) = nodes.split_at(nodes.len().min(end + 1));
@@ -90,7 +91,7 @@ impl<'a> Body<'_, 'a> {
     fn labels(&mut self, mut nodes: &'a [Node]) -> Result<&'a [Node], String> {
         loop {
             let length = match nodes {
-                [first, ..] if first.kind == Kind::Pragma => 1,
+                [first, ..] if first.kind == Kind::Pragma && first.unrolling().is_none() => 1,
                 [first, ..] if first.is("case") => {
                     nodes.iter().position(|node| node.is(":")).map_or(nodes.len(), |end| end + 1)
                 }
@@ -127,11 +128,29 @@ impl<'a> Body<'_, 'a> {
         any(nodes, &|node| node.word().is_some_and(|word| survey.leads_to(word, |_| true)))
     }
 
-    /// A loop that uses a channel makes each pass for every work-item before the next pass. One
-    /// that may never end lets other kernels run.
-    fn repeat(&mut self, nodes: &'a [Node]) -> Result<&'a [Node], String> {
+    /// A loop that uses a channel makes each pass for every work-item before the next pass, unless
+    /// it is unrolled in full. A loop that may never end lets other kernels run.
+    fn repeat(
+        &mut self,
+        nodes: &'a [Node],
+        pragma: Option<&'a Node>,
+    ) -> Result<&'a [Node], String> {
+        if nodes.len() < 2 {
+            self.output.nodes(nodes);
+            return Ok(&[]);
+        }
+        let count = pragma
+            .and_then(Node::unrolling)
+            .filter(|count| !matches!(count, [zero] if zero.is("0")));
+        let is_gone = count.is_some_and(<[_]>::is_empty);
+        // With channels, unrolling would only make the build slow. A name here is no macro any more.
+        if !self.program.on_fibers
+            && count.is_some_and(|count| !any(count, &|node| node.word().is_some()))
+        {
+            self.output.nodes(pragma);
+        }
         let length = statement_length(nodes, self.depth);
-        let is_shared = self.program.on_fibers && self.uses_channels(&nodes[..length]);
+        let is_shared = self.program.on_fibers && !is_gone && self.uses_channels(&nodes[..length]);
         let is_open = !nodes[0].is("for") || has_no_condition(&nodes[1]);
         let mut prefix = String::new();
         prefix.extend(is_shared.then_some("fpgart_pass(fpgart), "));

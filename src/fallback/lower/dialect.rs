@@ -38,7 +38,6 @@ const IGNORED_ATTRIBUTES: &[&str] = &[
     "max_concurrency",
     "nounroll",
     "static_array_reset",
-    "opencl_unroll_hint",
     "intel_host_accessible",
 ];
 /// Later passes read these, and leave them out.
@@ -104,20 +103,33 @@ impl Dialect {
                 kept.extend(node.is("ap_uint").then(|| node.respelt("unsigned")));
                 self.bit_int(&node, bits, &mut kept);
             } else if node.kind == Kind::Pragma {
-                let is_before_loop =
-                    rest.peek().is_some_and(|next| next.is_any(&["for", "while", "do"]));
-                let is_kept = self.keeps_pragma(&node.inner, is_before_loop);
+                let is_kept = self.keeps_pragma(&node.inner);
                 self.is_spoken |= !is_kept;
                 kept.extend(is_kept.then_some(node));
             } else {
                 self.is_spoken |= node.is_any(BUILT_INS);
                 self.is_hls |= node.is("::")
                     || (node.is("template") && rest.peek().is_some_and(|next| next.is("<")));
+                // pocl refuses the suffix of 1.5h.
+                if let Some(digits) = half_literal(&node) {
+                    self.is_spoken |= self.computes_with_halves;
+                    node.text = format!("((half){digits}f)").into();
+                }
                 node.inner = self.translate(node.inner);
                 kept.push(node);
             }
         }
-        kept
+        let is_stray = |position: usize| {
+            let is_loop = |next: &Node| next.is_any(&["for", "while", "do"]);
+            kept[position].unrolling().is_some() && !kept.get(position + 1).is_some_and(is_loop)
+        };
+        let strays: Vec<bool> = (0..kept.len()).map(is_stray).collect();
+        self.is_spoken |= strays.contains(&true);
+        kept.into_iter()
+            .zip(strays)
+            .filter(|(_, is_stray)| !is_stray)
+            .map(|(node, _)| node)
+            .collect()
     }
 
     fn bit_int(&mut self, at: &Node, bits: Vec<Node>, kept: &mut Vec<Node>) {
@@ -135,6 +147,10 @@ impl Dialect {
         if name == "ap_int" {
             kept.pop_if(|previous| previous.is("int"));
             self.bit_int(first, attribute.inner, kept);
+        } else if name == "opencl_unroll_hint" {
+            self.is_spoken |= matches!(&attribute.inner[..], [count] if count.is("0"));
+            let inner = [first.respelt("unroll")].into_iter().chain(attribute.inner).collect();
+            kept.push(Node { kind: Kind::Pragma, inner, ..first.respelt("#") });
         } else if is_read_later(&attribute) {
             self.is_spoken = true;
             kept.push(attribute);
@@ -145,9 +161,8 @@ impl Dialect {
         }
     }
 
-    fn keeps_pragma(&mut self, words: &[Node], is_before_loop: bool) -> bool {
+    fn keeps_pragma(&mut self, words: &[Node]) -> bool {
         match words {
-            [first, ..] if first.is_any(&["unroll", "nounroll"]) => is_before_loop,
             [_, second, name, ..] if second.is("EXTENSION") => {
                 self.computes_with_halves |= name.is("cl_khr_fp16");
                 let is_vendors = VENDOR_EXTENSIONS.iter().any(|stem| name.text.starts_with(stem));
@@ -159,13 +174,7 @@ impl Dialect {
     }
 }
 
-/// Leaves out the unroll pragmas that `is_dropped` picks by their arguments.
-pub(super) fn drop_unrolling(nodes: &mut Vec<Node>, is_dropped: &impl Fn(&[Node]) -> bool) {
-    nodes.retain(|node| match &node.inner[..] {
-        [first, count @ ..] if node.kind == Kind::Pragma && first.is("unroll") => {
-            !is_dropped(count)
-        }
-        _ => true,
-    });
-    nodes.iter_mut().for_each(|node| drop_unrolling(&mut node.inner, is_dropped));
+fn half_literal(node: &Node) -> Option<&str> {
+    let digits = node.text.strip_suffix(['h', 'H']).filter(|_| node.kind == Kind::Other)?;
+    digits.parse::<f64>().is_ok().then_some(digits)
 }

@@ -79,15 +79,9 @@ fn lower_here(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered
         Err(_) => return Ok(lowered),
     };
     let mut dialect = Dialect::default();
-    let mut nodes = dialect.translate(nodes);
+    let nodes = dialect.translate(nodes);
     lowered.likely_causes = hls_refusal(dialect.is_hls || mentions(&HLS_SIGNS));
 
-    // Unrolling is for hardware; with channels it only makes the build slow. A count that is a
-    // macro has lost its definition by now.
-    let on_fibers = Rewriter::new(&syntax::items(&nodes), Types::of(&nodes)).on_fibers;
-    dialect::drop_unrolling(&mut nodes, &|count| {
-        on_fibers || count.iter().any(|part| part.word().is_some() || part.is("0"))
-    });
     let items = syntax::items(&nodes);
     let mut rewriter = Rewriter::new(&items, Types::of(&nodes));
     for (name, call) in rewriter.survey.undefined() {
@@ -99,12 +93,14 @@ fn lower_here(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered
         return Ok(lowered);
     }
 
+    let on_fibers = rewriter.on_fibers;
     let likely_causes = &lowered.likely_causes;
     rewriter.items(&items).map_err(|log| format!("{log}\n{likely_causes}"))?;
     let layout = on_fibers.then(|| rewriter.finish(&items)).transpose()?;
     let prelude = [
         "#line 1 \"<fpgart>\"\n#pragma clang diagnostic ignored \"-Wunused-value\"\n",
         "#pragma clang diagnostic ignored \"-Wgnu-folding-constant\"\n",
+        "#pragma clang diagnostic ignored \"-Wpsabi\"\n",
         include_str!("dialect.cl"),
         if on_fibers { include_str!("fibers.cl") } else { "#define get_compute_id(d) 0\n" },
         if dialect.computes_with_halves { include_str!("halves.cl") } else { "" },

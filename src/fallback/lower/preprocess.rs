@@ -13,7 +13,7 @@ use rucc_session::{FileSystem, SearchPath};
 
 use super::tree::{Kind, Node, Place};
 use crate::bitstream::MAX_NESTING;
-use crate::source::{self, Unit};
+use crate::source::{self, Lexer, TokenKind, Unit};
 
 /// The disk, and the one header that comes with Intel's compiler.
 #[derive(Debug)]
@@ -25,8 +25,26 @@ impl FileSystem for Headers {
             Err(_) if path.ends_with("ihc_apint.h") => arbitrary_precision_header(),
             text => text?,
         };
-        Ok(SourceBytes::new(text))
+        Ok(SourceBytes::new(expose_unrolling(&text)))
     }
+}
+
+/// Respells `#pragma unroll WIDTH` as the attribute that means the same, in which macros expand.
+fn expose_unrolling(text: &str) -> String {
+    let (mut exposed, mut copied) = (String::new(), 0);
+    for directive in Lexer::new(text).filter(|token| token.kind == TokenKind::Directive) {
+        let words: Vec<_> = directive.words().collect();
+        if let [pragma, unroll, .., last] = &words[..]
+            && (pragma.text, unroll.text) == ("pragma", "unroll")
+        {
+            let (count, rest) = directive.text.split_at(last.end());
+            let count = &count[unroll.end()..];
+            exposed += &text[copied..directive.offset];
+            exposed += &format!("__attribute__((opencl_unroll_hint({count}))){rest}");
+            copied = directive.end();
+        }
+    }
+    exposed + &text[copied..]
 }
 
 fn arbitrary_precision_header() -> String {
@@ -40,7 +58,7 @@ fn arbitrary_precision_header() -> String {
 /// Returns the tree and the warnings. The error is a build log.
 pub(super) fn preprocess(macros: &str, unit: &Unit) -> Result<(Vec<Node>, String), String> {
     let (mut interner, mut sources) = (Interner::new(), SourceMap::new());
-    let text = format!("{macros}{}", unit.text).into_bytes();
+    let text = format!("{macros}{}", expose_unrolling(&unit.text)).into_bytes();
     let main = sources.add("<options>", text).map_err(|error| error.to_string())?;
     let mut search = SearchPath::new();
     unit.include_dirs.iter().for_each(|folder| search.push_bracket(folder));

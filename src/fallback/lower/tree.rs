@@ -68,6 +68,12 @@ impl Node {
         !matches!(self.kind, Kind::Attribute | Kind::Pragma)
     }
 
+    /// The count of an unroll pragma, which is empty for "all".
+    pub fn unrolling(&self) -> Option<&[Node]> {
+        let (first, count) = self.inner.split_first().filter(|_| self.kind == Kind::Pragma)?;
+        first.is("unroll").then_some(count)
+    }
+
     /// Another word in the same place.
     pub fn respelt(&self, text: &str) -> Self {
         Self { kind: Kind::Word, text: text.into(), place: self.place.clone(), inner: Vec::new() }

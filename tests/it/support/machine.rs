@@ -37,7 +37,13 @@ pub struct Ran {
     pub stderr: String,
 }
 
-fn build_folder() -> PathBuf {
+/// Where `scripts/setup.sh` installs.
+pub fn stacks() -> PathBuf {
+    let home = || Path::new(&env::var_os("HOME").unwrap()).join(".cache/fpgart-test");
+    env::var_os("FPGART_TEST_STACKS").map_or_else(home, PathBuf::from)
+}
+
+pub fn build_folder() -> PathBuf {
     env::current_exe().unwrap().parent().unwrap().into()
 }
 
@@ -49,8 +55,15 @@ impl Machine {
     /// A machine with no driver and no card. Its path has a space and an accent, as users' do.
     pub fn bare() -> Self {
         let folder = tempfile::Builder::new().prefix("fpgart é ").tempdir().unwrap();
-        let inherited =
-            ["PATH", "HOME", "CI", "LD_LIBRARY_PATH", "FPGART_TEST_SAMPLES", "FPGART_TEST_STACKS"];
+        let inherited = [
+            "PATH",
+            "HOME",
+            "CI",
+            "LD_LIBRARY_PATH",
+            "FPGART_TEST_SAMPLES",
+            "FPGART_TEST_STACKS",
+            "FPGART_TEST_POCL",
+        ];
         let variables = inherited
             .into_iter()
             .filter_map(|name| Some((name.into(), env::var_os(name)?)))
@@ -70,9 +83,9 @@ impl Machine {
 
     /// A machine with pocl and, picked by default, one more stack. `None` if that is not installed.
     pub fn with(stack: Stack) -> Option<Self> {
-        let home = || Path::new(&env::var_os("HOME").unwrap()).join(".cache/fpgart-test");
-        let stacks = env::var_os("FPGART_TEST_STACKS").map_or_else(home, PathBuf::from);
-        let machine = Self::bare().driver("pocl", "libpocl.so.2");
+        let stacks = stacks();
+        let machine = Self::bare()
+            .driver("pocl", env::var_os("FPGART_TEST_POCL").unwrap_or("libpocl.so.2".into()));
         Some(match stack {
             Stack::Pocl => machine,
             Stack::Emulator => machine
@@ -174,12 +187,25 @@ impl Machine {
 
     /// Runs the unchanged binary of `examples/vadd.rs`.
     pub fn example(&self) -> Ran {
-        Ran::of(&mut self.command(build_folder().join("../examples/vadd")))
+        self.run(build_folder().join("../examples/vadd"), "")
+    }
+
+    pub fn run(&self, program: impl AsRef<OsStr>, arguments: &str) -> Ran {
+        Ran::of(self.command(program).args(shlex::split(arguments).unwrap()))
+    }
+
+    /// Compiles `tests/hosts/NAME.c` into the program `NAME`.
+    pub fn host(self, name: &str, libraries: &[&OsStr]) -> Self {
+        let source = super::repository().join(format!("tests/hosts/{name}.c"));
+        let mut compiler = self.command("cc");
+        Ran::of(compiler.args(["-Wall", "-Werror", "-o", name]).arg(source).args(libraries))
+            .output();
+        self
     }
 }
 
 impl Ran {
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Self {

@@ -1,0 +1,134 @@
+//! The symbols of the front's library: those of an ICD, and those of a vendor's own library.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+use std::sync::Once;
+
+use cl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
+
+use super::{Handle, below, disguise, front, start, table};
+use crate::opencl::layer::{Table, store, text};
+
+const PLATFORM_NOT_FOUND: i32 = -1001;
+
+pub(super) fn answer(table: Table) -> Table {
+    unsafe extern "system" fn for_platform(_: Handle, name: *const c_char) -> Handle {
+        unsafe { extension(name) }
+    }
+    table
+        .clGetPlatformIDs(list_platforms)
+        .clGetExtensionFunctionAddress(extension)
+        .clGetExtensionFunctionAddressForPlatform(for_platform)
+}
+
+/// `clIcdGetPlatformIDsKHR`.
+///
+/// # Safety
+/// As OpenCL specifies.
+pub unsafe extern "system" fn list_platforms(
+    room: u32,
+    platforms: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    if room == 0 && !platforms.is_null() {
+        return CL_INVALID_VALUE;
+    }
+    unsafe { store(count, start().into()) };
+    if !start() {
+        return PLATFORM_NOT_FOUND;
+    }
+    unsafe { store(platforms, front().platform.raw.0) };
+    CL_SUCCESS
+}
+
+/// `clGetExtensionFunctionAddress`.
+///
+/// # Safety
+/// `name` is a C string.
+pub unsafe extern "system" fn extension(name: *const c_char) -> Handle {
+    unsafe extern "system" fn platform_info(
+        platform: Handle,
+        what: u32,
+        room: usize,
+        value: Handle,
+        size_out: *mut usize,
+    ) -> i32 {
+        unsafe { table().clGetPlatformInfo(platform, what, room, value, size_out) }
+    }
+    let spelt = unsafe { text(name) };
+    match &*spelt {
+        "clIcdGetPlatformIDsKHR" => list_platforms as Handle,
+        "clGetPlatformInfo" => platform_info as Handle,
+        // These would have a newer loader go round the dispatch table.
+        _ if spelt.is_empty() || spelt.starts_with("clIcd") || !start() => null_mut(),
+        _ if !front().is_fallback() => front().platform.extension(unsafe { CStr::from_ptr(name) }),
+        _ if spelt.starts_with("clGetProfile") => no_counters as Handle,
+        "clCreateBufferWithPropertiesINTEL" => disguise::buffer_with_properties as Handle,
+        _ => unsafe {
+            below().clGetExtensionFunctionAddressForPlatform(front().platform.raw.0, name)
+        },
+    }
+}
+
+/// Stands for each of Intel's calls that dump counters. Hosts stop at a failure, so it succeeds.
+extern "system" fn no_counters() -> i32 {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| log::warn!("the fallback has no hardware counters to dump; `fpgart exec --channels` reports its stalls"));
+    CL_SUCCESS
+}
+
+/// Defines the symbols of the front's library.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_opencl_front {
+    () => { $crate::export_opencl_front!($); };
+    ($d:tt) => {
+        #[allow(non_snake_case, clippy::too_many_arguments, clippy::undocumented_unsafe_blocks)]
+        mod exported {
+            use std::ffi::{c_char, c_void};
+
+            use $crate::front::*;
+
+            macro_rules! export {
+                ($d($d slot:literal $d name:ident($d($d arg:ident: $d type:ty),*) -> $d result:ty;)*) => {$d(
+                    #[unsafe(no_mangle)]
+                    unsafe extern "system" fn $d name($d($d arg: $d type),*) -> $d result {
+                        // A host that is linked to this library may start with any call.
+                        if $d slot == 65 || start() || $d slot == 0 {
+                            unsafe { table().$d name($d($d arg),*) }
+                        } else {
+                            Absent::ABSENT
+                        }
+                    }
+                )*};
+            }
+            $crate::all_calls!(export);
+
+            #[unsafe(no_mangle)]
+            unsafe extern "system" fn clIcdGetPlatformIDsKHR(room: u32, platforms: *mut Handle, count: *mut u32) -> i32 {
+                unsafe { list_platforms(room, platforms, count) }
+            }
+
+            macro_rules! export_extensions {
+                ($d($d name:ident($d($d arg:ident),*) -> $d result:ty;)*) => {$d(
+                    #[unsafe(no_mangle)]
+                    unsafe extern "system" fn $d name($d($d arg: usize),*) -> $d result {
+                        unsafe {
+                            let found = extension(concat!(stringify!($d name), "\0").as_ptr().cast());
+                            let found: Option<unsafe extern "system" fn($d($d arg: usize),*) -> $d result> = std::mem::transmute(found);
+                            found.map_or(Absent::ABSENT, |function| function($d($d arg),*))
+                        }
+                    }
+                )*};
+            }
+            export_extensions! {
+                clGetProfileInfoIntelFPGA(event) -> i32;
+                clGetProfileInfoAltera(event) -> i32;
+                clGetProfileDataDeviceIntelFPGA(device, program, kernels, autoruns, clears, room, value, size_out, status) -> i32;
+                clGetBoardExtensionFunctionAddressIntelFPGA(name, device) -> Handle;
+                clReadPipeIntelFPGA(pipe, packet) -> i32;
+                clWritePipeIntelFPGA(pipe, packet) -> i32;
+            }
+        }
+    };
+}

@@ -1,0 +1,148 @@
+//! The OpenCL platform that `fpgart exec` puts in front of a device, for hosts that know nothing
+//! of fpgart. It is public only for the library that exports it.
+//!
+//! The host gets the driver's own handles, each with its first word pointed at this dispatch table,
+//! so that any ICD loader sends its calls here. Each `unsafe` function has the contract of the
+//! OpenCL call that it stands for.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
+
+mod disguise;
+#[macro_use]
+mod exports;
+mod objects;
+mod programs;
+mod settings;
+
+use std::io::Write;
+use std::sync::{LazyLock, OnceLock};
+
+use cl_sys::CL_SUCCESS;
+pub use exports::{extension, list_platforms};
+pub use settings::{Disguise, Settings};
+
+use crate::bitstream::Vendor;
+pub use crate::opencl::api::{Absent, Api, Callback, EventCallback, Handle, NativeKernel, Notify};
+use crate::opencl::layer::{Command, Layer, Table};
+use crate::opencl::{DeviceId, Platform};
+pub use crate::runtime::cache_folder;
+use crate::vendor::{self, Claim};
+use crate::{DeviceInfo, Result, Selector, fallback};
+
+struct Front {
+    platform: Platform,
+    devices: Vec<(DeviceId, DeviceInfo)>,
+    _claims: Vec<Claim>,
+    settings: Settings,
+}
+
+static FRONT: OnceLock<Front> = OnceLock::new();
+
+/// The host has no handle to call with before this is set.
+fn front() -> &'static Front {
+    FRONT.wait()
+}
+
+fn below() -> Api {
+    front().platform.api
+}
+
+impl Front {
+    fn open() -> Result<Self> {
+        let (mut devices, mut claims, mut failures) =
+            (Vec::<(DeviceId, _)>::new(), Vec::new(), Vec::new());
+        for found in vendor::candidates(Selector::Auto)? {
+            match found.claim_for_host() {
+                Ok((id, ..))
+                    if devices
+                        .first()
+                        .is_some_and(|(first, _)| first.platform.raw != id.platform.raw) =>
+                {
+                    break;
+                }
+                Ok((id, claim, info)) => {
+                    devices.push((id, info));
+                    claims.push(claim);
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        let Some((first, info)) = devices.first() else {
+            return Err(crate::Error::NoDeviceFits(failures));
+        };
+        log::info!("the host runs on {info}");
+        let mut settings = Settings::from_environment();
+        settings.disguise.take_if(|_| info.board.vendor != Vendor::Fallback);
+        Ok(Self { platform: first.platform, devices, _claims: claims, settings })
+    }
+
+    fn is_fallback(&self) -> bool {
+        self.devices[0].1.board.vendor == Vendor::Fallback
+    }
+
+    fn info_of(&self, device: Handle) -> &DeviceInfo {
+        &self.devices.iter().find(|(id, _)| id.raw.0 == device).unwrap_or(&self.devices[0]).1
+    }
+}
+
+impl Layer for Front {
+    fn below() -> Api {
+        below()
+    }
+
+    unsafe fn command(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
+        let status = enqueue(command.event);
+        if status == CL_SUCCESS && !command.event.is_null() {
+            unsafe { objects::adopt(*command.event) };
+        }
+        status
+    }
+}
+
+/// The dispatch table.
+pub fn table() -> Api {
+    static TABLE: LazyLock<Api> = LazyLock::new(|| {
+        let parts = [objects::answer, disguise::answer, programs::answer, exports::answer];
+        parts.into_iter().fold(Table::over::<Front>(), |table, answer| answer(table)).finish()
+    });
+    *TABLE
+}
+
+/// Finds the device, once. Returns whether there is one.
+pub fn start() -> bool {
+    static STARTED: LazyLock<bool> = LazyLock::new(|| {
+        start_logging();
+        let Ok(front) = Front::open().inspect_err(|error| log::error!("{error}")) else {
+            return false;
+        };
+        let handles = front.devices.iter().map(|(id, _)| id.raw.0).chain([front.platform.raw.0]);
+        for handle in handles {
+            unsafe { objects::adopt(handle) };
+        }
+        if front.settings.reports_channels || std::env::var_os("FPGART_DEEPEN").is_some() {
+            fallback::keep_reports();
+        }
+        FRONT.get_or_init(|| front);
+        unsafe { nix::libc::atexit(print_channels) };
+        true
+    });
+    *STARTED
+}
+
+/// Sends the log to standard error, at the level that `FPGART_LOG` gives, for a host that has no logger.
+pub fn start_logging() {
+    let levels = env_logger::Env::new()
+        .filter_or("FPGART_LOG", format!("warn,{}=info", fallback::FAULT_TARGET));
+    let _ = env_logger::Builder::from_env(levels)
+        .format(|out, record| writeln!(out, "fpgart: {}", record.args()))
+        .try_init();
+}
+
+extern "C" fn print_channels() {
+    for channels in fallback::kept_reports() {
+        let table = fallback::channel_table(&channels, front().settings.reports_channels);
+        if !table.is_empty() {
+            log::warn!("the design's channels:\n{}", table.trim_end());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Making objects, and having the loader send their calls to the front.
+
+use std::ffi::{CString, c_char};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use cl_sys::*;
+
+use super::{Callback, Handle, Notify, below, disguise, front, table};
+use crate::opencl::layer::{Table, list, refuse, text};
+
+/// Buffers and samplers need none of this: nothing here answers for them.
+pub(super) unsafe fn adopt(object: Handle) -> Handle {
+    if !object.is_null() {
+        unsafe { AtomicPtr::from_ptr(object.cast()) }
+            .store(table().0.cast_mut(), Ordering::Release);
+    }
+    object
+}
+
+unsafe fn adopt_all(status: i32, objects: *mut Handle, room: u32, count: u32) -> i32 {
+    for &object in unsafe { list(objects, room.min(count)) }.iter().filter(|_| status == CL_SUCCESS)
+    {
+        unsafe { adopt(object) };
+    }
+    status
+}
+
+macro_rules! adopting {
+    ($table:ident: $($name:ident($($arg:ident: $type:ty),*);)*) => {$(
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        unsafe extern "system" fn $name($($arg: $type,)* status: *mut i32) -> Handle {
+            unsafe { adopt(below().$name($($arg,)* status)) }
+        }
+        $table = $table.$name($name);
+    )*};
+}
+
+pub(super) fn answer(mut table: Table) -> Table {
+    adopting! { table:
+        clCreateContext(properties: *const isize, count: u32, devices: *const Handle, notify: Option<Notify>, data: Handle);
+        clCreateUserEvent(context: Handle);
+        clCreatePipe(context: Handle, flags: u64, packet_size: u32, packets: u32, properties: Handle);
+        clCreateProgramWithIL(context: Handle, code: *const u8, size: usize);
+        clLinkProgram(context: Handle, count: u32, devices: *const Handle, options: *const c_char, input_count: u32, inputs: Handle, notify: Option<Callback>, data: Handle);
+        clCloneKernel(kernel: Handle);
+        clCreateCommandQueue(context: Handle, device: Handle, properties: u64);
+        clCreateCommandQueueWithProperties(context: Handle, device: Handle, properties: *const u64);
+    }
+    table
+        .clCreateContextFromType(context_from_type)
+        .clCreateSubDevices(sub_devices)
+        .clCreateKernel(kernel)
+        .clCreateKernelsInProgram(kernels)
+        .clEnqueueMarker(marker)
+}
+
+unsafe extern "system" fn context_from_type(
+    properties: *const isize,
+    kind: u64,
+    notify: Option<Notify>,
+    data: Handle,
+    status: *mut i32,
+) -> Handle {
+    let devices = disguise::devices_of(kind);
+    let own = [CL_CONTEXT_PLATFORM as isize, front().platform.raw.0 as isize, 0];
+    let properties = if properties == null() { own.as_ptr() } else { properties };
+    unsafe {
+        match devices.len() as u32 {
+            0 => refuse(status, CL_DEVICE_NOT_FOUND),
+            count => adopt(below().clCreateContext(
+                properties,
+                count,
+                devices.as_ptr(),
+                notify,
+                data,
+                status,
+            )),
+        }
+    }
+}
+
+unsafe extern "system" fn sub_devices(
+    device: Handle,
+    properties: Handle,
+    room: u32,
+    devices: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    let count = unsafe { count.as_mut() };
+    let mut made = 0;
+    let status =
+        unsafe { below().clCreateSubDevices(device, properties, room, devices, &mut made) };
+    count.into_iter().for_each(|count| *count = made);
+    unsafe { adopt_all(status, devices, room, made) }
+}
+
+unsafe extern "system" fn kernels(
+    program: Handle,
+    room: u32,
+    kernels: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    let count = unsafe { count.as_mut() };
+    let mut made = 0;
+    let status = unsafe { below().clCreateKernelsInProgram(program, room, kernels, &mut made) };
+    count.into_iter().for_each(|count| *count = made);
+    unsafe { adopt_all(status, kernels, room, made) }
+}
+
+/// On the fallback, `vadd:{vadd_2}` is `vadd`, whichever compute units it names.
+unsafe extern "system" fn kernel(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
+    let spelt = unsafe { text(name) };
+    let plain = spelt
+        .split_once(':')
+        .filter(|_| front().is_fallback())
+        .and_then(|(name, _)| CString::new(name).ok());
+    unsafe {
+        adopt(below().clCreateKernel(
+            program,
+            plain.as_ref().map_or(name, |name| name.as_ptr()),
+            status,
+        ))
+    }
+}
+
+unsafe extern "system" fn marker(queue: Handle, event: *mut Handle) -> i32 {
+    unsafe {
+        adopt_all(below().clEnqueueMarker(queue, event), event, u32::from(event != null_mut()), 1)
+    }
+}

@@ -1,0 +1,47 @@
+//! What `fpgart exec` tells the front, through the host's environment.
+
+use std::env;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Whose platform the fallback passes for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Disguise {
+    /// Intel's FPGA SDK for OpenCL
+    Intel,
+    /// XRT
+    Xilinx,
+    /// Intel's SDK under its name before 16.1
+    Altera,
+    /// Intel's fast emulator
+    IntelEmulator,
+}
+
+/// The flags of `fpgart exec`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    /// `--as`.
+    pub disguise: Option<Disguise>,
+    /// `--device-name`.
+    pub device_name: Option<String>,
+    /// `--source`.
+    pub source: Option<PathBuf>,
+    /// `-D` and `-I`, as a command line.
+    pub options: String,
+    /// `--channels`.
+    pub reports_channels: bool,
+}
+
+impl Settings {
+    /// Holds them as JSON.
+    pub const VARIABLE: &str = "FPGART_EXEC";
+
+    pub(super) fn from_environment() -> Self {
+        env::var(Self::VARIABLE)
+            .ok()
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default()
+    }
+}

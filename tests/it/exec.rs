@@ -1,0 +1,134 @@
+//! Unmodified hosts under `fpgart exec`.
+
+use std::ffi::OsStr;
+
+use crate::dataflow::PIPELINE;
+use crate::support::aocx::Aocx;
+use crate::support::kernels::VADD;
+use crate::support::machine::stacks;
+use crate::support::xclbin::Xclbin;
+use crate::support::{Machine, Stack, repository, required};
+
+fn loader() -> [&'static OsStr; 1] {
+    ["-lOpenCL".as_ref()]
+}
+
+#[test]
+fn queues_events_callbacks_and_profiling_follow_the_specification() {
+    let machine = Machine::pocl().file("pipeline.cl", PIPELINE).host("plain", &loader());
+    let ran = machine.fpgart("exec --channels -- ./plain events").exits(0);
+    assert_eq!(ran.stdout, "passed\n");
+    assert_says!(ran.stderr, "tripled  triple   consume     64   1000");
+}
+
+#[test]
+fn a_deadlock_is_printed_and_fails_the_waiting_call() {
+    let machine = Machine::pocl().file("pipeline.cl", PIPELINE).host("plain", &loader());
+    let ran = machine.fpgart("exec -- ./plain one-queue").exits(7);
+    assert_says!(ran.stdout, "the read failed with -14");
+    assert_says!(
+        ran.stderr,
+        "fpgart: deadlock:",
+        "kernel consume cannot start until produce ends",
+        "a queue each"
+    );
+    assert_says!(
+        machine.fpgart("exec --deepen -- ./plain one-queue").exits(0).stderr,
+        "needed a depth of"
+    );
+    assert_says!(machine.fpgart("exec -- ./absent").error(), "cannot run ./absent");
+}
+
+#[test]
+fn pyopencl_runs_a_channel_design() {
+    let Some(python) = required(stacks().join("python/bin/python")) else { return };
+    let machine = Machine::pocl().file("pipeline.cl", PIPELINE);
+    let (script, cache) = (repository().join("tests/hosts/pipeline.py"), machine.path("cache"));
+    let machine = machine.set("XDG_CACHE_HOME", cache);
+    // The second run has PyOpenCL's cache of binaries.
+    for _ in 0..2 {
+        assert_eq!(machine.fpgart(&format!("exec -- {python:?} {script:?}")).output(), "passed\n");
+    }
+}
+
+#[test]
+fn host_pipes_work_through_intels_calls() {
+    let source = "
+        #define HOST __attribute__((blocking, intel_host_accessible))
+        kernel void echo(read_only pipe int HOST in, write_only pipe int HOST out) {
+            for (int i = 0, x; i < 3; i++) { read_pipe(in, &x); x++; write_pipe(out, &x); }
+        }";
+    let machine = Machine::pocl().file("echo.cl", source).host("host_pipes", &loader());
+    assert_eq!(machine.fpgart("exec -- ./host_pipes").output(), "passed\n");
+}
+
+#[test]
+fn a_vendors_host_gets_its_design_from_any_of_the_places() {
+    let machine = Machine::pocl()
+        .host("vendor", &loader())
+        .file("src/vadd.cl", VADD)
+        .file("empty.bit", "")
+        .file("embedded.aocx", Aocx::of(VADD).bytes())
+        .file("src/vadd.hw.xclbin", Xclbin::of(VADD).bytes())
+        .file("alone.xclbin", Xclbin::of("kernel void other(int n)").bytes());
+    machine.fpgart("pack src/vadd.cl -o packed.xclbin").output();
+    for line in [
+        "--as xilinx --source src/vadd.cl -- ./vendor Xilinx empty.bit",
+        "--as xilinx -- ./vendor Xilinx packed.xclbin",
+        "--as xilinx -- ./vendor Xilinx src/vadd.hw.xclbin",
+        "--as intel -- ./vendor 'Intel(R) FPGA SDK' embedded.aocx",
+        "--as altera --source src/vadd.cl -- ./vendor Altera alone.xclbin",
+    ] {
+        assert_eq!(machine.fpgart(&format!("exec {line}")).output(), "sum[9] = 18\n", "{line}");
+    }
+    assert_says!(
+        machine.fpgart("exec --as xilinx -- ./vendor Xilinx alone.xclbin").exits(4).stderr,
+        "alone.xclbin",
+        "--source"
+    );
+    let broken = machine
+        .file("broken.cl", "\nnonsense")
+        .fpgart("exec --as intel --source broken.cl -- ./vendor Intel empty.bit");
+    assert_says!(broken.exits(4).stderr, "broken.cl:2");
+}
+
+#[test]
+fn a_host_that_is_linked_to_xrt_runs_on_the_fallback_and_on_xrt() {
+    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    let folder = stacks().join("xrt/lib");
+    let pinned = format!("-Wl,--disable-new-dtags,-rpath,{}", folder.display());
+    let machine = machine
+        .host("vendor", &[folder.join("libxilinxopencl.so.2").as_ref(), pinned.as_ref()])
+        .file("vadd.cl", VADD)
+        .file("vadd.xclbin", Xclbin::of(VADD).bytes());
+    let line = "exec --as xilinx -- ./vendor Xilinx vadd.xclbin";
+    assert_eq!(machine.fpgart(line).output(), "sum[9] = 18\n");
+    let machine = machine.set("FPGART_DEVICE", "xilinx").file("wrong.aocx", Aocx::of(VADD).bytes());
+    assert_says!(machine.fpgart(line).output(), "sum[9] = 0");
+    assert_says!(
+        machine.fpgart("exec -- ./vendor Xilinx wrong.aocx").exits(4).stderr,
+        "the file has an Intel aocx"
+    );
+}
+
+#[test]
+fn calls_pass_through_to_a_real_driver_with_the_fit_check() {
+    for (stack, device, arguments, sum) in [
+        (Stack::Xrt, "xilinx", "Xilinx all.fpgart", "sum[9] = 0"),
+        (Stack::Emulator, "intel", "Emulation all.fpgart no-banks", "sum[9] = 18"),
+    ] {
+        let Some(machine) = Machine::with(stack) else { continue };
+        let machine = machine
+            .set("FPGART_DEVICE", device)
+            .set("FPGART_TRACE", "trace.json")
+            .host("vendor", &loader())
+            .file("vadd.cl", VADD)
+            .file("vadd.xclbin", Xclbin::of(VADD).bytes())
+            .file("board.aocx", Aocx::of(VADD).bytes());
+        machine.fpgart("pack vadd.cl vadd.xclbin -o all.fpgart").output();
+        assert_says!(machine.fpgart(&format!("exec -- ./vendor {arguments}")).output(), sum);
+        let refused = machine
+            .fpgart(&format!("exec -- ./vendor {}", arguments.replace("all.fpgart", "board.aocx")));
+        assert_says!(refused.exits(4).stderr, "cannot use board.aocx", "the device needs");
+    }
+}
