@@ -35,7 +35,8 @@ fn real_library() -> Option<PathBuf> {
 /// has the library as a member, are spared the second build.
 fn carries_front() -> bool {
     let is_workspace = Path::new("platform-shims").exists() && !Path::new(".cargo-ok").exists();
-    option_env!("CARGO_PRIMARY_PACKAGE").is_some()
+    println!("cargo::rerun-if-env-changed=FPGART_BUILD_NO_FRONT");
+    env::var_os("FPGART_BUILD_NO_FRONT").is_none() && option_env!("CARGO_PRIMARY_PACKAGE").is_some()
         && env::var_os("CARGO_FEATURE_CLI").is_some()
         && (is_release() || !is_workspace)
 }
@@ -59,6 +60,7 @@ fn build_front(out: &Path) -> Vec<u8> {
     cargo.args(["--target", &target, "--target-dir"]).arg(out);
     cargo.args(is_release().then_some("--release"));
     cargo.args(["--", "--cfg=fpgart_front", "-Cstrip=debuginfo"]);
+    cargo.env("CARGO_PROFILE_RELEASE_LTO", "off").env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2");
     cargo.env_remove("CARGO_FEATURE_CLI").env_remove("RUSTC_WORKSPACE_WRAPPER");
     let profile = if is_release() { "release" } else { "debug" };
     let built = cargo.output().and_then(|ran| match ran.status.success() {

@@ -54,7 +54,7 @@ fn run(case: &str, design: &Design, size: usize) -> Result<(usize, Duration)> {
     let length = if case == "systolic" { side * side } else { size.max(256) };
     let device = design.device();
     let (input, output) =
-        (device.upload(&vec![1_u8; 4 * length])?, device.buffer::<u8>(4 * length)?);
+        (device.upload(&vec![0x3f_u8; 4 * length])?, device.buffer::<u8>(4 * length)?);
     let (mut group, kernel, count) = (device.group(), |name| design.kernel(name), size as i32);
     let hops = match case {
         "filter" => {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod anydsl;
 mod bundles;
 mod cli;
 mod damage;

@@ -123,6 +123,7 @@ impl Fiber {
     }
 
     /// Runs it until its next request. Returns whether it has ended instead.
+    #[inline(always)]
     pub fn resume(&mut self) -> bool {
         self.coroutine.resume(()).as_return().is_some()
     }

@@ -240,6 +240,7 @@ impl Machine {
         Ok(())
     }
 
+    /// All that a turn calls is inlined here: after a switch of stacks, each return is mispredicted.
     fn slice(&mut self) -> Result<(), Fault> {
         let end = self.work + SLICE;
         while self.work < end {
@@ -261,6 +262,7 @@ impl Machine {
     }
 
     /// Runs a task that is not in the queue, and wakes those that it has helped.
+    #[inline(always)]
     pub fn turn(&mut self, actor: usize, budget: u64) -> Result<Stop, Fault> {
         let Seat { task: Some(task), spares, .. } = &mut self.seats[actor] else {
             return Ok(Stop::Ended);
@@ -280,13 +282,16 @@ impl Machine {
             let ring = self.fabric.ring_at(stirred);
             // SAFETY: the list holds only addresses of the fabric's rings.
             stirred = unsafe { &*pointer::<Ring>(stirred) }.next_stirred.get();
-            self.wires[ring].serve(&self.fabric.rings[ring]).map_err(kernel_fault)?;
+            if self.wires[ring].port.is_some() {
+                self.wires[ring].serve(&self.fabric.rings[ring]).map_err(kernel_fault)?;
+            }
             self.wake(ring);
         }
         Ok(stop)
     }
 
     /// Puts a task where its stop says.
+    #[inline(always)]
     pub fn follow(&mut self, actor: usize, stop: Stop) -> Result<(), String> {
         match stop {
             Stop::Blocked(need) if !self.is_met(need) => {
@@ -306,11 +311,13 @@ impl Machine {
         Ok(())
     }
 
+    #[inline(always)]
     fn is_met(&self, need: Need) -> bool {
         let ring = &self.fabric.rings[need.ring];
         ring.fill() != if need.writes { ring.depth.get() } else { 0 }
     }
 
+    #[inline(always)]
     pub fn put_to_sleep(&mut self, actor: usize, needs: SmallVec<[Need; 1]>, is_polling: bool) {
         for need in &needs {
             self.fabric.rings[need.ring].is_watched.set(1);
@@ -322,6 +329,7 @@ impl Machine {
         (self.seats[actor].asleep_on, self.seats[actor].is_polling) = (Some(needs), is_polling);
     }
 
+    #[inline(always)]
     pub fn wake(&mut self, ring: usize) {
         while let Some(actor) = self.wires[ring].sleepers.pop() {
             let needs = &mut self.seats[actor as usize].asleep_on;

@@ -131,6 +131,7 @@ impl Task {
     }
 
     /// Runs until it cannot go on, or has used its budget.
+    #[inline(always)]
     pub fn run(
         &mut self,
         fabric: &Fabric,

@@ -34,7 +34,6 @@ on_stacks!([Emulator] fn work_items_use_a_channel_in_the_same_order(_) {
         ("for (int i = 0; i < 2; i++) PUT(i);", 2),
         ("\n#define TWO 2\n#pragma unroll TWO // passes\nfor (int i = 0; i < 4; i++) PUT(i);", 4),
         ("\n#pragma unroll\nfor (int i = 0; i < n; i++) PUT(i);", 2),
-        ("for (int i = 0; i < n; i++) {\n#pragma unroll\nfor (int j = 0; j < 2; j++) PUT(2 * i + j); }", 4),
     ] {
         let source = format!("
             #define PUT(pass) write_channel_intel(c, 1000 * get_global_id(1) + 100 * get_global_id(0) + (pass))

@@ -143,3 +143,17 @@ on_stacks!([Pocl] fn dropped_designs_leave_no_threads(_) {
     let has_settled = (0..500).any(|_| threads() <= before || { std::thread::sleep(Duration::from_millis(10)); false });
     assert!(has_settled, "{} threads, after {before}", threads());
 });
+
+// Intel's emulator breaks its own promise here, and finishes one work-item first.
+on_stacks!([Pocl] fn a_loop_around_an_unrolled_one_keeps_the_promised_order(_) {
+    let design = load("
+        channel int c __attribute__((depth(8)));
+        kernel void send(void) {
+            for (int pass = 0; pass < 2; pass++)
+                #pragma unroll
+                for (int i = 0; i < 2; i++) write_channel_intel(c, 100 * get_global_id(0) + 10 * pass + i);
+        }
+        kernel void collect(global int* out) { for (int i = 0; i < 8; i++) out[i] = read_channel_intel(c); }")?;
+    design.kernel("send")?.global_size(2).run(())?;
+    assert_eq!(collected(&design, &[], 8)?, [0, 1, 100, 101, 10, 11, 110, 111]);
+});
