@@ -2,6 +2,7 @@
 # Installs what the demo and the tests need, if it is missing.
 #
 #   setup.sh pocl     the fallback
+#   setup.sh packages NAME...
 #   setup.sh stacks   pocl, XRT with its no-op back end, and Intel's FPGA emulator (1.1 GB)
 #
 # The vendors' stacks go under $FPGART_TEST_STACKS, by default ~/.cache/fpgart-test.
@@ -82,6 +83,7 @@ optional() {
 
 case ${1:-} in
 pocl) pocl ;;
+packages) apt_install "${@:2}" ;;
 stacks)
     pocl
     tools
@@ -91,7 +93,7 @@ stacks)
     optional intel_emulator
     ;;
 *)
-    echo "usage: $0 pocl|stacks" >&2
+    echo "usage: $0 pocl|stacks|packages NAME..." >&2
     exit 2
     ;;
 esac

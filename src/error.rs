@@ -41,7 +41,7 @@ pub enum Error {
     /// A card is present, but no OpenCL driver offers it.
     #[error("{card} is present, but no OpenCL driver offers it{}", broken_stack(card, problems))]
     BrokenStack { card: BusCard, problems: Vec<DriverProblem> },
-    /// Opening the board would reset another program's kernels.
+    /// Opening or programming the card would upset another program's kernels.
     #[error("{device} is in use by {user}")]
     InUse { device: String, user: String },
     /// An emulation mode lacks the tools that it needs.
@@ -105,6 +105,9 @@ pub enum Error {
     /// There is no power reading.
     #[error(transparent)]
     Power(#[from] crate::power::PowerError),
+    /// The host has no room for another thread.
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
     /// The driver refused a call.
     #[error("cannot {action}: {cause}")]
     Driver { action: String, cause: CallError },

@@ -15,6 +15,7 @@
 //! - A [`Kernel`] checks its [`Arg`]s before a driver sees them.
 //! - A [`Buffer`] keeps data on the device. Work is ordered by the buffers that it uses.
 //! - A [`Group`] starts kernels together.
+//! - A [`Pipeline`] streams batches through a kernel, on several cards at once.
 //! - [`bitstream`] finds, reads and checks design files with no device at all.
 //!
 //! Warnings go to the [`log`] crate. The library prints nothing itself.
@@ -41,8 +42,8 @@ pub use bytemuck::{Pod, Zeroable};
 pub use error::{Error, Result};
 pub use opencl::{CallError, Status};
 pub use runtime::{
-    Activity, Arg, ArgProblem, Args, Buffer, Design, DesignSpec, Device, Extent, Failure, Group,
-    Kernel, Launch, Mapping, Timing, Unfinished, load,
+    Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure, Group,
+    Kernel, Launch, Mapping, Pipeline, Timing, Unfinished, load,
 };
 #[cfg(fuzzing)]
 #[doc(hidden)]

@@ -195,6 +195,12 @@ impl Bitstream {
         &self.description
     }
 
+    /// What tells this build from others.
+    pub(crate) fn identity(&self) -> String {
+        let id = self.description.id.clone();
+        format!("{} {}", id.unwrap_or_else(|| crc32fast::hash(&self.bytes).to_string()), self.bytes.len())
+    }
+
     /// Its content.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes

@@ -153,12 +153,20 @@ impl<T: Pod> Buffer<T> {
 
     /// Reads all of it.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let no_room = |()| Error::TooLarge {
-            bytes: self.storage.tag.size as u128,
-            limit: "the host has no room".into(),
-        };
-        let mut data = bytemuck::try_zeroed_vec(self.len).map_err(no_room)?;
-        self.read(&mut data).map(|_| data)
+        self.read_range(0..self.len)
+    }
+
+    pub(super) fn read_range(&self, range: Range<usize>) -> Result<Vec<T>> {
+        let count = range.end.checked_sub(range.start).ok_or_else(|| self.outside(range.clone()))?;
+        let bytes = self.bytes(range.start, count)?.len() as u128;
+        let no_room = |()| Error::TooLarge { bytes, limit: "the host has no room".into() };
+        let mut data = bytemuck::try_zeroed_vec(count).map_err(no_room)?;
+        self.read_at(range.start, &mut data).map(|_| data)
+    }
+
+    #[cfg(feature = "async")]
+    pub(super) fn share(&self) -> Self {
+        Self { storage: self.storage.clone(), ..*self }
     }
 
     /// Copies all of it to the start of `target`, which may be on another device.

@@ -8,7 +8,7 @@ use super::device::first_success;
 use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel, signature};
 use crate::bitstream::{Bitstream, Description, Format, ResolveError};
-use crate::vendor::{self, Confirmation};
+use crate::vendor::{self, Claim, Confirmation, Found};
 use crate::{Error, Result, Selector};
 
 /// Loads a design on a card that it fits or, with no card, on the fallback.
@@ -22,15 +22,39 @@ pub fn load(spec: impl Into<DesignSpec>) -> Result<Design> {
 impl DesignSpec {
     /// Loads the design on the first of the selected devices that it fits.
     pub fn load_on(&self, selector: impl Into<Selector>) -> Result<Design> {
-        let attempts = vendor::candidates(selector.into())?.map(|found| {
-            let device = Device::open_found(found)?;
-            let file = self.choose(&device.info().board);
-            match file.and_then(|file| device.load_file(&file, self)) {
-                Err(error) if another_device_may_serve(&error, &device) => Err(error),
-                settled => Ok(settled),
+        first_success(self.candidates(selector.into())?.map(|found| self.try_on(found)))?
+    }
+
+    /// Loads the design on every selected card that it fits and that is free, or with no card on
+    /// the devices of one driver. A rank of an MPI or Slurm job gets only its own.
+    pub fn load_on_all(&self, selector: impl Into<Selector>) -> Result<Vec<Design>> {
+        let mut candidates = self.candidates(selector.into())?;
+        let mut designs = vec![first_success(candidates.by_ref().map(|found| self.try_on(found)))??];
+        let first = designs[0].device().info().clone();
+        let is_peer = |found: &&Found| {
+            let info = found.info();
+            !vendor::is_one_of_several() && (info.library == first.library || (info.counts_as_card() && first.counts_as_card()))
+        };
+        for found in candidates.take_while(is_peer) {
+            match self.try_on(found) {
+                Ok(settled) => designs.push(settled?),
+                Err(error) => log::warn!("a device is left out: {error}"),
             }
-        });
-        first_success(attempts)?
+        }
+        Ok(designs)
+    }
+
+    fn candidates(&self, selector: Selector) -> Result<impl Iterator<Item = &'static Found> + use<>> {
+        vendor::candidates_for(selector, &|found| self.choose(&found.info().board).is_ok())
+    }
+
+    /// The outer error is one that another device may not have.
+    fn try_on(&self, found: &'static Found) -> Result<Result<Design>> {
+        let device = Device::open_found(found)?;
+        match self.choose(&device.info().board).and_then(|file| device.load_file(&file, self)) {
+            Err(error) if another_device_may_serve(&error, &device) => Err(error),
+            settled => Ok(settled),
+        }
     }
 }
 
@@ -38,7 +62,7 @@ impl DesignSpec {
 fn another_device_may_serve(error: &Error, device: &Device) -> bool {
     match error {
         Error::Resolve(error) => ResolveError::depends_on_device(error),
-        Error::Misfit { .. } | Error::Occupied { .. } => true,
+        Error::Misfit { .. } | Error::Occupied { .. } | Error::InUse { .. } => true,
         // A card refuses a design while another process holds a different one.
         Error::Driver { .. } => device.0.habits.holds_one_design,
         _ => false,
@@ -71,6 +95,8 @@ pub(super) struct Resident {
     pub program: Arc<Programmed>,
     identity: String,
     handles: Weak<Loaded>,
+    /// Keeps other processes from loading another.
+    _claim: Claim,
 }
 
 impl Device {
@@ -112,17 +138,15 @@ impl Device {
     }
 
     fn replace_resident(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
-        let id = file.description().id.clone();
-        let id = id.unwrap_or_else(|| crc32fast::hash(file.bytes()).to_string());
-        let identity = format!("{id} {}", file.bytes().len());
+        let identity = file.identity();
         let mut resident = self.0.resident.lock();
-        let program = match &*resident {
+        let (program, _claim) = match &*resident {
             Some(held)
                 if held.identity == identity && held.program.fabric.voided_by.get().is_none() =>
             {
                 match held.handles.upgrade() {
                     Some(loaded) => return Ok(Design(loaded)),
-                    None => held.program.clone(),
+                    None => (held.program.clone(), Claim::share(self.info(), &identity)?),
                 }
             }
             held => {
@@ -130,11 +154,12 @@ impl Device {
                     self.vacate(held, file)?;
                 }
                 *resident = None;
-                self.program(file, spec)?
+                let claim = Claim::share(self.info(), &identity)?;
+                (self.program(file, spec)?, claim)
             }
         };
         let design = self.design_for(program.clone());
-        *resident = Some(Resident { program, identity, handles: Arc::downgrade(&design.0) });
+        *resident = Some(Resident { program, identity, handles: Arc::downgrade(&design.0), _claim });
         Ok(design)
     }
 

@@ -42,6 +42,11 @@ impl Kernel {
         Self { design, index, unit: None, global: None, local: None }
     }
 
+    /// The design that it is part of.
+    pub fn design(&self) -> &Design {
+        &self.design
+    }
+
     /// Its signature and compute units.
     pub fn info(&self) -> &KernelInfo {
         &self.design.description().kernels[self.index]

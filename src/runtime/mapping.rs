@@ -26,6 +26,10 @@ impl<T: Pod> Buffer<T> {
     /// # Ok::<(), fpgart::Error>(())
     /// ```
     pub fn map(&mut self) -> Result<Mapping<'_, T>> {
+        // A transfer whose future was dropped may still be under way, with a handle of its own.
+        while std::sync::Arc::strong_count(&self.storage) > 1 {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
         let address = self.storage.map()?.cast::<T>();
         if !address.is_aligned() {
             self.storage.unmap()?;

@@ -6,6 +6,8 @@
 mod activity;
 mod allocation;
 mod arg;
+#[cfg(feature = "async")]
+mod asynchronous;
 mod binding;
 mod buffer;
 mod cache;
@@ -17,6 +19,7 @@ mod instruments;
 mod kernel;
 mod launch;
 mod mapping;
+mod pipeline;
 mod placement;
 mod schedule;
 mod signature;
@@ -38,5 +41,6 @@ pub use extent::Extent;
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};
 pub use mapping::Mapping;
+pub use pipeline::{Batch, Pipeline};
 pub use schedule::Failure;
 pub use spec::DesignSpec;

@@ -72,11 +72,12 @@ fn summary(index: usize, device: &DeviceInfo) -> [String; 5] {
     ]
 }
 
-fn details(device: &DeviceInfo) -> [(&'static str, Option<String>); 11] {
+fn details(device: &DeviceInfo) -> [(&'static str, Option<String>); 12] {
     let (board, shell) = (&device.board, device.board.shell.as_ref());
     let known = |value| Some(yes_or_no(value)).filter(|_| !board.unopened);
     [
         ("platform", Some(device.platform.clone())),
+        ("serial number", device.serial.clone()),
         ("version", board.platform_version.clone()),
         ("library", Some(device.library.display().to_string())),
         ("driver", device.driver_version.clone()),

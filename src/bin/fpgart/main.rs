@@ -11,11 +11,12 @@ mod power;
 mod profile;
 mod resolve;
 mod run;
+mod selftest;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
 /// Deploy OpenCL designs on Xilinx and Intel FPGA boards, or on a CPU fallback.
@@ -34,14 +35,21 @@ enum Command {
     Devices(devices::Devices),
     Resolve(resolve::Resolve),
     Run(run::Run),
+    Stream(run::stream::Stream),
     Exec(exec::Exec),
     Inspect(inspect::Inspect),
     Check(check::Check),
     Pack(bundle::Pack),
     Unpack(bundle::Unpack),
     Doctor(doctor::Doctor),
+    Selftest(selftest::Selftest),
     Profile(profile::Profile),
     Power(power::Power),
+    /// Print the completions for a shell, or the man page
+    Generate {
+        /// `man`, or a shell such as bash, zsh or fish
+        what: String,
+    },
 }
 
 /// A command line that clap accepts but that makes no sense. It exits with 2.
@@ -56,6 +64,9 @@ fn main() -> ExitCode {
         Command::Devices(command) => command.run(),
         Command::Resolve(command) => command.run(cli.verbose > 0),
         Command::Run(command) => command.run(),
+        Command::Stream(command) => command.run(),
+        Command::Selftest(command) => command.run(),
+        Command::Generate { what } => generate(&what),
         Command::Exec(command) => command.run(cli.verbose),
         Command::Inspect(command) => command.run(),
         Command::Check(command) => command.run(),
@@ -71,6 +82,27 @@ fn main() -> ExitCode {
         output::to_stderr(&format!("hint: {hint}"));
     }
     output::exit_now(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn generate(what: &str) -> anyhow::Result<()> {
+    let (mut command, mut text) = (Cli::command(), Vec::new());
+    match what.parse::<clap_complete::Shell>() {
+        Ok(shell) => clap_complete::generate(shell, &mut command, "fpgart", &mut text),
+        Err(_) if what == "man" => {
+            clap_mangen::Man::new(command.clone()).render(&mut text)?;
+            for subcommand in command.get_subcommands() {
+                let page = clap_mangen::Man::new(subcommand.clone().bin_name(format!("fpgart {}", subcommand.get_name())));
+                let mut own = Vec::new();
+                page.render_synopsis_section(&mut own)?;
+                page.render_description_section(&mut own)?;
+                page.render_options_section(&mut own)?;
+                let own = String::from_utf8_lossy(&own).replace(".SH ", ".SS ");
+                write!(text, ".SH \"FPGART {}\"\n{own}", subcommand.get_name().to_uppercase())?;
+            }
+        }
+        Err(_) => anyhow::bail!(Usage(format!("{what} is neither `man` nor a shell"))),
+    }
+    output::Output::shared()?.bytes(&text)
 }
 
 fn start_logging(verbose: u8) {

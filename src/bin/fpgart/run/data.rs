@@ -66,7 +66,8 @@ pub struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
-    pub fn gather(device: &'a Device, kernels: &[Kernel], calls: &[Call<'_>]) -> Result<Self> {
+    /// A stream's own arguments, which start with `@`, are left out.
+    pub fn gather(device: &'a Device, kernels: &[Kernel], calls: &[Call<'_>], is_stream: bool) -> Result<Self> {
         let mut data =
             Self { device, buffers: Vec::new(), outputs: Vec::new(), values: Vec::new() };
         let mut args = Vec::new();
@@ -80,6 +81,7 @@ impl<'a> Data<'a> {
                     .map(|(slot, (arg, text))| (position, slot, arg, text)),
             );
         }
+        args.retain(|&(.., text)| !(is_stream && text.starts_with('@')));
         // Outputs come first, so that another kernel's input can be one of them.
         args.sort_by_key(|&(.., text)| matches!(Transfer::parse(text), Ok(Transfer::Input(_))));
         for (position, slot, arg, text) in args {
@@ -179,6 +181,10 @@ impl<'a> Data<'a> {
             Value::Buffer(position) => (&self.buffers[*position]).into(),
         };
         self.values[kernel].iter().flatten().map(arg).collect()
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        !self.outputs.is_empty()
     }
 
     pub fn save(&self) -> Result<()> {

@@ -5,6 +5,7 @@ pub mod channels;
 mod data;
 mod files;
 mod literal;
+pub mod stream;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -49,32 +50,56 @@ impl SourceFlags {
     }
 }
 
-/// Load a design and run kernels of it, all together
 #[derive(clap::Args)]
-#[command(after_help = ARGUMENT_HELP)]
-pub struct Run {
+pub struct DesignFlags {
     /// A name such as vadd or vadd.cl, or the path of a bitstream or a bundle
     design: PathBuf,
-    /// Each kernel, as KERNEL or KERNEL:UNIT, followed by its arguments as NAME=VALUE
-    #[arg(required = true, value_name = "KERNEL [ARG]...")]
-    words: Vec<String>,
     #[command(flatten)]
     source: SourceFlags,
     /// More options for a source build
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     options: Option<String>,
-    /// The global size, as 1024 or 640,480; among several kernels, as KERNEL=SIZE
-    #[arg(long, value_name = "SIZE", visible_alias = "global-size", value_parser = Size::parse)]
-    global: Vec<Size>,
-    /// The local size, in the same way
-    #[arg(long, value_name = "SIZE", visible_alias = "local-size", value_parser = Size::parse)]
-    local: Vec<Size>,
     /// The device [default: FPGART_DEVICE, or a card that fits, or the fallback]
     #[arg(short, long, value_name = "SELECTOR")]
     device: Option<Selector>,
     /// Give up after this long, and say which kernels are stuck
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+}
+
+impl DesignFlags {
+    fn spec(&self) -> DesignSpec {
+        let spec = self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
+        let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
+        self.options.iter().fold(spec, DesignSpec::options)
+    }
+
+    fn selector(&self) -> Selector {
+        self.device.clone().unwrap_or_default()
+    }
+
+    fn set_timeout(&self, design: &Design) {
+        if self.timeout.is_some() {
+            design.device().set_timeout(self.timeout);
+        }
+    }
+}
+
+/// Load a design and run kernels of it, all together
+#[derive(clap::Args)]
+#[command(after_help = ARGUMENT_HELP)]
+pub struct Run {
+    #[command(flatten)]
+    design: DesignFlags,
+    /// Each kernel, as KERNEL or KERNEL:UNIT, followed by its arguments as NAME=VALUE
+    #[arg(required = true, value_name = "KERNEL [ARG]...")]
+    words: Vec<String>,
+    /// The global size, as 1024 or 640,480; among several kernels, as KERNEL=SIZE
+    #[arg(long, value_name = "SIZE", visible_alias = "global-size", value_parser = Size::parse)]
+    global: Vec<Size>,
+    /// The local size, in the same way
+    #[arg(long, value_name = "SIZE", visible_alias = "local-size", value_parser = Size::parse)]
+    local: Vec<Size>,
     /// Print the device and the times as JSON
     #[arg(long)]
     json: bool,
@@ -119,13 +144,12 @@ impl Run {
             }
         }
         let mut output = if self.json { Output::exclusive()? } else { Output::shared()? };
-        let design = self.spec().load_on(self.device.clone().unwrap_or_default())?;
+        let spec = self.dataflow.model.iter().fold(self.design.spec(), DesignSpec::model);
+        let design = spec.load_on(self.design.selector())?;
         log::debug!("build log:\n{}", design.build_log());
-        if self.timeout.is_some() {
-            design.device().set_timeout(self.timeout);
-        }
+        self.design.set_timeout(&design);
         let kernels = self.kernels(&design, &calls)?;
-        let data = Data::gather(design.device(), &kernels, &calls)?;
+        let data = Data::gather(design.device(), &kernels, &calls, false)?;
         let dataflow = self.dataflow.apply(&design, &self.port)?;
         let mut group = design.device().group();
         for (position, kernel) in kernels.iter().enumerate() {
@@ -161,14 +185,6 @@ impl Run {
             }),
         )?;
         self.dataflow.print(&mut output, &channels)
-    }
-
-    fn spec(&self) -> DesignSpec {
-        let spec =
-            self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
-        let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
-        let spec = self.dataflow.model.iter().fold(spec, DesignSpec::model);
-        self.options.iter().fold(spec, DesignSpec::options)
     }
 
     fn kernels(&self, design: &Design, calls: &[Call<'_>]) -> Result<Vec<Kernel>> {

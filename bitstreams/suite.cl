@@ -1,4 +1,4 @@
-// The kernels of the shared suite. The fixtures read each signature from its one line.
+// The kernels of `fpgart selftest` and of the tests, which read each signature from its one line.
 
 typedef struct {
     int offset;
@@ -40,14 +40,3 @@ kernel void coordinates(global int* out) {
 }
 
 kernel void nothing(void) {}
-
-// These two meet the test at a flag in its own memory, which a device on the CPU can reach.
-kernel void await_flag(ulong flag, global const int* in, global int* out) {
-    while (!*(volatile global int*)flag) {}
-    out[0] = in[0] + 1;
-}
-
-kernel void raise_flag(ulong flag, global int* out) {
-    out[1] = 7;
-    *(volatile global int*)flag = 1;
-}

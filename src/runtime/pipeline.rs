@@ -1,0 +1,182 @@
+//! Pushing a stream of batches through a kernel.
+//!
+//! Each batch in flight has a thread and a pair of buffers. Its steps wait for each other and for
+//! nothing else, so one batch's transfers overlap another's kernel.
+
+use std::marker::PhantomData;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+
+use bytemuck::Pod;
+use parking_lot::{Condvar, Mutex};
+
+use super::{Buffer, Design, Kernel, Launch};
+use crate::{Error, Result};
+
+/// One each to upload, compute and download, and one that is ready.
+const BATCHES_PER_UNIT: usize = 4;
+
+/// A batch on its device, to be launched.
+pub struct Batch<'a, 'run: 'a, I, O> {
+    /// The kernel, on the compute unit whose turn it is.
+    pub kernel: &'a Kernel,
+    /// The position of its design among those of the pipeline.
+    pub design: usize,
+    /// Its position in the stream.
+    pub index: usize,
+    /// Its number of elements. The buffers may be longer.
+    pub len: usize,
+    /// Its elements.
+    pub input: &'a Buffer<I>,
+    /// Where its results go. It holds an earlier batch's.
+    pub output: &'a Buffer<O>,
+    /// Lets a launch also borrow what outlives the run, such as a buffer of weights.
+    run: PhantomData<&'a &'run ()>,
+}
+
+/// A kernel on all its compute units, on one device or several, for a stream of batches.
+///
+/// ```
+/// use fpgart::{DesignSpec, Pipeline};
+///
+/// let designs = DesignSpec::new("vadd").load_on_all("auto")?;
+/// let (samples, mut doubled) = (vec![1.5_f32; 10_000], Vec::new());
+/// Pipeline::new(&designs, "vadd")?.run(
+///     samples.chunks(1024),
+///     |batch| batch.kernel.launch((batch.input, batch.input, batch.output, batch.len as u32)),
+///     |results: &[f32]| Ok::<_, fpgart::Error>(doubled.extend(results)),
+/// )?;
+/// assert_eq!(doubled, [3.0; 10_000]);
+/// # Ok::<(), fpgart::Error>(())
+/// ```
+pub struct Pipeline {
+    /// Each with the position of its design.
+    units: Vec<(usize, Kernel)>,
+    output_len: Box<dyn Fn(usize) -> usize + Send + Sync>,
+}
+
+/// Lets the batches of one unit start in order, since its kernel may keep state between them.
+#[derive(Default)]
+struct Turnstile {
+    next: Mutex<usize>,
+    moved: Condvar,
+}
+
+/// Passes the turn on even if the launch fails or panics.
+struct Turn<'a>(&'a Turnstile);
+
+impl Turnstile {
+    fn enter(&self, number: usize) -> Turn<'_> {
+        self.moved.wait_while(&mut self.next.lock(), |next| *next != number);
+        Turn(self)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        *self.0.next.lock() += 1;
+        self.0.moved.notify_all();
+    }
+}
+
+/// A batch with its index, and the vector for its results.
+type Order<B, O> = (usize, B, Vec<O>);
+type Worker<B, O> = (SyncSender<Order<B, O>>, Receiver<Result<Vec<O>>>);
+
+impl Pipeline {
+    /// Uses every compute unit of the kernel of that name in each design.
+    pub fn new<'a>(designs: impl IntoIterator<Item = &'a Design>, kernel: &str) -> Result<Self> {
+        let mut units = Vec::new();
+        for (position, design) in designs.into_iter().enumerate() {
+            let kernel = design.kernel(kernel)?;
+            for unit in &kernel.info().units {
+                units.push((position, kernel.on_unit(&unit.name)?));
+            }
+            units.extend(kernel.info().units.is_empty().then_some((position, kernel.clone())));
+        }
+        if units.is_empty() {
+            return Err(Error::UnknownKernel { design: "an empty list of designs".into(), name: kernel.into(), known: Vec::new() });
+        }
+        Ok(Self { units, output_len: Box::new(|len| len) })
+    }
+
+    /// Says how many results a batch of some length has. The default is as many.
+    pub fn output_len(self, len: impl Fn(usize) -> usize + Send + Sync + 'static) -> Self {
+        Self { output_len: Box::new(len), ..self }
+    }
+
+    /// Uploads each batch, has `launch` start it, and gives its results to `sink`, in order.
+    ///
+    /// It stops at the first error; all results before that have reached `sink`. Returns the
+    /// number of batches.
+    pub fn run<'run, I: Pod + Send + Sync, O: Pod + Send, B: AsRef<[I]> + Send, E: From<Error>>(
+        &self,
+        batches: impl IntoIterator<Item = B>,
+        launch: impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>> + Sync,
+        mut sink: impl FnMut(&[O]) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let turnstiles: Vec<Turnstile> = self.units.iter().map(|_| Turnstile::default()).collect();
+        let width = BATCHES_PER_UNIT * self.units.len();
+        thread::scope(|scope| {
+            let mut workers: Vec<Worker<B, O>> = Vec::new();
+            let mut deliver = |(_, results): &Worker<B, O>| -> Result<Option<Vec<O>>, E> {
+                // A worker is gone only after a panic in `launch`, which the scope passes on.
+                let Ok(results) = results.recv() else { return Ok(None) };
+                let results = results?;
+                sink(&results).map(|()| Some(results))
+            };
+            let mut count = 0;
+            for (index, batch) in batches.into_iter().enumerate() {
+                let spare = match workers.get(index % width) {
+                    Some(worker) => deliver(worker)?,
+                    None => {
+                        let ((order, orders), (result, results)) = (sync_channel(1), sync_channel(1));
+                        let (unit, launch) = (index % self.units.len(), &launch);
+                        let turnstile = &turnstiles[unit];
+                        let work = move || self.work(unit, turnstile, launch, orders, result);
+                        thread::Builder::new().spawn_scoped(scope, work).map_err(Error::Thread)?;
+                        workers.push((order, results));
+                        Some(Vec::new())
+                    }
+                };
+                let Some(spare) = spare else { return Ok(count) };
+                let _ = workers[index % width].0.send((index, batch, spare));
+                count += 1;
+            }
+            (count - workers.len()..count).try_for_each(|index| deliver(&workers[index % width]).map(drop))?;
+            Ok(count)
+        })
+    }
+
+    fn work<'run, I: Pod, O: Pod, B: AsRef<[I]>>(
+        &self,
+        unit: usize,
+        turnstile: &Turnstile,
+        launch: &impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>>,
+        orders: Receiver<Order<B, O>>,
+        results: SyncSender<Result<Vec<O>>>,
+    ) {
+        let ((design, kernel), mut input, mut output) = (&self.units[unit], None, None);
+        for (index, batch, mut spare) in orders {
+            let (data, device) = (batch.as_ref(), kernel.design().device());
+            let uploaded = at_least(&mut input, data.len(), device).and_then(|input| input.write(data).map(|_| input));
+            let turn = turnstile.enter(index / self.units.len());
+            let outcome = uploaded.and_then(|input| {
+                spare.resize((self.output_len)(data.len()), O::zeroed());
+                let output = at_least(&mut output, spare.len(), device)?;
+                let running = launch(Batch { kernel, design: *design, index, len: data.len(), input, output, run: PhantomData });
+                drop(turn);
+                running?.wait()?;
+                output.read(&mut spare)
+            });
+            let _ = results.send(outcome.map(|_| spare));
+        }
+    }
+}
+
+fn at_least<'a, T: Pod>(slot: &'a mut Option<Buffer<T>>, len: usize, device: &super::Device) -> Result<&'a Buffer<T>> {
+    match slot.take().filter(|buffer| buffer.len() >= len) {
+        Some(buffer) => Ok(slot.insert(buffer)),
+        None => Ok(slot.insert(device.buffer(len)?)),
+    }
+}
