@@ -288,7 +288,7 @@ pub(crate) enum Progress {
 #[derive(Debug)]
 pub(crate) struct Event {
     api: Api,
-    raw: Raw,
+    pub(super) raw: Raw,
 }
 
 impl Event {
@@ -314,15 +314,22 @@ impl Event {
 
     /// When a complete command started and ended, in nanoseconds on the device's clock.
     pub fn span(&self) -> Option<(u64, u64)> {
-        let time = |what| {
-            // SAFETY: a live event, and room as stated.
-            query_value::<u64>("clGetEventProfilingInfo", |size, value, size_out| unsafe {
-                self.api.clGetEventProfilingInfo(self.raw.0, what, size, value, size_out)
-            })
-        };
         let (start, end) =
-            (time(CL_PROFILING_COMMAND_START).ok()?, time(CL_PROFILING_COMMAND_END).ok()?);
-        (0 < start && start <= end).then_some((start, end))
+            (self.time(CL_PROFILING_COMMAND_START)?, self.time(CL_PROFILING_COMMAND_END)?);
+        (start <= end).then_some((start, end))
+    }
+
+    /// When the driver was given a complete command, on the same clock.
+    pub fn queued(&self) -> Option<u64> {
+        self.time(CL_PROFILING_COMMAND_QUEUED)
+    }
+
+    fn time(&self, what: u32) -> Option<u64> {
+        // SAFETY: a live event, and room as stated.
+        let time = query_value("clGetEventProfilingInfo", |size, value, size_out| unsafe {
+            self.api.clGetEventProfilingInfo(self.raw.0, what, size, value, size_out)
+        });
+        time.ok().filter(|&time| time > 0)
     }
 }
 

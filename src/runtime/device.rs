@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 
 use super::allocation::Usage;
 use super::design::Resident;
+use super::instruments::{self, Instruments};
 use super::schedule::Schedule;
 use super::storage::Storage;
 use super::wait::Deadline;
 use crate::opencl::Context;
+use crate::profile::background::Ticker;
 use crate::vendor::{self, Claim, Found, Habits, Stack};
 use crate::{DeviceInfo, Error, Result, Selector};
 
@@ -34,7 +36,8 @@ pub(super) struct Handle(Arc<State>);
 
 /// The fields are in the order in which a driver wants them released.
 pub(super) struct State {
-    pub schedule: Mutex<Schedule>,
+    _watchers: Vec<Ticker>,
+    pub schedule: Arc<Mutex<Schedule>>,
     pub resident: Mutex<Option<Resident>>,
     pub context: Arc<Context>,
     _claim: Claim,
@@ -154,8 +157,12 @@ impl State {
             }
             timeout
         });
+        let instruments = Instruments::new(context.device, &info);
+        let schedule = Schedule::new(context.clone(), habits.needs_flush, instruments);
+        let schedule = Arc::new(Mutex::new(schedule));
         Ok(Self {
-            schedule: Mutex::new(Schedule::new(context.clone(), habits.needs_flush)),
+            _watchers: instruments::watch(&schedule),
+            schedule,
             resident: Mutex::default(),
             context,
             _claim: claim,

@@ -11,8 +11,10 @@ use memmap2::MmapRaw;
 use smallvec::SmallVec;
 
 use super::allocation::{Allocation, LaneUse, Tag};
+use super::instruments::{Instruments, Stamp};
 use super::unit::Unit;
 use crate::opencl::{CallError, Context, Event, Progress, Queue};
+use crate::profile::timeline::Kind;
 
 /// A launch or a transfer that the device reported as failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,11 +49,23 @@ pub(super) struct Access {
 pub(super) enum Work {
     Launch(Arc<Unit>),
     Transfer {
-        /// Such as "a read of".
-        verb: &'static str,
+        kind: Kind,
+        bytes: usize,
         /// Host memory that the driver may touch until the command ends.
         _staging: Option<Arc<MmapRaw>>,
     },
+}
+
+/// The words before a buffer in the name of its transfer.
+pub(super) fn verb(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Write => "a write to",
+        Kind::Read => "a read of",
+        Kind::Copy => "a copy to",
+        Kind::Map => "a mapping of",
+        Kind::Unmap => "the unmapping of",
+        Kind::Kernel => "a launch on",
+    }
 }
 
 /// An earlier command that a later one waits for, because of a buffer.
@@ -72,8 +86,8 @@ impl Command {
     pub fn name(&self) -> String {
         match (&self.work, self.accesses.last()) {
             (Work::Launch(unit), _) => format!("kernel {}", unit.label),
-            (Work::Transfer { verb, .. }, Some(access)) => {
-                format!("{verb} {}", access.allocation.tag)
+            (Work::Transfer { kind, .. }, Some(access)) => {
+                format!("{} {}", verb(*kind), access.allocation.tag)
             }
             (Work::Transfer { .. }, None) => "a transfer".into(),
         }
@@ -81,8 +95,9 @@ impl Command {
 }
 
 pub(super) struct Pending {
-    event: Event,
+    pub event: Event,
     pub command: Command,
+    pub stamp: Option<Stamp>,
     ticket: Ticket,
 }
 
@@ -102,11 +117,12 @@ pub(super) struct Schedule {
     /// The first failure that no wait has returned.
     pub unreported: Option<Failure>,
     needs_flush: bool,
-    context: Arc<Context>,
+    pub instruments: Instruments,
+    pub context: Arc<Context>,
 }
 
 impl Schedule {
-    pub fn new(context: Arc<Context>, needs_flush: bool) -> Self {
+    pub fn new(context: Arc<Context>, needs_flush: bool, instruments: Instruments) -> Self {
         let kernel_time = Some(Duration::ZERO);
         Self {
             lanes: Vec::new(),
@@ -114,12 +130,17 @@ impl Schedule {
             kernel_time,
             unreported: None,
             needs_flush,
+            instruments,
             context,
         }
     }
 
     pub fn enrol<'a>(&mut self, units: impl Iterator<Item = &'a Arc<Unit>>) {
         self.units.retain(|unit| unit.strong_count() > 0);
+        let mut units = units.peekable();
+        if let Some(unit) = units.peek() {
+            self.instruments.design_loaded(unit);
+        }
         self.units.extend(units.map(Arc::downgrade));
     }
 
@@ -208,6 +229,7 @@ impl Schedule {
             lane.in_flight.get(position as usize).map(|pending| &pending.event)
         };
         let waits: SmallVec<[&Event; 4]> = command.blockers.iter().filter_map(event_of).collect();
+        let stamp = self.instruments.stamp();
         let event = enqueue(&self.lanes[index].queue, &waits)?;
         drop(waits);
 
@@ -225,7 +247,7 @@ impl Schedule {
             }
         }
         let ticket = Ticket::default();
-        lane.in_flight.push_back(Pending { event, command, ticket: ticket.clone() });
+        lane.in_flight.push_back(Pending { event, command, stamp, ticket: ticket.clone() });
         // The command is the driver's now, so its caller must go on to wait for it.
         if self.needs_flush
             && let Err(error) = lane.queue.flush()
@@ -268,7 +290,7 @@ impl Schedule {
             };
             self.lanes[lane].ended += 1;
             if let Some(pending) = self.lanes[lane].in_flight.pop_front() {
-                self.settle(pending, outcome);
+                self.settle(lane, pending, outcome);
             }
         }
         self.lanes[lane].ended != before
@@ -276,9 +298,11 @@ impl Schedule {
 
     fn settle(
         &mut self,
-        Pending { event, command, ticket }: Pending,
+        lane: usize,
+        Pending { event, command, stamp, ticket }: Pending,
         outcome: Result<Span, Failure>,
     ) {
+        self.instruments.command_ended(lane, (&command, &event, stamp), &outcome);
         drop(event);
         match (&outcome, &command.work) {
             (Ok(span), Work::Launch(_)) => {

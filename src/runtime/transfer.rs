@@ -13,9 +13,10 @@ use smallvec::{SmallVec, smallvec};
 use super::Timing;
 use super::allocation::Allocation;
 use super::device::State;
-use super::schedule::{Access, Command, Ticket, Work};
+use super::schedule::{Access, Command, Ticket, Work, verb};
 use super::wait::Deadline;
 use crate::opencl::{CallError, Event, Queue};
+use crate::profile::timeline::Kind;
 use crate::{Error, Result};
 
 /// The most that is staged at once.
@@ -33,7 +34,7 @@ type Staging = (*mut u8, Vec<Range<usize>>);
 
 struct Transfer<'a> {
     device: &'a State,
-    verb: &'static str,
+    kind: Kind,
     /// The last names the transfer.
     accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
     staging: Option<Arc<MmapRaw>>,
@@ -42,7 +43,7 @@ struct Transfer<'a> {
 
 impl std::fmt::Display for Transfer<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.verb, self.accesses[self.accesses.len() - 1].0.tag)
+        write!(f, "{} {}", verb(self.kind), self.accesses[self.accesses.len() - 1].0.tag)
     }
 }
 
@@ -62,10 +63,10 @@ impl<'a> Transfer<'a> {
     /// Waits for the work that uses the buffers, so that a transfer which times out has not begun.
     fn begin(
         device: &'a State,
-        verb: &'static str,
+        kind: Kind,
         accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
     ) -> Result<Self> {
-        let transfer = Self { device, verb, accesses, staging: None, deadline: device.deadline() };
+        let transfer = Self { device, kind, accesses, staging: None, deadline: device.deadline() };
         let blockers = device.schedule.lock().blockers(&transfer.accesses(), None);
         if !blockers.is_empty() {
             device.wait_until(transfer.deadline, &transfer, |schedule| {
@@ -84,28 +85,31 @@ impl<'a> Transfer<'a> {
 
     fn submit(
         &self,
+        bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Ticket> {
         let (accesses, mut schedule) = (self.accesses(), self.device.schedule.lock());
         let blockers = schedule.blockers(&accesses, None);
-        let work = Work::Transfer { verb: self.verb, _staging: self.staging.clone() };
+        let work = Work::Transfer { kind: self.kind, bytes, _staging: self.staging.clone() };
         let ticket = schedule.submit(Command { work, accesses, blockers }, enqueue);
         ticket.map_err(|cause| Error::Driver { action: format!("start {self}"), cause })
     }
 
     fn run(
         &self,
+        bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Timing> {
-        self.device.wait_for(self.deadline, self, &self.submit(enqueue)?).map(Timing::of)
+        self.device.wait_for(self.deadline, self, &self.submit(bytes, enqueue)?).map(Timing::of)
     }
 
     /// For a command that uses the caller's memory. There is no deadline.
     fn run_to_the_end(
         &self,
+        bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Timing> {
-        let ticket = self.submit(enqueue)?;
+        let ticket = self.submit(bytes, enqueue)?;
         let _borrowed = Outlast(self.device, &ticket);
         self.device.wait_for(Deadline::after(None), self, &ticket).map(Timing::of)
     }
@@ -148,10 +152,10 @@ impl State {
         if host.is_empty() {
             return Ok(Timing::NONE);
         }
-        let mut transfer = Transfer::begin(self, "a write to", smallvec![(to, true)])?;
+        let mut transfer = Transfer::begin(self, Kind::Write, smallvec![(to, true)])?;
         let Some((staging, parts)) = transfer.stage(offset, host)? else {
             // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
-            return transfer.run_to_the_end(|queue, waits| unsafe {
+            return transfer.run_to_the_end(host.len(), |queue, waits| unsafe {
                 queue.write(&to.memory, offset, host, waits)
             });
         };
@@ -159,7 +163,7 @@ impl State {
             let staged = ptr::slice_from_raw_parts(staging, part.len());
             // SAFETY: a part fits the staging memory, which the previous part has finished with
             // and the command owns from here.
-            Ok(total.then(transfer.run(|queue, waits| unsafe {
+            Ok(total.then(transfer.run(part.len(), |queue, waits| unsafe {
                 staging.copy_from_nonoverlapping(host[part.clone()].as_ptr(), part.len());
                 queue.write(&to.memory, offset + part.start, staged, waits)
             })?))
@@ -176,17 +180,17 @@ impl State {
         if host.is_empty() {
             return Ok(Timing::NONE);
         }
-        let mut transfer = Transfer::begin(self, "a read of", smallvec![(from, false)])?;
+        let mut transfer = Transfer::begin(self, Kind::Read, smallvec![(from, false)])?;
         let Some((staging, parts)) = transfer.stage(offset, host)? else {
             // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
-            return transfer.run_to_the_end(|queue, waits| unsafe {
+            return transfer.run_to_the_end(host.len(), |queue, waits| unsafe {
                 queue.read(&from.memory, offset, host, waits)
             });
         };
         parts.into_iter().try_fold(Timing::ZERO, |total, part| {
             let staged = ptr::slice_from_raw_parts_mut(staging, part.len());
             // SAFETY: a part fits the staging memory, which the command owns.
-            let timing = transfer.run(|queue, waits| unsafe {
+            let timing = transfer.run(part.len(), |queue, waits| unsafe {
                 queue.read(&from.memory, offset + part.start, staged, waits)
             })?;
             // SAFETY: the command has ended, and `transfer` still holds the memory.
@@ -204,10 +208,9 @@ impl State {
     ) -> Result<Timing> {
         inside(from.0, from.1, size)?;
         inside(to.0, to.1, size)?;
-        let transfer =
-            Transfer::begin(self, "a copy to", smallvec![(from.0, false), (to.0, true)])?;
+        let transfer = Transfer::begin(self, Kind::Copy, smallvec![(from.0, false), (to.0, true)])?;
         // SAFETY: the ranges are checked, and the command holds both allocations.
-        transfer.run(|queue, waits| unsafe {
+        transfer.run(size, |queue, waits| unsafe {
             queue.copy((&from.0.memory, from.1), (&to.0.memory, to.1), size, waits)
         })
     }
@@ -218,12 +221,15 @@ impl State {
         allocation: &Arc<Allocation>,
         record: impl FnOnce(NonNull<u8>),
     ) -> Result<Timing> {
-        Transfer::begin(self, "a mapping of", smallvec![(allocation, true)])?.run(|queue, waits| {
-            // SAFETY: the command holds the allocation.
-            let (event, address) = unsafe { queue.map(&allocation.memory, waits) }?;
-            record(address);
-            Ok(event)
-        })
+        Transfer::begin(self, Kind::Map, smallvec![(allocation, true)])?.run(
+            allocation.tag.size,
+            |queue, waits| {
+                // SAFETY: the command holds the allocation.
+                let (event, address) = unsafe { queue.map(&allocation.memory, waits) }?;
+                record(address);
+                Ok(event)
+            },
+        )
     }
 
     /// `take_address` is called once the command is certain to be tried.
@@ -235,9 +241,10 @@ impl State {
         allocation: &Arc<Allocation>,
         take_address: impl FnOnce() -> *mut u8,
     ) -> Result<Timing> {
-        let transfer = Transfer::begin(self, "the unmapping of", smallvec![(allocation, true)])?;
+        let transfer = Transfer::begin(self, Kind::Unmap, smallvec![(allocation, true)])?;
         // SAFETY: by the caller; the command holds the allocation.
-        transfer
-            .run(|queue, waits| unsafe { queue.unmap(&allocation.memory, take_address(), waits) })
+        transfer.run(allocation.tag.size, |queue, waits| unsafe {
+            queue.unmap(&allocation.memory, take_address(), waits)
+        })
     }
 }

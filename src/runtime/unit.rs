@@ -10,6 +10,7 @@ use super::Failure;
 use super::allocation::Allocation;
 use crate::bitstream::{Description, KernelInfo, UnitInfo};
 use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
+use crate::profile::timeline::Track;
 use crate::vendor::Habits;
 
 pub(super) type ValueBytes = SmallVec<[u8; 16]>;
@@ -46,6 +47,11 @@ pub(super) struct Fabric {
 pub(super) struct Unit {
     /// The kernel's name, with the unit's if there are several.
     pub label: String,
+    pub kernel: Arc<str>,
+    /// False only if the bitstream is known to have no profiling counters.
+    pub has_counters: bool,
+    /// Its row on the timeline.
+    pub track: OnceLock<Track>,
     pub autorun: bool,
     /// For each buffer argument's index, the banks that it reaches.
     pub banks: BTreeMap<u32, Vec<u32>>,
@@ -71,6 +77,9 @@ pub(super) fn units_of(design: &Description, fabric: &Arc<Fabric>) -> Vec<Vec<Ar
         };
         Arc::new(Unit {
             label,
+            kernel: name.as_str().into(),
+            has_counters: design.profiling_counters != Some(false),
+            track: OnceLock::new(),
             autorun: kernel.autorun,
             banks: unit.map(|unit| unit.banks.clone()).unwrap_or_default(),
             network: unit

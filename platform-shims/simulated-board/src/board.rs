@@ -41,6 +41,10 @@ pub fn held(board: usize) -> Image {
     Image { hash: hash.into(), kernels: kernels.into() }
 }
 
+pub fn sensor(name: &str, board: usize) -> Option<f32> {
+    fs::read_to_string(file(&format!("{name}-{board}"))).ok()?.trim().parse().ok()
+}
+
 /// Returns whether it worked.
 pub fn program(board: usize, image: &Image) -> bool {
     log(&format!("program {board}"));

@@ -7,7 +7,7 @@ use std::slice;
 use parking_lot::Mutex;
 
 use crate::pocl::pocl;
-use crate::{Handle, board, programs};
+use crate::{Handle, board, profiler, programs};
 
 const KERNEL_FUNCTION_NAME: u32 = 0x1190;
 const KERNEL_CONTEXT: u32 = 0x1193;
@@ -46,15 +46,15 @@ unsafe extern "C" fn create_buffer(
     unsafe { pocl!(14(context, flags & !BANK_FLAGS, size, host, status) -> Handle) }
 }
 
+pub fn status_of(event: usize) -> i32 {
+    let mut status = 1_i32;
+    unsafe { pocl!(42(event, EVENT_STATUS, 4_usize, &raw mut status, null_mut::<usize>()) -> i32) };
+    status
+}
+
 /// Opens the gates whose events have ended, however they ended. Returns whether any is left.
 fn advance() -> bool {
-    let has_ended = |event: &usize| {
-        let mut status = 1_i32;
-        unsafe {
-            pocl!(42(*event, EVENT_STATUS, 4_usize, &raw mut status, null_mut::<usize>()) -> i32)
-        };
-        status <= 0
-    };
+    let has_ended = |event: &usize| status_of(*event) <= 0;
     let mut gates = GATES.lock();
     for (gate, events) in gates.extract_if(.., |(_, events)| events.iter().all(has_ended)) {
         unsafe { pocl!(85(gate, 0_i32) -> i32) };
@@ -73,7 +73,10 @@ unsafe extern "C" fn event_info(
     size: *mut usize,
 ) -> i32 {
     advance();
-    unsafe { pocl!(42(event, what, room, value, size) -> i32) }
+    let status = unsafe { pocl!(42(event, what, room, value, size) -> i32) };
+    // A kernel's row is written before the host learns that it has ended.
+    profiler::retire();
+    status
 }
 
 /// Blocks until every waiting command has started.
@@ -132,15 +135,17 @@ unsafe fn launch(
             || pocl!(84(kernel_info(kernel, KERNEL_CONTEXT, 0_usize), null_mut::<i32>()) -> usize);
         let name = kernel_info(kernel, KERNEL_FUNCTION_NAME, [0_u8; 256]);
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
-        if !programs::prepare_launch(kernel_info(kernel, KERNEL_PROGRAM, null_mut()))
-            || board::has_quirk(&format!("{name}-fails"))
-        {
+        let program = kernel_info(kernel, KERNEL_PROGRAM, null_mut());
+        if !programs::prepare_launch(program) || board::has_quirk(&format!("{name}-fails")) {
             *event = user_event() as Handle;
             return pocl!(85(*event, -1_i32) -> i32);
         }
         let gate = (!waits.is_empty()).then(user_event);
         let list = gate.as_ref().map_or(null(), std::ptr::from_ref);
         let status = pocl!(59(queue, kernel, size.0, null::<usize>(), size.1, size.2, u32::from(gate.is_some()), list, event) -> i32);
+        if status == 0 {
+            profiler::add_launch(program, &name, *event);
+        }
         for &wait in waits {
             pocl!(43(wait) -> i32);
         }

@@ -7,7 +7,7 @@ use std::ptr::{null, null_mut};
 use parking_lot::Mutex;
 
 use crate::pocl::{self, pocl};
-use crate::{Handle, answer, board, store};
+use crate::{Handle, answer, board, profiler, store};
 
 type Notify = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, Handle)>;
 
@@ -16,6 +16,7 @@ const PLATFORM_NAME: u32 = 0x902;
 const DEVICE_NAME: u32 = 0x102b;
 const DEVICE_VERSION: u32 = 0x102f;
 const DEVICE_BUILT_IN_KERNELS: u32 = 0x103f;
+const DEVICE_TEMPERATURE: u32 = 0x40f3;
 
 #[derive(Clone, Copy)]
 struct Context {
@@ -39,6 +40,13 @@ pub fn entries() -> [(usize, *const ()); 6] {
 
 pub fn board_of(context: Handle) -> usize {
     CONTEXTS.lock()[&(context as usize)].board
+}
+
+/// Asking a board with no context opens it, which resets its kernels.
+pub fn open_unless_open(board: usize) {
+    if CONTEXTS.lock().values().all(|context| context.board != board) {
+        board::log(&format!("open {board}"));
+    }
 }
 
 /// The reason for an error goes only to the context's callback.
@@ -94,8 +102,8 @@ unsafe extern "C" fn device_info(
     size: *mut usize,
 ) -> i32 {
     let board = device - 1;
-    if what == DEVICE_NAME && CONTEXTS.lock().values().all(|context| context.board != board) {
-        board::log(&format!("open {board}"));
+    if [DEVICE_NAME, DEVICE_TEMPERATURE].contains(&what) {
+        open_unless_open(board);
     }
     let text = match what {
         DEVICE_NAME => format!("{} : Simulated board (aclsim{board})", board::variants()[board]),
@@ -119,6 +127,7 @@ unsafe extern "C" fn create_context(
     if board::has_quirk("crash-on-open") {
         std::process::abort();
     }
+    profiler::open_dump();
     let context = unsafe { pocl!(4(none, 1_u32, &pocl::device(), none, none, status) -> Handle) };
     CONTEXTS.lock().insert(context as usize, Context { board, notify, data });
     context

@@ -5,7 +5,7 @@
 //!
 //! | variable | meaning |
 //! |---|---|
-//! | `SIM_BOARD_DIR` | a folder for what the boards hold, and for the file `log` |
+//! | `SIM_BOARD_DIR` | a folder for what the boards hold, for the file `log`, and for the sensors `watts-N` and `celsius-N` |
 //! | `SIM_BOARD_VARIANTS` | one variant for each board, with commas; the default is `sim_a10` |
 //! | `SIM_BOARD_QUIRKS` | any of the words that [`board::has_quirk`] is asked for, with commas |
 
@@ -17,7 +17,9 @@
 mod board;
 mod commands;
 mod devices;
+mod mmd;
 mod pocl;
+mod profiler;
 mod programs;
 
 use std::ffi::{CStr, c_char, c_void};
@@ -36,6 +38,7 @@ static PLATFORM: LazyLock<usize> = LazyLock::new(|| {
 
 unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *mut u32) -> i32 {
     println!("simulated board: drivers print on standard output");
+    LazyLock::force(&profiler::IS_ACTIVE);
     if board::has_quirk("abort") {
         eprintln!("simulated board: giving up");
         std::process::abort();
@@ -59,11 +62,16 @@ unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *
 /// `name` is a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *const () {
-    match unsafe { CStr::from_ptr(name) }.to_bytes() {
-        b"clIcdGetPlatformIDsKHR" => list_platforms as *const (),
-        b"clCreateProgramWithBinaryAndProgramDeviceIntelFPGA" if !board::has_quirk("altera") => {
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    let is_old = board::has_quirk("altera");
+    match name.strip_suffix(if is_old { "Altera" } else { "IntelFPGA" }) {
+        None if name == "clIcdGetPlatformIDsKHR" => list_platforms as *const (),
+        Some("clCreateProgramWithBinaryAndProgramDevice") if !is_old => {
             programs::create_and_program as *const ()
         }
+        Some("clGetProfileDataDevice") if !is_old => profiler::dump_device as *const (),
+        Some("clGetProfileInfo") => profiler::dump_event as *const (),
+        Some("clGetBoardExtensionFunctionAddress") => mmd::look_up as *const (),
         _ => ptr::null(),
     }
 }

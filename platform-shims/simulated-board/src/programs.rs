@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::board::{self, Image};
 use crate::devices::{board_of, tell};
 use crate::pocl::{self, pocl};
-use crate::{Handle, answer, store};
+use crate::{Handle, answer, profiler, store};
 
 const PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 
@@ -87,6 +87,7 @@ unsafe fn create(
     };
     let kernels = String::from_utf8_lossy(&names).trim_end_matches('\0').to_owned();
     let image = Image { hash: section(".acl.rand_hash").unwrap_or_default(), kernels };
+    profiler::add_program(program, board, &section(".acl.profiler.xml").unwrap_or_default());
     PROGRAMS.lock().live.insert(program as usize, (board, image.clone(), 1));
     Some((program, board, image))
 }

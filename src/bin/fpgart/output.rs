@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 pub struct Output(File);
@@ -36,6 +37,12 @@ impl Output {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             outcome => Ok(outcome?),
         }
+    }
+
+    /// Whether it is a pipe whose reader has gone.
+    pub fn is_closed(&self) -> bool {
+        let mut watched = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
+        poll(&mut watched, PollTimeout::ZERO) == Ok(1)
     }
 
     /// Prints rows in aligned columns.
@@ -76,6 +83,7 @@ pub fn yes_or_no(value: bool) -> String {
 
 /// Skips the drivers' exit handlers, which hang or crash while a kernel is stuck.
 pub fn exit_now(status: i32) -> ! {
+    fpgart::profile::finish();
     // SAFETY: both calls are always sound; a null stream means every C stream.
     unsafe {
         nix::libc::fflush(std::ptr::null_mut());

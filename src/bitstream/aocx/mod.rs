@@ -82,6 +82,19 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     }
 }
 
+/// For the readers of counter dumps. These take bytes, since a `.source` file is no design.
+#[cfg(feature = "reports")]
+impl super::Bitstream {
+    pub(crate) fn counter_map_in(package: &[u8]) -> Option<&[u8]> {
+        let section = Sections::read(Region::file(package)).ok()?.get(".acl.profiler.xml")?;
+        Some(section.bytes).filter(|bytes| !bytes.is_empty())
+    }
+
+    pub(crate) fn sources_in(package: &[u8]) -> Vec<(String, &[u8])> {
+        embedded_sources(Region::file(package))
+    }
+}
+
 /// The source files that the compiler embedded, each with its path on the build machine.
 pub(super) fn embedded_sources(file: Region<'_>) -> Vec<(String, &[u8])> {
     Sections::read(file).map(|sections| package::sources(&sections)).unwrap_or_default()

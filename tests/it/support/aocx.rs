@@ -83,6 +83,22 @@ fn arg_info(kernels: &[Signature]) -> String {
     xml + "</board>"
 }
 
+/// Counts for each cycle. Memory moves twice the bytes that the kernel uses, in bursts of 4.
+fn access_rates(kind: &str, stall: f64) -> Vec<(&'static str, f64)> {
+    let busy = 1.0 - stall;
+    match kind {
+        "channel read" => vec![("chread_ivalid", busy), ("chread_fifo_stall", stall)],
+        "channel write" => vec![("chwrite_ivalid", busy), ("chwrite_fifo_stall", stall)],
+        _ => vec![
+            ("bandwidth", 8.0 * busy),
+            ("ivalid", busy),
+            ("readwritecount", busy / 16.0),
+            ("burstcount", busy / 4.0),
+            ("memorystalls", stall),
+        ],
+    }
+}
+
 impl Aocx {
     /// A hardware build for the simulated board's default variant.
     pub fn of(source: &str) -> Self {
@@ -105,6 +121,44 @@ impl Aocx {
     pub fn with(mut self, section: &str, content: impl AsRef<[u8]>) -> Self {
         self.sections.insert(section.into(), content.as_ref().into());
         self
+    }
+
+    /// Builds in counters for the lines of the source that end in a comment such as
+    /// `// global read, stalls 60%`. The simulated board counts at the rates that this states.
+    pub fn profiled(self) -> Self {
+        let source = String::from_utf8_lossy(&self.sections["source.0"]).into_owned();
+        let mut kernels = signatures(&source).into_iter();
+        let (mut kernel, mut instances, mut connections) = (None, String::new(), String::new());
+        for (number, line) in (1..).zip(source.lines()) {
+            let remark =
+                line.split_once("// ").and_then(|(_, remark)| remark.split_once(", stalls "));
+            let (attribute, rates) = if line.contains("kernel void ") {
+                kernel = kernels.next();
+                (String::new(), vec![("clock_kernel_function", 1.0)])
+            } else if let Some((kind, percent)) = remark {
+                let stall = percent.trim_end_matches('%').parse::<f64>().unwrap() / 100.0;
+                let attribute = format!("__{};STREAMING;MEMORY;32;256;", kind.replace(' ', ";"));
+                (attribute, access_rates(kind, stall))
+            } else {
+                continue;
+            };
+            let Signature { name, autorun, .. } = kernel.as_ref().unwrap();
+            instances += &format!(
+                r#"<MODULEINST name="at{number}" function="{name}" attribute="{attribute}" isAutorun="{autorun}"><DEBUG file="C:\work\device\design.cl" line="{number}" column="5"/></MODULEINST>"#
+            );
+            let mark = if *autorun { r#"sim_autorun="1""# } else { "" };
+            for (tag, rate) in rates {
+                connections += &format!(
+                    r#"<CONNECTION moduleinst="at{number}" function="{name}" compute_unit="0" port_tag="{tag}" sim_rate="{rate}" {mark}/>"#
+                );
+            }
+        }
+        let words = String::from_utf8_lossy(&self.sections["autodiscovery"])
+            .replace(" 0 128 1 0 0 1 0 1 0 ", " 0 128 1 0 0 1 0 1 1 ")
+            .replace(" 0 128 0 0 1 1 0 ", " 0 128 0 0 1 1 1 ");
+        self.with("profiler.xml", format!("<PROFILER>{instances}{connections}</PROFILER>"))
+            .with("autodiscovery", words)
+            .with("quartus_report", "Actual clock freq: 250\n")
     }
 
     pub fn without(mut self, section: &str) -> Self {

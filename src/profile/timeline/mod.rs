@@ -1,0 +1,287 @@
+//! The recorder of the timeline. Callers only queue their records; a thread writes them.
+
+mod file;
+pub(super) mod format;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once, OnceLock};
+use std::time::{Duration, Instant};
+use std::{env, mem};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use self::file::TraceFile;
+use self::format::Encoder;
+use super::background::{self, Ticker, Turn};
+use super::{ChannelReport, ProfileError};
+use crate::DeviceInfo;
+use crate::opencl::DeviceId;
+use crate::power::{Reading, Sampler, Sensor};
+
+/// The most that a killed process loses.
+const WRITE_PERIOD: Duration = Duration::from_millis(25);
+/// A caller that gets this far ahead of the disk does the writing itself.
+const LONGEST_BACKLOG: usize = 1 << 15;
+
+static RECORDER: OnceLock<Recorder> = OnceLock::new();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Kernel,
+    Write,
+    Read,
+    Copy,
+    Map,
+    Unmap,
+}
+
+impl Kind {
+    pub fn word(self) -> &'static str {
+        ["kernel", "write", "read", "copy", "map", "unmap"][self as usize]
+    }
+}
+
+/// Nanoseconds on the device's clock, as its driver gives them.
+#[derive(Clone, Copy)]
+pub(crate) struct DeviceTimes {
+    pub queued: Option<u64>,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// A row of the timeline. Its commands run one after another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Track {
+    device: u32,
+    number: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Ran(DeviceTimes),
+    /// It had ended by this time, but the driver does not say when.
+    Untimed(Instant),
+    /// It had failed by this time.
+    Failed(Instant),
+    /// It is taking long, and the process may not live to record its end.
+    Unfinished,
+}
+
+pub(crate) struct Command {
+    pub track: Track,
+    pub name: Arc<str>,
+    pub kind: Kind,
+    pub bytes: Option<u64>,
+    /// Taken just before the driver was given the command.
+    pub enqueued: Instant,
+    pub outcome: Outcome,
+}
+
+enum Record {
+    Command(Command),
+    Device { device: u32, name: String },
+    Track { track: Track, name: String },
+    Sensor { device: u32, source: String, resolution: Duration },
+    Power { device: u32, at: Instant, watts: f64, celsius: Option<f64> },
+}
+
+#[derive(Default)]
+struct Backlog {
+    records: Vec<Record>,
+    /// By design. Only the latest report counts, so only that waits here.
+    channels: Vec<(String, Vec<ChannelReport>)>,
+    /// The thread has stopped, as the process is ending.
+    is_unattended: bool,
+}
+
+#[derive(Default)]
+struct Numbers {
+    devices: HashMap<(usize, String), u32>,
+    tracks: HashMap<(u32, usize, String), u32>,
+}
+
+struct Writer {
+    /// `None` once a write has failed.
+    file: Option<TraceFile>,
+    encoder: Encoder,
+    spare: Vec<Record>,
+}
+
+struct Recorder {
+    path: PathBuf,
+    backlog: Mutex<Backlog>,
+    numbers: Mutex<Numbers>,
+    writer: Mutex<Writer>,
+    _ticker: Ticker,
+}
+
+/// Starts the timeline, as `FPGART_TRACE` does, for the devices that are opened from now on.
+///
+/// Returns the file's path, which differs from `path` where another process has that.
+pub fn trace_to(path: impl AsRef<Path>) -> Result<PathBuf, ProfileError> {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _alone = STARTING.lock();
+    if let Some(recorder) = RECORDER.get() {
+        return Err(ProfileError::AlreadyTracing { path: recorder.path.clone() });
+    }
+    let refused = |cause| ProfileError::Write { path: path.as_ref().into(), cause };
+    let encoder = Encoder::new();
+    let file = TraceFile::create(path.as_ref(), &encoder.header()).map_err(refused)?;
+    let write = |turn| {
+        if let Some(recorder) = RECORDER.get() {
+            recorder.backlog.lock().is_unattended = turn == Turn::Last;
+            recorder.write();
+        }
+    };
+    let recorder = Recorder {
+        path: file.path.clone(),
+        backlog: Mutex::default(),
+        numbers: Mutex::default(),
+        writer: Mutex::new(Writer { file: Some(file), encoder, spare: Vec::new() }),
+        _ticker: Ticker::start("fpgart-trace", WRITE_PERIOD, write).map_err(refused)?,
+    };
+    log::info!("the timeline goes to {}", recorder.path.display());
+    Ok(RECORDER.get_or_init(|| recorder).path.clone())
+}
+
+fn recorder() -> Option<&'static Recorder> {
+    static ENVIRONMENT: Once = Once::new();
+    ENVIRONMENT.call_once(|| {
+        let path = env::var_os("FPGART_TRACE").filter(|path| !path.is_empty());
+        if let Some(Err(error)) = path.filter(|_| RECORDER.get().is_none()).map(trace_to) {
+            log::warn!("there will be no timeline: {error}");
+        }
+    });
+    RECORDER.get()
+}
+
+#[allow(dead_code, reason = "for callers that must do work to have something to record")]
+/// The first call creates the file that `FPGART_TRACE` names. Later ones cost two loads.
+pub(crate) fn is_on() -> bool {
+    recorder().is_some()
+}
+
+/// Records the state of a design's channels. The last call for a design counts.
+#[allow(dead_code, reason = "only a build with the fallback has channels to record")]
+pub(crate) fn record_channels(design: &str, channels: &[ChannelReport]) {
+    let Some(recorder) = recorder() else { return };
+    recorder.queue(|backlog| {
+        backlog.channels.retain(|(known, _)| known != design);
+        backlog.channels.push((design.into(), channels.into()));
+    });
+}
+
+impl Recorder {
+    fn queue(&self, add: impl FnOnce(&mut Backlog)) {
+        let mut backlog = self.backlog.lock();
+        add(&mut backlog);
+        let is_due = backlog.is_unattended || backlog.records.len() >= LONGEST_BACKLOG;
+        drop(backlog);
+        if is_due {
+            self.write();
+        }
+    }
+
+    fn push(&self, record: Record) {
+        self.queue(|backlog| backlog.records.push(record));
+    }
+
+    fn write(&self) {
+        if background::is_forked_copy() {
+            return self.backlog.lock().records.clear();
+        }
+        let Writer { file, encoder, spare } = &mut *self.writer.lock();
+        let mut backlog = self.backlog.lock();
+        mem::swap(&mut backlog.records, spare);
+        let channels = mem::take(&mut backlog.channels);
+        drop(backlog);
+        let outcome = file.as_mut().map(|file| file.append(encoder.encode(spare, &channels)));
+        spare.clear();
+        if let Some(Err(cause)) = outcome {
+            *file = None;
+            log::warn!("the timeline ends here: cannot write {}: {cause}", self.path.display());
+        }
+    }
+}
+
+/// One board's power curve.
+#[derive(Clone, Copy)]
+pub(crate) struct Curve {
+    recorder: &'static Recorder,
+    device: u32,
+}
+
+impl Curve {
+    /// For a board that this process has not opened.
+    pub fn of_board(sensor: &Sensor) -> Option<Self> {
+        let recorder = RECORDER.get()?;
+        Some(Self::new(recorder, recorder.device(0, sensor.to_string()), sensor))
+    }
+
+    fn new(recorder: &'static Recorder, device: u32, sensor: &Sensor) -> Self {
+        let (source, resolution) = (sensor.source.clone(), sensor.resolution);
+        recorder.push(Record::Sensor { device, source, resolution });
+        Self { recorder, device }
+    }
+
+    pub fn add(self, at: Instant, &Reading { watts, celsius, .. }: &Reading) {
+        self.recorder.push(Record::Power { device: self.device, at, watts, celsius });
+    }
+}
+
+impl Recorder {
+    /// A device that is opened again keeps its rows.
+    fn device(&self, key: usize, name: String) -> u32 {
+        let devices = &mut self.numbers.lock().devices;
+        let device = devices.len() as u32 + 1;
+        *devices.entry((key, name.clone())).or_insert_with(|| {
+            self.push(Record::Device { device, name });
+            device
+        })
+    }
+}
+
+/// A device on the timeline. Its power is sampled for as long as this lives.
+pub(crate) struct DeviceTrace {
+    recorder: &'static Recorder,
+    device: u32,
+    _sampler: Option<Sampler>,
+}
+
+impl DeviceTrace {
+    /// `None` if the timeline is off. A context on the device must be open until this is dropped,
+    /// since asking a closed Intel board for its power would open it and reset its kernels.
+    pub fn open(id: DeviceId, info: &DeviceInfo) -> Option<Self> {
+        let recorder = recorder()?;
+        let device = recorder.device(id.key(), info.to_string());
+        let sampler = crate::vendor::instruments::sensor_of(id, info).and_then(|sensor| {
+            let curve = Curve::new(recorder, device, &sensor);
+            Sampler::start(sensor, Some(curve))
+        });
+        let sampler = sampler.inspect_err(|error| log::info!("{error}")).ok();
+        Some(Self { recorder, device, _sampler: sampler })
+    }
+
+    /// The row for one of the device's queues. Keep it: looking it up takes a lock.
+    pub fn track(&self, queue: usize, name: &str) -> Track {
+        let tracks = &mut self.recorder.numbers.lock().tracks;
+        let (device, number) = (self.device, tracks.len() as u32 + 1);
+        let number = *tracks.entry((device, queue, name.into())).or_insert_with(|| {
+            self.recorder
+                .push(Record::Track { track: Track { device, number }, name: name.into() });
+            number
+        });
+        Track { device, number }
+    }
+
+    /// The commands of one track must be recorded in the order in which they ran.
+    pub fn record(&self, command: Command) {
+        self.recorder.push(Record::Command(command));
+    }
+}
+
+#[cfg(test)]
+mod tests;
