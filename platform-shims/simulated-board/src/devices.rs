@@ -106,6 +106,9 @@ unsafe extern "C" fn device_info(
         open_unless_open(board);
     }
     let text = match what {
+        DEVICE_NAME if board::has_quirk("pac") => {
+            format!("{} : Simulated board (pac_ee0000{board})", board::variants()[board])
+        }
         DEVICE_NAME => format!("{} : Simulated board (aclsim{board})", board::variants()[board]),
         DEVICE_VERSION => "OpenCL 1.0".into(),
         DEVICE_BUILT_IN_KERNELS => board::held(board).kernels,
