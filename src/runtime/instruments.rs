@@ -22,6 +22,8 @@ use crate::{DeviceInfo, Result};
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
 /// A command this old is marked as unfinished, so that a trace of a hang shows what hung.
 const LONG_RUNNING: Duration = Duration::from_millis(250);
+/// Tying the clocks together takes one more call of the driver, so it is done only this often.
+const TIE_NANOS: u64 = 100_000;
 const LAST_TURN_PATIENCE: Duration = Duration::from_millis(500);
 
 /// What the timeline needs to know about a command in flight.
@@ -32,6 +34,8 @@ pub(super) struct Stamp {
 
 pub(super) struct Instruments {
     trace: Option<DeviceTrace>,
+    /// When, on the device's clock, that clock was last tied to the host's.
+    tied_at: Option<u64>,
     /// By lane.
     transfer_tracks: Vec<Option<Track>>,
     /// `None` if no dumps were asked for, or the device gives none.
@@ -54,7 +58,7 @@ impl Instruments {
             }
         });
         let trace = DeviceTrace::open(id, info);
-        Self { trace, transfer_tracks: Vec::new(), dumps, autorun: Vec::new() }
+        Self { trace, tied_at: None, transfer_tracks: Vec::new(), dumps, autorun: Vec::new() }
     }
 
     /// Is given one unit of each design that is loaded.
@@ -85,7 +89,9 @@ impl Instruments {
         if let Some(stamp) = stamp {
             let outcome = match *outcome {
                 Ok(Some((start, end))) => {
-                    let queued = event.queued().filter(|&queued| queued <= start);
+                    let is_due = self.tied_at.is_none_or(|at| start.abs_diff(at) >= TIE_NANOS);
+                    self.tied_at = if is_due { Some(start) } else { self.tied_at };
+                    let queued = is_due.then(|| event.queued().filter(|&at| at <= start)).flatten();
                     Outcome::Ran(DeviceTimes { queued, start, end })
                 }
                 Ok(None) => Outcome::Untimed(Instant::now()),

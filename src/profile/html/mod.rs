@@ -55,6 +55,8 @@ fn table(columns: &[&str], rows: impl ExactSizeIterator<Item = Markup>) -> Marku
 impl Profile {
     /// The report as one self-contained page.
     pub fn html(&self) -> String {
+        let mut timelines =
+            self.timelines.iter().enumerate().map(|(number, one)| timeline::section(number, one));
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -69,13 +71,14 @@ impl Profile {
                 body {
                     header { h1 { "fpgart profile" } span.quiet { (self.files.join(" · ")) } }
                     @if !self.notes.is_empty() { ul.notes { @for note in self.notes.iter().take(LONGEST_TABLE) { li { (note) } } } }
-                    @for (number, one) in self.timelines.iter().enumerate() { (timeline::section(number, one)) }
+                    (timelines.next().unwrap_or_default())
                     (self.power_section())
                     (self.kernel_section())
                     (self.bottleneck_section())
                     (source::sections(self))
                     @for set in &self.channels { (graph::section(set)) }
                     (self.transfer_section())
+                    @for other in timelines { (other) }
                     @if !self.tables.is_empty() {
                         section #xrt { h2 { "XRT's summary" } @for one in &self.tables { (vendor_table(one)) } }
                     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::process;
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Command, DeviceTimes, Kind, Outcome, Record, Track};
 use crate::profile::ChannelReport;
@@ -17,33 +17,13 @@ pub(super) const MAGIC: &str = "[\n{\"name\":\"fpgart_trace\"";
 /// Two clocks are taken to drift apart by at most one part in this many.
 const DRIFT: i64 = 10_000;
 
-#[derive(Serialize)]
-struct Event<'a, A> {
-    name: &'a str,
-    ph: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cat: Option<Kind>,
-    pid: u32,
-    tid: u32,
-    ts: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dur: Option<f64>,
-    args: A,
-}
-
-impl<'a, A> Event<'a, A> {
-    fn metadata(name: &'a str, Track { device, number }: Track, args: A) -> Self {
-        Self { name, ph: "M", cat: None, pid: device, tid: number, ts: 0.0, dur: None, args }
-    }
-}
-
-#[derive(Serialize)]
-struct CommandArgs {
-    queued: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<&'static str>,
+/// The start of a command's event, which a track's next command can usually use again.
+#[derive(Default)]
+struct Row {
+    opening: String,
+    opened_for: Option<(Arc<str>, Kind)>,
+    /// Where its last command ended.
+    end: i64,
 }
 
 /// What to add to a device's clock to get the host's.
@@ -55,13 +35,25 @@ struct Offset {
 pub(super) struct Encoder {
     origin: Instant,
     offsets: BTreeMap<u32, Offset>,
-    /// By track: where its last command ended.
-    ends: Vec<i64>,
+    /// By track.
+    rows: Vec<Row>,
     text: Vec<u8>,
 }
 
-fn micros(nanos: i64) -> f64 {
-    nanos as f64 / 1e3
+/// Writes `label`, then `value` with a point before its last digits. It is several times as fast
+/// as a serializer, whose time would show beside a launch of a few microseconds.
+fn put(text: &mut Vec<u8>, label: &str, mut value: u64, decimals: usize) {
+    let (mut digits, mut start) = ([b'.'; 24], 24);
+    for place in 0.. {
+        start -= if place == decimals && place > 0 { 2 } else { 1 };
+        digits[start] = b'0' + (value % 10) as u8;
+        value /= 10;
+        if value == 0 && place >= decimals {
+            break;
+        }
+    }
+    text.extend_from_slice(label.as_bytes());
+    text.extend_from_slice(&digits[start..]);
 }
 
 fn whole(device: u32) -> Track {
@@ -70,7 +62,7 @@ fn whole(device: u32) -> Track {
 
 impl Encoder {
     pub fn new() -> Self {
-        Self { origin: Instant::now(), offsets: BTreeMap::new(), ends: vec![], text: vec![] }
+        Self { origin: Instant::now(), offsets: BTreeMap::new(), rows: vec![], text: vec![] }
     }
 
     pub fn header(&self) -> String {
@@ -91,14 +83,14 @@ impl Encoder {
             match record {
                 Record::Command(command) => self.command(command),
                 Record::Device { device, name } => {
-                    self.add(Event::metadata("process_name", whole(*device), json!({"name": name})))
+                    self.metadata("process_name", whole(*device), json!({"name": name}))
                 }
                 Record::Track { track, name } => {
-                    self.add(Event::metadata("thread_name", *track, json!({"name": name})))
+                    self.metadata("thread_name", *track, json!({"name": name}))
                 }
                 Record::Sensor { device, source, resolution } => {
                     let args = json!({"source": source, "resolution": resolution.as_secs_f64()});
-                    self.add(Event::metadata("fpgart_sensor", whole(*device), args))
+                    self.metadata("fpgart_sensor", whole(*device), args)
                 }
                 &Record::Power { device, at, watts, celsius } => {
                     self.counter(device, at, "power", json!({"watts": watts}));
@@ -110,20 +102,24 @@ impl Encoder {
         }
         for (design, channels) in channels {
             let args = json!({"design": design, "channels": channels});
-            self.add(Event::metadata("fpgart_channels", whole(0), args));
+            self.metadata("fpgart_channels", whole(0), args);
         }
         &mut self.text
     }
 
-    fn add(&mut self, event: Event<'_, impl Serialize>) {
-        self.text.extend(b",\n");
-        // Writing to memory cannot fail, and every key is a string.
-        let _ = serde_json::to_writer(&mut self.text, &event);
+    fn add(&mut self, name: &str, phase: &str, track: Track, nanos: i64, args: Value) {
+        let (pid, tid, ts) = (track.device, track.number, nanos as f64 / 1e3);
+        let event =
+            json!({"name": name, "ph": phase, "pid": pid, "tid": tid, "ts": ts, "args": args});
+        self.text.extend(format!(",\n{event}").bytes());
     }
 
-    fn counter(&mut self, device: u32, at: Instant, name: &str, args: serde_json::Value) {
-        let ts = micros(self.on_host(at));
-        self.add(Event { ph: "C", ts, ..Event::metadata(name, whole(device), args) });
+    fn metadata(&mut self, name: &str, track: Track, args: Value) {
+        self.add(name, "M", track, 0, args);
+    }
+
+    fn counter(&mut self, device: u32, at: Instant, name: &str, args: Value) {
+        self.add(name, "C", whole(device), self.on_host(at), args);
     }
 
     fn on_host(&self, at: Instant) -> i64 {
@@ -154,22 +150,33 @@ impl Encoder {
             Outcome::Failed(_) => (enqueued, None, Some("failed")),
             Outcome::Unfinished => (enqueued, None, Some("unfinished")),
         };
-        let row = track.number as usize;
-        self.ends.resize(self.ends.len().max(row + 1), 0);
-        // Viewers drop a slice that overlaps another, as a change of the offset could make it.
-        let start = start.max(enqueued).max(self.ends[row]);
-        let length = match outcome {
-            Outcome::Untimed(by) | Outcome::Failed(by) => Some((self.on_host(by) - start).max(0)),
-            _ => length.map(|length| length.try_into().unwrap_or(0)),
+        let ended_by = match outcome {
+            Outcome::Untimed(by) | Outcome::Failed(by) => Some(self.on_host(by)),
+            _ => None,
         };
-        self.ends[row] = start.saturating_add(length.unwrap_or(0));
-        let args = CommandArgs { queued: micros(enqueued), bytes, state };
-        self.add(Event {
-            ph: if length.is_some() { "X" } else { "i" },
-            cat: Some(kind),
-            ts: micros(start),
-            dur: length.map(micros),
-            ..Event::metadata(name, track, args)
-        });
+        let Track { device, number } = track;
+        self.rows.resize_with(self.rows.len().max(number as usize + 1), Row::default);
+        let (row, text) = (&mut self.rows[number as usize], &mut self.text);
+        // Viewers drop a slice that overlaps another, as a change of the offset could make it.
+        let start = start.max(enqueued).max(row.end);
+        let length = length.or(ended_by.map(|end| (end - start).max(0) as u64));
+        row.end = start.saturating_add_unsigned(length.unwrap_or(0));
+
+        if !row.opened_for.as_ref().is_some_and(|known| (&known.0, known.1) == (name, kind)) {
+            let (quoted, word) = (json!(**name), kind.word());
+            row.opening = format!(
+                ",\n{{\"name\":{quoted},\"cat\":\"{word}\",\"pid\":{device},\"tid\":{number},\"ts\":"
+            );
+            row.opened_for = Some((name.clone(), kind));
+        }
+        put(text, &row.opening, start as u64, 3);
+        match length {
+            Some(length) => put(text, r#","ph":"X","dur":"#, length, 3),
+            None => text.extend(br#","ph":"i""#),
+        }
+        put(text, r#","args":{"queued":"#, enqueued as u64, 3);
+        bytes.inspect(|&bytes| put(text, r#","bytes":"#, bytes, 0));
+        state.inspect(|state| text.extend(format!(r#","state":"{state}""#).bytes()));
+        text.extend(b"}}");
     }
 }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use std::{env, mem};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use self::file::TraceFile;
 use self::format::Encoder;
@@ -27,8 +26,7 @@ const LONGEST_BACKLOG: usize = 1 << 15;
 
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Kernel,
     Write,
@@ -47,6 +45,7 @@ impl Kind {
 /// Nanoseconds on the device's clock, as its driver gives them.
 #[derive(Clone, Copy)]
 pub(crate) struct DeviceTimes {
+    /// It ties the two clocks together, for which one command in many is enough.
     pub queued: Option<u64>,
     pub start: u64,
     pub end: u64,

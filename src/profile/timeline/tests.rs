@@ -48,3 +48,22 @@ fn the_last_report_of_a_designs_channels_reaches_the_file() {
     let events: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert_eq!(events.last().unwrap()["args"]["channels"][0]["moved"], 1000);
 }
+
+#[test]
+fn times_and_sizes_of_every_length_are_written_exactly() {
+    let mut encoder = Encoder::new();
+    for nanos in [0, 7, 999, 1000, 1001, 123_456_789_012] {
+        let command = Command {
+            track: Track { device: 1, number: 1 },
+            name: "a \"b\"".into(),
+            kind: Kind::Read,
+            bytes: Some(u64::MAX - nanos),
+            enqueued: Instant::now(),
+            outcome: Outcome::Ran(DeviceTimes { queued: None, start: 5, end: 5 + nanos }),
+        };
+        let event = &encoded(&mut encoder, &[Record::Command(command)])[0];
+        assert_eq!((&event["name"], &event["cat"]), (&"a \"b\"".into(), &"read".into()));
+        assert_eq!(event["dur"], nanos as f64 / 1e3);
+        assert_eq!(event["args"]["bytes"], u64::MAX - nanos);
+    }
+}

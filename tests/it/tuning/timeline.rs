@@ -85,7 +85,9 @@ on_stacks!([Pocl, Xrt, Board] where traced; fn work_that_nobody_waits_for_is_rec
     let x = design.device().buffer::<i32>(1)?.labelled("a \"quoted\"\n<name>");
     x.write(&[1])?;
     design.kernel("step_up")?.launch((&x, 1, 1))?.detach();
-    wait_for_text("run.json", r#""name":"step_up","ph":"X""#);
+    while Profile::read(["run.json"], BadRows::Refuse)?.kernels.iter().all(|kernel| kernel.launches == 0) {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
     assert_says!(fs::read_to_string("run.json")?, r#"write a \"quoted\"\n<name>"#);
     std::mem::forget((design, x));
 });
