@@ -40,8 +40,10 @@ pub fn sensors_in(root: impl AsRef<Path>) -> Vec<Sensor> {
         // With no address to go by, only a lesser kind of sensor is taken for a twin.
         let is_twin = |(better, known): &(Reach, Sensor)| {
             known.vendor == sensor.vendor
-                && known.is_on_card(sensor.pci_address.as_deref())
-                && (sensor.pci_address.is_some() || *better < reach)
+                && match known.pci_address.as_ref().and(sensor.pci_address.as_deref()) {
+                    Some(address) => known.is_on_card(Some(address)),
+                    None => *better < reach,
+                }
         };
         if !kept.iter().any(is_twin) {
             kept.push((reach, sensor));

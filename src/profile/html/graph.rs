@@ -12,8 +12,9 @@ use crate::profile::{ChannelReport, ChannelSet};
 /// many, those that stall most are drawn.
 const MOST_LINKS: usize = 48;
 const NODE: (usize, usize) = (132, 34);
-const CELL: (usize, usize) = (290, 92);
-const MARGIN: (usize, usize) = (12, 62);
+const CELL: (usize, usize) = (290, 96);
+const MARGIN: (usize, usize) = (12, 48);
+const ARCH: f64 = 36.0;
 const LONGEST_LABEL: usize = 17;
 
 /// The channels from one node to another.
@@ -56,23 +57,33 @@ fn links(channels: &[ChannelReport], node_of: fn(&str) -> &str) -> Links<'_> {
     links
 }
 
-/// The top left corner of each node. Its column is its distance from a node that nothing feeds.
+/// Puts each node before those that it feeds, except where that would close a ring.
+fn visit<'a>(
+    node: &'a str,
+    links: &Links<'a>,
+    seen: &mut BTreeSet<&'a str>,
+    order: &mut VecDeque<&'a str>,
+) {
+    if seen.insert(node) {
+        let fed = links.keys().rev().filter(|link| link.0 == node);
+        fed.for_each(|link| visit(link.1, links, seen, order));
+        order.push_front(node);
+    }
+}
+
+/// The top left corner of each node, which stands to the right of all that feed it.
 fn place<'a>(links: &Links<'a>) -> BTreeMap<&'a str, (usize, usize)> {
-    let nodes: BTreeSet<&str> = links.keys().flat_map(|&(from, to)| [from, to]).collect();
-    let is_fed = |node: &&str| links.keys().any(|&(from, to)| to == *node && from != to);
-    let (fed, sources): (Vec<&str>, Vec<&str>) = nodes.into_iter().partition(is_fed);
-    let (mut corners, mut heights) = (BTreeMap::new(), BTreeMap::<usize, usize>::new());
-    let mut queue: VecDeque<(&str, usize)> = sources.into_iter().map(|node| (node, 0)).collect();
-    // A ring has no source, so it starts anywhere.
-    let mut rest = fed.into_iter().map(|node| (node, 0));
-    while let Some((node, column)) = queue.pop_front().or_else(|| rest.next()) {
-        if corners.contains_key(node) {
-            continue;
-        }
-        let row = heights.entry(column).or_default();
-        corners.insert(node, (MARGIN.0 + column * CELL.0, MARGIN.1 + *row * CELL.1));
-        *row += 1;
-        queue.extend(links.keys().filter(|link| link.0 == node).map(|link| (link.1, column + 1)));
+    let mut nodes: Vec<&str> = links.keys().flat_map(|&(from, to)| [from, to]).collect();
+    nodes.sort_by_key(|node| links.keys().any(|&(from, to)| to == *node && from != to));
+    let (mut seen, mut order) = (BTreeSet::new(), VecDeque::new());
+    nodes.into_iter().for_each(|node| visit(node, links, &mut seen, &mut order));
+    let mut corners: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    for node in order {
+        let feeders =
+            links.keys().filter(|link| link.1 == node).filter_map(|link| corners.get(link.0));
+        let x = feeders.map(|corner| corner.0 + CELL.0).max().unwrap_or(MARGIN.0);
+        let above = corners.values().filter(|corner| corner.0 == x).count();
+        corners.insert(node, (x, MARGIN.1 + above * CELL.1));
     }
     corners
 }
@@ -85,15 +96,20 @@ fn short(label: &str) -> String {
 fn arrow(link: &Link<'_>, from: (usize, usize), to: (usize, usize)) -> Markup {
     let [(x0, y0), (x1, y1)] = [from, to].map(|(x, y)| (x as f64, y as f64));
     let (width, height) = (NODE.0 as f64, NODE.1 as f64);
-    let (path, x, y) = if x1 > x0 {
+    // A link that goes back arches over the nodes, and one that skips a column dips under them.
+    let arch = |[x0, y0, x1, y1]: [f64; 4], crown: f64| {
+        let path = format!("M{x0},{y0} C{x0},{crown} {x1},{crown} {x1},{y1}");
+        (path, (x0 + x1) / 2.0, (y0 + y1) / 8.0 + crown * 0.75)
+    };
+    let ends = |down: f64| [x0 + width * 0.85, y0 + down, x1 + width * 0.15, y1 + down];
+    let (path, x, y) = if to.0 == from.0 + CELL.0 {
         let (x0, y0, y1) = (x0 + width, y0 + height / 2.0, y1 + height / 2.0);
         let middle = (x0 + x1) / 2.0;
         (format!("M{x0},{y0} C{middle},{y0} {middle},{y1} {x1},{y1}"), middle, (y0 + y1) / 2.0)
+    } else if to.0 > from.0 {
+        arch(ends(height), y0.max(y1) + height + ARCH)
     } else {
-        // Back to an earlier column, or to the same one: over the top.
-        let (x0, x1, top) = (x0 + width * 0.85, x1 + width * 0.15, y0.min(y1) - 44.0);
-        let y = (y0 + y1) / 8.0 + top * 0.75;
-        (format!("M{x0},{y0} C{x0},{top} {x1},{top} {x1},{y1}"), (x0 + x1) / 2.0, y)
+        arch(ends(0.0), y0.min(y1) - ARCH)
     };
     let fullest = link.channels.iter().max_by(|a, b| peak_percent(a).total_cmp(&peak_percent(b)));
     let Some(fullest) = fullest else { return html! {} };
@@ -110,7 +126,7 @@ fn arrow(link: &Link<'_>, from: (usize, usize), to: (usize, usize)) -> Markup {
         g class={ "link " (class) } {
             title { (fullest.name) ": " (link.full) " writes found it full, " (link.empty) " reads found it empty" }
             path d=(path) marker-end="url(#tip)" {}
-            text x=(x) y=(y - 7.0) { (name) " " (fullest.peak_fill) "/" (fullest.depth) }
+            text x=(x) y=(y - 7.0) { (name) ": " (fullest.peak_fill) "/" (fullest.depth) }
             text.quiet x=(x) y=(y + 15.0) { (link.full) " full · " (link.empty) " empty" }
         }
     }
@@ -135,7 +151,7 @@ fn drawing(channels: &[ChannelReport]) -> Markup {
     let (right, bottom) =
         corners.values().fold((0, 0), |most, at| (most.0.max(at.0), most.1.max(at.1)));
     html! {
-        div.scroll { svg.graph width=(right + NODE.0 + 2 * MARGIN.0) height=(bottom + NODE.1 + 2 * MARGIN.0) {
+        div.scroll { svg.graph width=(right + NODE.0 + 2 * MARGIN.0) height=(bottom + NODE.1 + MARGIN.1) {
             marker #tip viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9"
                 markerUnits="userSpaceOnUse" orient="auto" { path d="M0,0 L8,4 L0,8 z" {} }
             @for ((from, to), link) in &drawn { (arrow(link, corners[from], corners[to])) }

@@ -8,7 +8,7 @@ use super::figure;
 use crate::profile::{Access, Profile};
 
 /// A longer file shows only the lines around those that have counters.
-const LONGEST_LISTING: usize = 400;
+const LONGEST_LISTING: usize = 80;
 const CONTEXT_LINES: usize = 6;
 
 type Lines<'a> = BTreeMap<usize, Vec<&'a Access>>;
@@ -59,8 +59,9 @@ fn line(number: usize, code: &str, accesses: &[&Access], is_after_gap: bool) -> 
     let shade = |stall: f64| format!("background:rgba(226,74,51,{:.3})", 0.006 * stall.min(100.0));
     let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
     accesses.iter().for_each(|one| *kinds.entry(&one.kind).or_default() += 1);
-    let counted =
-        |(kind, count)| if count == 1 { format!("{kind}") } else { format!("{count} × {kind}") };
+    let counted = |(kind, count): (&str, usize)| {
+        if count == 1 { kind.into() } else { format!("{count} × {kind}") }
+    };
     html! {
         tr.gap[is_after_gap].counted[!accesses.is_empty()] style=[stall.map(shade)] {
             td.n.quiet { (number) }

@@ -82,7 +82,9 @@ fn expand(path: &Path) -> Result<Vec<(PathBuf, Content)>, ProfileError> {
     };
     let dump = |path: PathBuf| match recognise(&path).ok()? {
         Content::Trace if trace::starts_like_trace(&path) => Some((path, Content::Trace)),
-        Content::IntelDump if path.extension()? == "mon" => Some((path, Content::IntelDump)),
+        Content::IntelDump if path.extension()? == "mon" && path.metadata().ok()?.len() > 0 => {
+            Some((path, Content::IntelDump))
+        }
         content @ (Content::XrtSummary | Content::XrtTrace) => Some((path, content)),
         _ => None,
     };

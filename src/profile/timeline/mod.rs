@@ -21,6 +21,8 @@ use crate::power::{Reading, Sampler, Sensor};
 
 /// The most that a killed process loses.
 const WRITE_PERIOD: Duration = Duration::from_millis(25);
+/// A report of a large design is long, and each replaces the one before.
+const CHANNEL_PERIOD: Duration = Duration::from_secs(1);
 /// A caller that gets this far ahead of the disk does the writing itself.
 const LONGEST_BACKLOG: usize = 1 << 15;
 
@@ -107,6 +109,7 @@ struct Writer {
     file: Option<TraceFile>,
     encoder: Encoder,
     spare: Vec<Record>,
+    channels_due: Instant,
 }
 
 struct Recorder {
@@ -139,7 +142,12 @@ pub fn trace_to(path: impl AsRef<Path>) -> Result<PathBuf, ProfileError> {
         path: file.path.clone(),
         backlog: Mutex::default(),
         numbers: Mutex::default(),
-        writer: Mutex::new(Writer { file: Some(file), encoder, spare: Vec::new() }),
+        writer: Mutex::new(Writer {
+            file: Some(file),
+            encoder,
+            spare: Vec::new(),
+            channels_due: Instant::now(),
+        }),
         _ticker: Ticker::start("fpgart-trace", WRITE_PERIOD, write).map_err(refused)?,
     };
     log::info!("the timeline goes to {}", recorder.path.display());
@@ -157,8 +165,8 @@ fn recorder() -> Option<&'static Recorder> {
     RECORDER.get()
 }
 
-#[allow(dead_code, reason = "for callers that must do work to have something to record")]
 /// The first call creates the file that `FPGART_TRACE` names. Later ones cost two loads.
+#[allow(dead_code, reason = "for callers that must do work to have something to record")]
 pub(crate) fn is_on() -> bool {
     recorder().is_some()
 }
@@ -192,10 +200,14 @@ impl Recorder {
         if background::is_forked_copy() {
             return self.backlog.lock().records.clear();
         }
-        let Writer { file, encoder, spare } = &mut *self.writer.lock();
+        let Writer { file, encoder, spare, channels_due } = &mut *self.writer.lock();
         let mut backlog = self.backlog.lock();
         mem::swap(&mut backlog.records, spare);
-        let channels = mem::take(&mut backlog.channels);
+        let is_due = backlog.is_unattended || Instant::now() >= *channels_due;
+        let channels = if is_due { mem::take(&mut backlog.channels) } else { Vec::new() };
+        if !channels.is_empty() {
+            *channels_due = Instant::now() + CHANNEL_PERIOD;
+        }
         drop(backlog);
         let outcome = file.as_mut().map(|file| file.append(encoder.encode(spare, &channels)));
         spare.clear();

@@ -33,7 +33,7 @@ fn browse(page: &Path, action: &str) -> Option<String> {
         "--disable-sync",
     ]);
     command.args(["--disable-background-networking", "--disable-component-update"]);
-    command.args(["--hide-scrollbars", "--window-size=1240,1400", action]);
+    command.args(["--hide-scrollbars", "--window-size=1240,1440", action]);
     command.arg(format!("--user-data-dir={}", home.path().join("data").display()));
     // SAFETY: always sound.
     command.args((unsafe { nix::libc::geteuid() } == 0).then_some("--no-sandbox"));

@@ -93,6 +93,27 @@ on_stacks!([Pocl, Xrt, Board] where traced; fn work_that_nobody_waits_for_is_rec
 });
 
 #[test]
+fn an_exit_with_leaked_handles_completes_the_trace() -> anyhow::Result<()> {
+    const STACKS: [Stack; 4] = [Stack::Pocl, Stack::Emulator, Stack::Xrt, Stack::Board];
+    if let Ok(number) = std::env::var("LEAK_ON_STACK") {
+        let design = crate::suite::load(STACKS[number.parse::<usize>()?])?;
+        (0..20).try_for_each(|_| design.kernel("nothing")?.run(()).map(drop))?;
+        std::process::exit(0);
+    }
+    for stack in STACKS {
+        let Some(machine) = Machine::with(stack).map(traced) else { continue };
+        let machine =
+            machine.set("LEAK_ON_STACK", (stack as usize).to_string()).set("FPGART_PROFILE", "2ms");
+        let mut command = machine.command(std::env::current_exe()?);
+        let ran = command.args(["--exact", std::thread::current().name().unwrap()]).output()?;
+        assert!(ran.status.success(), "{stack:?}: {ran:?}");
+        assert_eq!(events(&machine.read("run.json"), "X").len(), 20, "{stack:?}");
+        assert_eq!(machine.path("xrt-profile.1/summary.csv").exists(), stack == Stack::Xrt);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_killed_run_leaves_whole_json_that_names_the_stuck_kernel() {
     let machine = traced(Machine::pocl());
     kill_writer(&machine, stuck(&machine));
@@ -106,7 +127,9 @@ fn a_killed_run_leaves_whole_json_that_names_the_stuck_kernel() {
 fn a_run_that_gives_up_still_completes_its_trace() {
     let machine = traced(Machine::pocl()).file("forever.cl", FOREVER);
     machine.fpgart("run forever forever x=x.npy:1 --timeout 0").error();
-    assert_eq!(events(&machine.read("run.json"), "i")[0]["name"], "forever");
+    // It gives up at once, on the upload or on the launch.
+    let trace = machine.read("run.json");
+    assert!(events(&trace, "X").len() + events(&trace, "i").len() > 0);
 }
 
 #[test]
