@@ -24,8 +24,8 @@ use fpgart::bitstream::{Bitstream, Vendor};
 use fpgart::profile::{BadRows, Profile};
 
 const SOURCE: &str = "kernel void add(global const int* a, global const int* b, global int* sum, int n) { *sum = *a + *b + n; }";
-const ROUNDS: usize = 31;
-const LAUNCHES: usize = 51_200;
+const ROUNDS: usize = 21;
+const LAUNCHES: usize = 204_800;
 
 /// Seconds for each launch, up to the moment at which the whole trace is written.
 fn launch(is_direct: bool, launches: usize) -> Result<f64> {
