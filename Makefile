@@ -1,24 +1,35 @@
-.PHONY: demo test lint stacks bench fuzz
+.PHONY: demo test test-arm lint stacks bench fuzz install
 
+PREFIX ?= /usr/local
+ARM ?= aarch64 armv7
 FUZZ_SECONDS ?= 60
 STACKS := $(or $(FPGART_TEST_STACKS),$(HOME)/.cache/fpgart-test)
+# These need an MPI, libOpenCL, libFuzzer or a cross compiler, and so are apart from the workspace.
+APART := benches/peers fuzz tests/arm $(if $(shell command -v mpicc),examples/mpi)
 
 demo:
 	scripts/setup.sh pocl
-	cargo build --release --example systolic
-	timeout 300 target/release/examples/systolic
+	cargo build --example systolic --no-default-features --features fallback
+	timeout 300 target/debug/examples/systolic
 
-test: stacks lint
+test: stacks
+	$(MAKE) lint
+	if command -v mpicc; then cargo build --manifest-path examples/mpi/Cargo.toml --target-dir target/examples-mpi; fi
 	cargo test --workspace --no-run
 	scripts/on-stack.sh pocl cargo test --workspace
 	scripts/test-install.sh
 
+test-arm:
+	scripts/test-arm.sh $(ARM)
+
 lint: stacks
 	cargo fmt --all --check
-	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --no-default-features -- -D warnings
-	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+	for features in "" fallback; do cargo clippy --no-default-features --features "$$features" -- -D warnings || exit; done
+	for crate in $(APART); do \
+		cargo fmt --check --manifest-path $$crate/Cargo.toml && \
+		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
+	done
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps
@@ -27,9 +38,13 @@ stacks:
 	scripts/setup.sh stacks
 
 bench: stacks
+	cargo build --release --workspace
 	cargo bench --no-run
-	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack cargo bench -q --bench launch || exit; done
-	cargo bench -q --bench inspect
+	cargo build --release --manifest-path benches/peers/Cargo.toml --target-dir target
+	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack target/release/fpgart-peers target/release || exit; done
+	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack cargo bench -q --bench launch --bench timeline || exit; done
+	scripts/on-stack.sh emulator cargo bench -q --bench dataflow
+	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect
 
 fuzz:
 	cargo fuzz --version || cargo install cargo-fuzz
@@ -37,3 +52,16 @@ fuzz:
 	for target in $$(cargo fuzz list); do \
 		cargo +nightly fuzz run $$target -- -max_total_time=$(FUZZ_SECONDS) -timeout=1 -malloc_limit_mb=64 || exit; \
 	done
+
+install: BUILT ?= target/release
+install: ROOT = $(DESTDIR)$(PREFIX)
+install:
+	[ "$(BUILT)" != target/release ] || cargo build --release -p fpgart -p fpgart-anydsl -p fpgart-opencl
+	install -D -t "$(ROOT)/bin" $(BUILT)/fpgart
+	install -D -t "$(ROOT)/lib/fpgart" $(BUILT)/libruntime.so $(BUILT)/libfpgart_opencl.so
+	mkdir -p "$(ROOT)/share"/man/man1 "$(ROOT)/share"/bash-completion/completions
+	mkdir -p "$(ROOT)/share"/zsh/site-functions "$(ROOT)/share"/fish/vendor_completions.d
+	$(BUILT)/fpgart generate man >"$(ROOT)/share/man/man1/fpgart.1"
+	$(BUILT)/fpgart generate bash >"$(ROOT)/share/bash-completion/completions/fpgart"
+	$(BUILT)/fpgart generate zsh >"$(ROOT)/share/zsh/site-functions/_fpgart"
+	$(BUILT)/fpgart generate fish >"$(ROOT)/share/fish/vendor_completions.d/fpgart.fish"

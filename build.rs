@@ -36,7 +36,8 @@ fn real_library() -> Option<PathBuf> {
 fn carries_front() -> bool {
     let is_workspace = Path::new("platform-shims").exists() && !Path::new(".cargo-ok").exists();
     println!("cargo::rerun-if-env-changed=FPGART_BUILD_NO_FRONT");
-    env::var_os("FPGART_BUILD_NO_FRONT").is_none() && option_env!("CARGO_PRIMARY_PACKAGE").is_some()
+    env::var_os("FPGART_BUILD_NO_FRONT").is_none()
+        && option_env!("CARGO_PRIMARY_PACKAGE").is_some()
         && env::var_os("CARGO_FEATURE_CLI").is_some()
         && (is_release() || !is_workspace)
 }

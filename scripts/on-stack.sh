@@ -15,4 +15,4 @@ emulator)
     exit 2
     ;;
 esac
-exec timeout 900 "${@:2}"
+exec timeout 2400 "${@:2}"

@@ -76,6 +76,11 @@ browser() {
     type -P chromium >/dev/null || apt_install chromium
 }
 
+# The crate that binds MPI reads its header with libclang.
+mpi() {
+    apt_install openmpi-bin libopenmpi-dev libclang-dev
+}
+
 # Outside CI, the tests go on without a stack that this machine cannot have, and say so.
 optional() {
     "$1" || { [ -z "${CI:-}" ] && echo "going on without $1" >&2; }
@@ -89,6 +94,7 @@ stacks)
     tools
     optional python_tools
     optional browser
+    optional mpi
     optional xrt
     optional intel_emulator
     ;;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds for Arm boards, and runs tests/arm.rs under qemu-user with Debian's Arm pocl.
+# Builds for Arm boards, and runs tests/arm under qemu-user with Debian's Arm pocl.
 #
 #   test-arm.sh [aarch64] [armv7]
 #
@@ -16,7 +16,8 @@ make_root() {
     touch "$root/apt/status"
     local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
         -o "Dir::State::lists=$root/apt/lists" -o "Dir::State::status=$root/apt/status"
-        -o "Dir::Cache=$root/apt" -o "Dir::Cache::archives=$root/apt/archives" -o Debug::NoLocking=1)
+        -o "Dir::Cache=$root/apt" -o "Dir::Cache::archives=$root/apt/archives" -o Debug::NoLocking=1
+        -o APT::Sandbox::User=root)
     "${apt[@]}" update
     "${apt[@]}" install -y --download-only --no-install-recommends libpocl2 libgcc-s1
     for package in "$root"/apt/archives/*.deb; do dpkg-deb -x "$package" "$root"; done

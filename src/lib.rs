@@ -42,8 +42,8 @@ pub use bytemuck::{Pod, Zeroable};
 pub use error::{Error, Result};
 pub use opencl::{CallError, Status};
 pub use runtime::{
-    Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure, Group,
-    Kernel, Launch, Mapping, Pipeline, Timing, Unfinished, load,
+    Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure,
+    Group, Kernel, Launch, Mapping, Pipeline, Timing, Unfinished, load,
 };
 #[cfg(fuzzing)]
 #[doc(hidden)]

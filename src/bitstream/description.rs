@@ -96,6 +96,9 @@ pub struct Description {
     pub signed: bool,
     /// Whether the file holds code for its target, and not only metadata.
     pub has_code: bool,
+    /// Whether it is a flat xclbin with no overlay, which a Zynq or a Kria loads only as metadata.
+    #[serde(skip)]
+    pub(crate) is_flat: bool,
     /// The kernels, without those that the vendor's tools add for themselves.
     pub kernels: Vec<KernelInfo>,
     /// The memory banks.

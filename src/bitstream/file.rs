@@ -198,7 +198,11 @@ impl Bitstream {
     /// What tells this build from others.
     pub(crate) fn identity(&self) -> String {
         let id = self.description.id.clone();
-        format!("{} {}", id.unwrap_or_else(|| crc32fast::hash(&self.bytes).to_string()), self.bytes.len())
+        format!(
+            "{} {}",
+            id.unwrap_or_else(|| crc32fast::hash(&self.bytes).to_string()),
+            self.bytes.len()
+        )
     }
 
     /// Its content.

@@ -13,6 +13,7 @@ mod exports;
 mod objects;
 mod programs;
 mod settings;
+mod trace;
 
 use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
@@ -63,10 +64,14 @@ impl Front {
                 Ok((id, claim, info)) => {
                     devices.push((id, info));
                     claims.push(claim);
+                    if vendor::is_one_of_several() {
+                        break;
+                    }
                 }
                 Err(error) => failures.push(error),
             }
         }
+        vendor::instruments::let_others_start();
         let Some((first, info)) = devices.first() else {
             return Err(crate::Error::NoDeviceFits(failures));
         };
@@ -80,8 +85,8 @@ impl Front {
         self.devices[0].1.board.vendor == Vendor::Fallback
     }
 
-    fn info_of(&self, device: Handle) -> &DeviceInfo {
-        &self.devices.iter().find(|(id, _)| id.raw.0 == device).unwrap_or(&self.devices[0]).1
+    fn device(&self, device: Handle) -> &(DeviceId, DeviceInfo) {
+        self.devices.iter().find(|(id, _)| id.raw.0 == device).unwrap_or(&self.devices[0])
     }
 }
 
@@ -91,7 +96,7 @@ impl Layer for Front {
     }
 
     unsafe fn command(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
-        let status = enqueue(command.event);
+        let status = unsafe { trace::follow(command, enqueue) };
         if status == CL_SUCCESS && !command.event.is_null() {
             unsafe { objects::adopt(*command.event) };
         }
@@ -102,7 +107,8 @@ impl Layer for Front {
 /// The dispatch table.
 pub fn table() -> Api {
     static TABLE: LazyLock<Api> = LazyLock::new(|| {
-        let parts = [objects::answer, disguise::answer, programs::answer, exports::answer];
+        let parts =
+            [objects::answer, disguise::answer, programs::answer, exports::answer, trace::answer];
         parts.into_iter().fold(Table::over::<Front>(), |table, answer| answer(table)).finish()
     });
     *TABLE

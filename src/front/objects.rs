@@ -1,12 +1,11 @@
 //! Making objects, and having the loader send their calls to the front.
 
 use std::ffi::{CString, c_char};
-use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cl_sys::*;
 
-use super::{Callback, Handle, Notify, below, disguise, front, table};
+use super::{Callback, Handle, Notify, below, disguise, front, table, trace};
 use crate::opencl::layer::{Table, list, refuse, text};
 
 /// Buffers and samplers need none of this: nothing here answers for them.
@@ -18,10 +17,16 @@ pub(super) unsafe fn adopt(object: Handle) -> Handle {
     object
 }
 
+/// For an object that may be a kernel, at the address of one that is gone.
+unsafe fn adopt_any(object: Handle) -> Handle {
+    trace::kernel_made(object);
+    unsafe { adopt(object) }
+}
+
 unsafe fn adopt_all(status: i32, objects: *mut Handle, room: u32, count: u32) -> i32 {
     for &object in unsafe { list(objects, room.min(count)) }.iter().filter(|_| status == CL_SUCCESS)
     {
-        unsafe { adopt(object) };
+        unsafe { adopt_any(object) };
     }
     status
 }
@@ -30,7 +35,7 @@ macro_rules! adopting {
     ($table:ident: $($name:ident($($arg:ident: $type:ty),*);)*) => {$(
         #[allow(non_snake_case, clippy::too_many_arguments)]
         unsafe extern "system" fn $name($($arg: $type,)* status: *mut i32) -> Handle {
-            unsafe { adopt(below().$name($($arg,)* status)) }
+            unsafe { adopt_any(below().$name($($arg,)* status)) }
         }
         $table = $table.$name($name);
     )*};
@@ -44,11 +49,11 @@ pub(super) fn answer(mut table: Table) -> Table {
         clCreateProgramWithIL(context: Handle, code: *const u8, size: usize);
         clLinkProgram(context: Handle, count: u32, devices: *const Handle, options: *const c_char, input_count: u32, inputs: Handle, notify: Option<Callback>, data: Handle);
         clCloneKernel(kernel: Handle);
-        clCreateCommandQueue(context: Handle, device: Handle, properties: u64);
-        clCreateCommandQueueWithProperties(context: Handle, device: Handle, properties: *const u64);
     }
     table
         .clCreateContextFromType(context_from_type)
+        .clCreateCommandQueue(queue)
+        .clCreateCommandQueueWithProperties(queue_with_properties)
         .clCreateSubDevices(sub_devices)
         .clCreateKernel(kernel)
         .clCreateKernelsInProgram(kernels)
@@ -64,7 +69,7 @@ unsafe extern "system" fn context_from_type(
 ) -> Handle {
     let devices = disguise::devices_of(kind);
     let own = [CL_CONTEXT_PLATFORM as isize, front().platform.raw.0 as isize, 0];
-    let properties = if properties == null() { own.as_ptr() } else { properties };
+    let properties = if properties.is_null() { own.as_ptr() } else { properties };
     unsafe {
         match devices.len() as u32 {
             0 => refuse(status, CL_DEVICE_NOT_FOUND),
@@ -77,6 +82,54 @@ unsafe extern "system" fn context_from_type(
                 status,
             )),
         }
+    }
+}
+
+unsafe extern "system" fn queue(
+    context: Handle,
+    device: Handle,
+    properties: u64,
+    status: *mut i32,
+) -> Handle {
+    unsafe {
+        let queue = below().clCreateCommandQueue(
+            context,
+            device,
+            properties | trace::queue_properties(),
+            status,
+        );
+        trace::queue_made(queue, context, device, properties);
+        adopt(queue)
+    }
+}
+
+unsafe extern "system" fn queue_with_properties(
+    context: Handle,
+    device: Handle,
+    list: *const u64,
+    status: *mut i32,
+) -> Handle {
+    unsafe {
+        let pairs = (0..)
+            .map(|pair| list.wrapping_add(2 * pair))
+            .take_while(|name| !list.is_null() && **name != 0);
+        let (bits, others): (Vec<_>, Vec<_>) = pairs
+            .map(|name| [*name, *name.add(1)])
+            .partition(|[name, _]| *name == u64::from(CL_QUEUE_PROPERTIES));
+        let bits = bits.first().map_or(0, |[_, bits]| *bits);
+        // The FPGA runtimes' older releases lack this call.
+        if others.is_empty() {
+            return queue(context, device, bits, status);
+        }
+        let list = [
+            others.as_flattened(),
+            &[CL_QUEUE_PROPERTIES.into(), bits | trace::queue_properties(), 0],
+        ]
+        .concat();
+        let queue =
+            below().clCreateCommandQueueWithProperties(context, device, list.as_ptr(), status);
+        trace::queue_made(queue, context, device, bits);
+        adopt(queue)
     }
 }
 
@@ -116,7 +169,7 @@ unsafe extern "system" fn kernel(program: Handle, name: *const c_char, status: *
         .filter(|_| front().is_fallback())
         .and_then(|(name, _)| CString::new(name).ok());
     unsafe {
-        adopt(below().clCreateKernel(
+        adopt_any(below().clCreateKernel(
             program,
             plain.as_ref().map_or(name, |name| name.as_ptr()),
             status,
@@ -126,6 +179,6 @@ unsafe extern "system" fn kernel(program: Handle, name: *const c_char, status: *
 
 unsafe extern "system" fn marker(queue: Handle, event: *mut Handle) -> i32 {
     unsafe {
-        adopt_all(below().clEnqueueMarker(queue, event), event, u32::from(event != null_mut()), 1)
+        adopt_all(below().clEnqueueMarker(queue, event), event, u32::from(!event.is_null()), 1)
     }
 }

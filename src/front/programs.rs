@@ -1,6 +1,6 @@
 //! The host's programs: a binary is checked for fit, or has its source take its place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -15,10 +15,14 @@ use crate::bitstream::{Bitstream, Board, Format};
 use crate::opencl::api::{Raw, query_text};
 use crate::opencl::layer::{Table, list, refuse, store, text};
 use crate::source::BuildOptions;
+use crate::vendor::Claim;
 use crate::{Error, Result};
 
 /// Programs that the host made from a binary, and that were built from source for it.
 static BUILT: Mutex<BTreeSet<Raw>> = Mutex::new(BTreeSet::new());
+
+/// By device.
+static CLAIMS: Mutex<BTreeMap<Raw, Claim>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn answer(table: Table) -> Table {
     table
@@ -138,10 +142,16 @@ unsafe extern "system" fn from_binary(
     status: *mut i32,
 ) -> Handle {
     unsafe {
+        super::trace::collect();
         let given = list(devices, count).iter().zip(list(sizes, count)).zip(list(binaries, count));
         let choices = given.map(|((&device, &size), &start)| {
             let bytes = if start.is_null() { &[] } else { slice::from_raw_parts(start, size) };
-            choose(bytes, &front().info_of(device).board)
+            let (id, info) = front().device(device);
+            let file = choose(bytes, &info.board)?;
+            let mut claims = CLAIMS.lock();
+            claims.remove(&id.raw);
+            claims.insert(id.raw, Claim::share(info, &file.identity())?);
+            Ok(file)
         });
         let outcome = choices.collect::<Result<Vec<_>>>().and_then(|files| match &files[..] {
             [] => Ok(refuse(status, CL_INVALID_VALUE)),

@@ -120,7 +120,7 @@ macro_rules! command_calls {
     88 clEnqueueCopyBufferRect(from: Handle, to: Handle, from_origin: Handle, to_origin: Handle, region: Handle, from_row: usize, from_slice: usize, to_row: usize, to_slice: usize) {};
     102 clEnqueueFillBuffer(memory: Handle, pattern: Handle, pattern_size: usize, offset: usize, size: usize) { bytes: Some(size) };
     103 clEnqueueFillImage(image: Handle, colour: Handle, origin: Handle, region: Handle) {};
-    104 clEnqueueMigrateMemObjects(memory_count: u32, memories: *const Handle, flags: u64) {};
+    104 clEnqueueMigrateMemObjects(memory_count: u32, memories: *const Handle, flags: u64) { memories: list(memories, memory_count) };
     105 clEnqueueMarkerWithWaitList() { fence: Some(Fence::Marker) };
     106 clEnqueueBarrierWithWaitList() { fence: Some(Fence::Barrier) };
     128 clEnqueueSVMFree(pointer_count: u32, pointers: Handle, notify: Handle, data: Handle) {};

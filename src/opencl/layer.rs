@@ -20,6 +20,7 @@ pub(crate) enum Fence {
 
 /// What every `clEnqueue…` call has in common.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "shims"), allow(dead_code))]
 pub(crate) struct Command<'a> {
     pub call: &'static str,
     pub queue: Handle,
@@ -29,6 +30,8 @@ pub(crate) struct Command<'a> {
     pub blocking: bool,
     pub bytes: Option<usize>,
     pub kernel: Option<Handle>,
+    /// The buffers that it moves whole.
+    pub memories: &'a [Handle],
     pub fence: Option<Fence>,
 }
 
@@ -43,7 +46,17 @@ impl Command<'_> {
     ) -> Self {
         // SAFETY: by the caller.
         let waits = unsafe { list(waits, count) };
-        Self { call, queue, waits, event, blocking: false, bytes: None, kernel: None, fence: None }
+        Self {
+            call,
+            queue,
+            waits,
+            event,
+            blocking: false,
+            bytes: None,
+            kernel: None,
+            memories: &[],
+            fence: None,
+        }
     }
 }
 

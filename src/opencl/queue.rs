@@ -292,6 +292,13 @@ pub(crate) struct Event {
 }
 
 impl Event {
+    /// # Safety
+    /// The caller gives up one reference to an event of this driver.
+    #[cfg(feature = "shims")]
+    pub unsafe fn adopt(api: Api, event: Handle) -> Self {
+        Self { api, raw: Raw(event) }
+    }
+
     /// On Intel's boards, asking is also what moves waiting commands on.
     pub fn progress(&self) -> Progress {
         // SAFETY: a live event, and room as stated.

@@ -30,7 +30,9 @@ impl<'a> IntoFuture for Launch<'a> {
             // The pool's thread may outlive the future, so it never holds the slice.
             for (storage, slice) in readbacks {
                 let mut bytes = vec![0; slice.len()];
-                slice.copy_from_slice(&unblock(move || storage.read(0, &mut bytes).map(|_| bytes)).await?);
+                slice.copy_from_slice(
+                    &unblock(move || storage.read(0, &mut bytes).map(|_| bytes)).await?,
+                );
             }
             Ok(timing)
         })
@@ -40,7 +42,11 @@ impl<'a> IntoFuture for Launch<'a> {
 impl<T: Pod + Send> Buffer<T> {
     /// [`Self::write_at`], awaited. It takes its place in the order of work only as it runs, so await
     /// it before a launch that needs the data.
-    pub async fn write_async(&self, start: usize, data: impl AsRef<[T]> + Send + 'static) -> Result<Timing> {
+    pub async fn write_async(
+        &self,
+        start: usize,
+        data: impl AsRef<[T]> + Send + 'static,
+    ) -> Result<Timing> {
         let buffer = self.share();
         unblock(move || buffer.write_at(start, data.as_ref())).await
     }

@@ -157,7 +157,8 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(super) fn read_range(&self, range: Range<usize>) -> Result<Vec<T>> {
-        let count = range.end.checked_sub(range.start).ok_or_else(|| self.outside(range.clone()))?;
+        let count =
+            range.end.checked_sub(range.start).ok_or_else(|| self.outside(range.clone()))?;
         let bytes = self.bytes(range.start, count)?.len() as u128;
         let no_room = |()| Error::TooLarge { bytes, limit: "the host has no room".into() };
         let mut data = bytemuck::try_zeroed_vec(count).map_err(no_room)?;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::compile::{self, Built};
 use super::device::first_success;
+use super::networks::Networks;
 use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel, signature};
 use crate::bitstream::{Bitstream, Description, Format, ResolveError};
@@ -29,11 +30,14 @@ impl DesignSpec {
     /// the devices of one driver. A rank of an MPI or Slurm job gets only its own.
     pub fn load_on_all(&self, selector: impl Into<Selector>) -> Result<Vec<Design>> {
         let mut candidates = self.candidates(selector.into())?;
-        let mut designs = vec![first_success(candidates.by_ref().map(|found| self.try_on(found)))??];
+        let mut designs =
+            vec![first_success(candidates.by_ref().map(|found| self.try_on(found)))??];
         let first = designs[0].device().info().clone();
         let is_peer = |found: &&Found| {
             let info = found.info();
-            !vendor::is_one_of_several() && (info.library == first.library || (info.counts_as_card() && first.counts_as_card()))
+            !vendor::is_one_of_several()
+                && (info.library == first.library
+                    || (info.counts_as_card() && first.counts_as_card()))
         };
         for found in candidates.take_while(is_peer) {
             match self.try_on(found) {
@@ -44,7 +48,10 @@ impl DesignSpec {
         Ok(designs)
     }
 
-    fn candidates(&self, selector: Selector) -> Result<impl Iterator<Item = &'static Found> + use<>> {
+    fn candidates(
+        &self,
+        selector: Selector,
+    ) -> Result<impl Iterator<Item = &'static Found> + use<>> {
         vendor::candidates_for(selector, &|found| self.choose(&found.info().board).is_ok())
     }
 
@@ -84,6 +91,7 @@ pub(super) struct Loaded {
 pub(super) struct Programmed {
     pub fabric: Arc<Fabric>,
     pub description: Description,
+    networks: Networks,
     origin: String,
     confirmation: Confirmation,
     build_log: String,
@@ -159,7 +167,8 @@ impl Device {
             }
         };
         let design = self.design_for(program.clone());
-        *resident = Some(Resident { program, identity, handles: Arc::downgrade(&design.0), _claim });
+        *resident =
+            Some(Resident { program, identity, handles: Arc::downgrade(&design.0), _claim });
         Ok(design)
     }
 
@@ -202,12 +211,17 @@ impl Device {
             }
         };
         description.kernels = kernels;
+        let networks = match spec.infers_groups {
+            true => Networks::inferred(&description, file, &spec.build_options()?),
+            false => Networks::listed(&description),
+        };
         let origin = file.origin().into();
         let fabric =
             Arc::new(Fabric { program, habits: self.0.habits, voided_by: OnceLock::new() });
         Ok(Arc::new(Programmed {
             fabric,
             description,
+            networks,
             origin,
             confirmation,
             build_log: log,
@@ -216,7 +230,7 @@ impl Device {
     }
 
     fn design_for(&self, program: Arc<Programmed>) -> Design {
-        let units = unit::units_of(&program.description, &program.fabric);
+        let units = unit::units_of(&program.description, &program.networks, &program.fabric);
         self.0.schedule.lock().enrol(units.iter().flatten());
         Design(Arc::new(Loaded { units, program, device: self.clone() }))
     }

@@ -133,6 +133,15 @@ impl<'a> Launch<'a> {
             .collect()
     }
 
+    #[cfg(feature = "async")]
+    pub(super) fn without_slices(mut self) -> (Launch<'static>, Vec<Readback<'a>>) {
+        let (tickets, device) = (std::mem::take(&mut self.tickets), self.device.clone());
+        (
+            Launch { tickets, readbacks: Vec::new(), is_waited_for: false, device },
+            std::mem::take(&mut self.readbacks),
+        )
+    }
+
     /// Lets the kernels run on. A later read of their buffers, or [`Device::finish`], waits for them.
     pub fn detach(self) {}
 }

@@ -19,6 +19,7 @@ mod instruments;
 mod kernel;
 mod launch;
 mod mapping;
+mod networks;
 mod pipeline;
 mod placement;
 mod schedule;

@@ -95,7 +95,11 @@ impl Pipeline {
             units.extend(kernel.info().units.is_empty().then_some((position, kernel.clone())));
         }
         if units.is_empty() {
-            return Err(Error::UnknownKernel { design: "an empty list of designs".into(), name: kernel.into(), known: Vec::new() });
+            return Err(Error::UnknownKernel {
+                design: "an empty list of designs".into(),
+                name: kernel.into(),
+                known: Vec::new(),
+            });
         }
         Ok(Self { units, output_len: Box::new(|len| len) })
     }
@@ -130,7 +134,8 @@ impl Pipeline {
                 let spare = match workers.get(index % width) {
                     Some(worker) => deliver(worker)?,
                     None => {
-                        let ((order, orders), (result, results)) = (sync_channel(1), sync_channel(1));
+                        let ((order, orders), (result, results)) =
+                            (sync_channel(1), sync_channel(1));
                         let (unit, launch) = (index % self.units.len(), &launch);
                         let turnstile = &turnstiles[unit];
                         let work = move || self.work(unit, turnstile, launch, orders, result);
@@ -143,7 +148,8 @@ impl Pipeline {
                 let _ = workers[index % width].0.send((index, batch, spare));
                 count += 1;
             }
-            (count - workers.len()..count).try_for_each(|index| deliver(&workers[index % width]).map(drop))?;
+            (count - workers.len()..count)
+                .try_for_each(|index| deliver(&workers[index % width]).map(drop))?;
             Ok(count)
         })
     }
@@ -159,12 +165,21 @@ impl Pipeline {
         let ((design, kernel), mut input, mut output) = (&self.units[unit], None, None);
         for (index, batch, mut spare) in orders {
             let (data, device) = (batch.as_ref(), kernel.design().device());
-            let uploaded = at_least(&mut input, data.len(), device).and_then(|input| input.write(data).map(|_| input));
+            let uploaded = at_least(&mut input, data.len(), device)
+                .and_then(|input| input.write(data).map(|_| input));
             let turn = turnstile.enter(index / self.units.len());
             let outcome = uploaded.and_then(|input| {
                 spare.resize((self.output_len)(data.len()), O::zeroed());
                 let output = at_least(&mut output, spare.len(), device)?;
-                let running = launch(Batch { kernel, design: *design, index, len: data.len(), input, output, run: PhantomData });
+                let running = launch(Batch {
+                    kernel,
+                    design: *design,
+                    index,
+                    len: data.len(),
+                    input,
+                    output,
+                    run: PhantomData,
+                });
                 drop(turn);
                 running?.wait()?;
                 output.read(&mut spare)
@@ -174,7 +189,11 @@ impl Pipeline {
     }
 }
 
-fn at_least<'a, T: Pod>(slot: &'a mut Option<Buffer<T>>, len: usize, device: &super::Device) -> Result<&'a Buffer<T>> {
+fn at_least<'a, T: Pod>(
+    slot: &'a mut Option<Buffer<T>>,
+    len: usize,
+    device: &super::Device,
+) -> Result<&'a Buffer<T>> {
     match slot.take().filter(|buffer| buffer.len() >= len) {
         Some(buffer) => Ok(slot.insert(buffer)),
         None => Ok(slot.insert(device.buffer(len)?)),

@@ -33,6 +33,7 @@ pub struct DesignSpec {
     resolver: Resolver,
     options: BuildOptions,
     option_lines: Vec<String>,
+    pub(super) infers_groups: bool,
 }
 
 impl DesignSpec {
@@ -42,6 +43,7 @@ impl DesignSpec {
             resolver: Resolver::new(),
             options: BuildOptions::default(),
             option_lines: Vec::new(),
+            infers_groups: false,
         }
     }
 
@@ -84,6 +86,12 @@ impl DesignSpec {
     pub fn options(mut self, line: impl Into<String>) -> Self {
         self.option_lines.push(line.into());
         self
+    }
+
+    /// For a host that cannot launch [groups](crate::Group): orders kernels by their buffers only
+    /// where the source or the xclbin shows that no channel joins them.
+    pub fn infer_groups(self) -> Self {
+        Self { infers_groups: true, ..self }
     }
 
     pub(super) fn build_options(&self) -> Result<BuildOptions> {

@@ -1,6 +1,6 @@
 //! A compute unit: one kernel handle, and one queue once it has been launched.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::Failure;
 use super::allocation::Allocation;
+use super::networks::Networks;
 use crate::bitstream::{Description, KernelInfo, UnitInfo};
 use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
 use crate::profile::timeline::Track;
@@ -55,7 +56,7 @@ pub(super) struct Unit {
     pub autorun: bool,
     /// For each buffer argument's index, the banks that it reaches.
     pub banks: BTreeMap<u32, Vec<u32>>,
-    /// Units that the bitstream's streams join, directly or not, share this number.
+    /// Units that run together whatever buffers they use share this number.
     pub network: Option<usize>,
     pub lane: OnceLock<usize>,
     /// Made on first use, since a driver may refuse it for an autorun kernel.
@@ -65,8 +66,11 @@ pub(super) struct Unit {
 }
 
 /// For each kernel, its units. A kernel whose file names none has one.
-pub(super) fn units_of(design: &Description, fabric: &Arc<Fabric>) -> Vec<Vec<Arc<Unit>>> {
-    let networks = networks(design);
+pub(super) fn units_of(
+    design: &Description,
+    networks: &Networks,
+    fabric: &Arc<Fabric>,
+) -> Vec<Vec<Arc<Unit>>> {
     let unit = |kernel: &KernelInfo, unit: Option<&UnitInfo>| {
         let name = &kernel.name;
         let (label, driver_name) = match unit.filter(|_| kernel.units.len() > 1) {
@@ -82,8 +86,7 @@ pub(super) fn units_of(design: &Description, fabric: &Arc<Fabric>) -> Vec<Vec<Ar
             track: OnceLock::new(),
             autorun: kernel.autorun,
             banks: unit.map(|unit| unit.banks.clone()).unwrap_or_default(),
-            network: unit
-                .and_then(|unit| networks.get(&(name.as_str(), unit.name.as_str())).copied()),
+            network: networks.of(name, unit.map_or("", |unit| &unit.name)),
             lane: OnceLock::new(),
             handle: Mutex::new(None),
             driver_name,
@@ -95,20 +98,6 @@ pub(super) fn units_of(design: &Description, fabric: &Arc<Fabric>) -> Vec<Vec<Ar
         named => named.iter().map(|info| unit(kernel, Some(info))).collect(),
     };
     design.kernels.iter().map(units).collect()
-}
-
-/// Numbers the sets of units that streams join, by kernel and unit name.
-fn networks(design: &Description) -> HashMap<(&str, &str), usize> {
-    let mut networks = HashMap::new();
-    for (number, stream) in design.streams.iter().enumerate() {
-        let ends = stream.ends.iter().map(|end| (end.kernel.as_str(), end.unit.as_str()));
-        let joined: Vec<usize> = ends.filter_map(|end| networks.insert(end, number)).collect();
-        networks
-            .values_mut()
-            .filter(|network| joined.contains(network))
-            .for_each(|network| *network = number);
-    }
-    networks
 }
 
 impl Unit {

@@ -41,14 +41,19 @@ const STAGES: &str = "
 fn machine(stack: Stack) -> Option<Machine> {
     let (folder, machine) = (build_folder(), Machine::with(stack)?);
     let search = format!("-L{}", folder.display());
-    let machine = machine.host("anydsl", &[search.as_ref(), "-lruntime".as_ref()]).set("LD_LIBRARY_PATH", folder);
+    let machine = machine
+        .host("anydsl", &[search.as_ref(), "-lruntime".as_ref()])
+        .set("LD_LIBRARY_PATH", folder);
     Some(machine.file("module.cl", MODULE).file("stages.cl", STAGES))
 }
 
 #[test]
 fn the_host_platform_needs_no_driver() {
     let machine = machine(Stack::Pocl).unwrap().set("OCL_ICD_VENDORS", "nowhere");
-    assert_eq!(machine.run("./anydsl", "host").output(), "-1-2-3|65535518446744073709551615 0.1 1.23457e+06");
+    assert_eq!(
+        machine.run("./anydsl", "host").output(),
+        "-1-2-3|65535518446744073709551615 0.1 1.23457e+06"
+    );
     assert_says!(machine.run("./anydsl", "chain").stderr, "Runtime error", "install pocl");
 }
 
@@ -67,7 +72,8 @@ fn a_copy_sees_the_kernels_before_it_and_structs_outlive_the_call() {
             .file("module.xclbin", "the executable's file comes first")
             .file("anydsl.xclbin", Xclbin::of(MODULE).bytes());
         assert_says!(machine.run("./anydsl", "chain").output(), "timed: 0");
-        let ran = machine.set("ANYDSL_PROFILE", "fpga_dynamic Full").run("./anydsl", "chain").exits(0);
+        let ran =
+            machine.set("ANYDSL_PROFILE", "fpga_dynamic Full").run("./anydsl", "chain").exits(0);
         assert_says!(ran.stdout, outcome);
         assert!(stack == Stack::Xrt || ran.stderr.contains("counters"), "{}", ran.stderr);
     }
@@ -84,14 +90,22 @@ fn stages_run_together_and_only_autorun_kernels_are_skipped() {
 fn devices_are_numbered_as_the_loader_does_unless_one_is_chosen() {
     let Some(machine) = machine(Stack::Emulator) else { return };
     assert_says!(machine.run("./anydsl", "info").output(), "OpenCL: 2 device(s)", "(0) Intel");
-    assert_says!(machine.unset("FPGART_DEVICE").run("./anydsl", "info").output(), "(1) Intel", "\nIntel");
+    assert_says!(
+        machine.unset("FPGART_DEVICE").run("./anydsl", "info").output(),
+        "(1) Intel",
+        "\nIntel"
+    );
 }
 
 #[test]
 fn mistakes_end_in_one_clear_message() {
     let machine = machine(Stack::Pocl).unwrap();
     assert_eq!(machine.run("./anydsl", "unified").output(), "-4\n");
-    for (mode, message) in [("cuda", "serves the host and OpenCL, not CUDA"), ("stray", "is not a device's memory"), ("info", "no OpenCL device 1")] {
+    for (mode, message) in [
+        ("cuda", "serves the host and OpenCL, not CUDA"),
+        ("stray", "is not a device's memory"),
+        ("info", "no OpenCL device 1"),
+    ] {
         let ran = machine.run("./anydsl", mode);
         assert_says!(ran.stderr, message);
         assert!(ran.status != Some(0) && !ran.stderr.contains("panicked"));

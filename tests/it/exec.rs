@@ -16,9 +16,15 @@ fn loader() -> [&'static OsStr; 1] {
 #[test]
 fn queues_events_callbacks_and_profiling_follow_the_specification() {
     let machine = Machine::pocl().file("pipeline.cl", PIPELINE).host("plain", &loader());
+    let machine = machine.set("FPGART_TRACE", "trace.json");
     let ran = machine.fpgart("exec --channels -- ./plain events").exits(0);
     assert_eq!(ran.stdout, "passed\n");
     assert_says!(ran.stderr, "tripled  triple   consume     64   1000");
+    assert_says!(
+        machine.fpgart("profile trace.json --json").output(),
+        "\"consume\"",
+        "\"tripled\""
+    );
 }
 
 #[test]
@@ -127,6 +133,11 @@ fn calls_pass_through_to_a_real_driver_with_the_fit_check() {
             .file("board.aocx", Aocx::of(VADD).bytes());
         machine.fpgart("pack vadd.cl vadd.xclbin -o all.fpgart").output();
         assert_says!(machine.fpgart(&format!("exec -- ./vendor {arguments}")).output(), sum);
+        assert_eq!(
+            machine.fpgart("profile trace.json --json").json()["kernels"][0]["name"],
+            "vadd"
+        );
+        assert_says!(String::from_utf8_lossy(&machine.read("trace.json")), "migrate", "4096");
         let refused = machine
             .fpgart(&format!("exec -- ./vendor {}", arguments.replace("all.fpgart", "board.aocx")));
         assert_says!(refused.exits(4).stderr, "cannot use board.aocx", "the device needs");

@@ -5,12 +5,14 @@ mod support;
 
 mod anydsl;
 mod bundles;
+mod cards;
 mod cli;
 mod damage;
 mod dataflow;
 mod doctor;
 mod drivers;
 mod exec;
+mod faults;
 mod fit;
 mod formats;
 mod intel_board;

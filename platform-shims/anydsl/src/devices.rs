@@ -19,14 +19,18 @@ const PLATFORMS: [&str; 6] = ["CPU", "CUDA", "OpenCL", "HSA", "PAL", "Level Zero
 static OPEN: Mutex<BTreeMap<usize, (&Device, &CStr)>> = Mutex::new(BTreeMap::new());
 
 fn profiles(mode: &str) -> bool {
-    env::var("ANYDSL_PROFILE").is_ok_and(|modes| modes.split_whitespace().any(|word| word.eq_ignore_ascii_case(mode)))
+    env::var("ANYDSL_PROFILE")
+        .is_ok_and(|modes| modes.split_whitespace().any(|word| word.eq_ignore_ascii_case(mode)))
 }
 
 /// Runs before any driver is loaded.
 fn start() {
     static STARTED: LazyLock<()> = LazyLock::new(|| {
         fpgart::front::start_logging();
-        if profiles("FPGA_DYNAMIC") && let Err(error) = fpgart::profile::dump_counters(fpgart::profile::Dumps::AfterEachLaunch) {
+        if profiles("FPGA_DYNAMIC")
+            && let Err(error) =
+                fpgart::profile::request_counters(fpgart::profile::Dumps::AfterEachLaunch)
+        {
             log::warn!("ANYDSL_PROFILE=FPGA_DYNAMIC has no effect: {error}");
         }
     });
@@ -42,7 +46,9 @@ fn is_chosen() -> bool {
 fn numbering() -> Vec<(usize, DeviceInfo)> {
     let all = fpgart::devices().devices;
     let rank = |device: &DeviceInfo| {
-        let count = |kind| all.iter().filter(|other| other.library == device.library && other.kind == kind).count();
+        let count = |kind| {
+            all.iter().filter(|other| other.library == device.library && other.kind == kind).count()
+        };
         Reverse((count(DeviceKind::Gpu), count(DeviceKind::Cpu)))
     };
     let chosen = is_chosen().then(|| or_fail(fpgart::selected_devices(Selector::Auto)).remove(0));
@@ -64,7 +70,10 @@ fn open(number: usize) -> Device {
     };
     // A card whose driver is broken must not leave the program on the CPU unnoticed.
     if info.board.vendor == Vendor::Fallback && !is_chosen() {
-        for card in or_fail(fpgart::selected_devices(Selector::Auto)).iter().filter(|device| device.counts_as_card()) {
+        for card in or_fail(fpgart::selected_devices(Selector::Auto))
+            .iter()
+            .filter(|device| device.counts_as_card())
+        {
             log::warn!("OpenCL device {number} is {info}; FPGART_DEVICE can make {card} device 0");
         }
     }
@@ -80,7 +89,9 @@ fn entry(mask: i32) -> Option<(&'static Device, &'static CStr)> {
             (device, Box::leak(CString::new(&*device.info().board.name).unwrap_or_default().into()))
         })),
         (platform, _) => {
-            let name = PLATFORMS.get(platform as usize).map_or(format!("platform {platform}"), |name| name.to_string());
+            let name = PLATFORMS
+                .get(platform as usize)
+                .map_or(format!("platform {platform}"), |name| name.to_string());
             fail(format!("fpgart's libruntime.so serves the host and OpenCL, not {name}"))
         }
     }
@@ -99,7 +110,10 @@ pub fn opencl_device(mask: i32, call: &str) -> &'static Device {
 extern "C" fn anydsl_info() {
     start();
     let devices = numbering();
-    let mut text = format!("Available platforms:\n    * CPU: 1 device(s)\n      + (0) host\n    * OpenCL: {} device(s)\n", devices.len());
+    let mut text = format!(
+        "Available platforms:\n    * CPU: 1 device(s)\n      + (0) host\n    * OpenCL: {} device(s)\n",
+        devices.len()
+    );
     for (number, (_, device)) in devices.iter().enumerate() {
         text += &format!("      + ({number}) {}\n", device.board.name);
     }
@@ -126,7 +140,15 @@ extern "C" fn anydsl_synchronize(mask: i32) {
 extern "C" fn anydsl_get_kernel_time() -> u64 {
     let time = |(device, _): &(&Device, _)| {
         let time = device.kernel_time();
-        time.or_else(|| { log::warn!("{} does not time its kernels, so they are left out", device.info()); None })
+        time.or_else(|| {
+            log::warn!("{} does not time its kernels, so they are left out", device.info());
+            None
+        })
     };
-    OPEN.lock().values().filter(|_| profiles("FULL")).filter_map(time).sum::<std::time::Duration>().as_micros() as u64
+    OPEN.lock()
+        .values()
+        .filter(|_| profiles("FULL"))
+        .filter_map(time)
+        .sum::<std::time::Duration>()
+        .as_micros() as u64
 }

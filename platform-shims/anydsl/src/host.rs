@@ -110,7 +110,13 @@ fn worker() -> thread::Builder {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn anydsl_parallel_for(threads: i32, lower: i32, upper: i32, data: usize, body: unsafe extern "C" fn(usize, i32, i32)) {
+unsafe extern "C" fn anydsl_parallel_for(
+    threads: i32,
+    lower: i32,
+    upper: i32,
+    data: usize,
+    body: unsafe extern "C" fn(usize, i32, i32),
+) {
     let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as i64);
     let length = i64::from(upper) - i64::from(lower);
     let parts = if threads > 0 { threads.into() } else { cores() }.min(length);

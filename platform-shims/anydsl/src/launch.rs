@@ -37,29 +37,38 @@ fn load(device: &Device, file: &CStr) -> fpgart::Result<Design> {
     let executables = || {
         let mut path = env::current_exe().ok()?.into_os_string();
         path.push(".xclbin");
-        Some(PathBuf::from(path)).filter(|path| path.exists() && env::var_os("ANYDSL_XRT_BITSTREAM").is_none())
+        Some(PathBuf::from(path))
+            .filter(|path| path.exists() && env::var_os("ANYDSL_XRT_BITSTREAM").is_none())
     };
     let name = (device.info().board.vendor == Vendor::Xilinx).then(executables).flatten();
-    device.load(DesignSpec::new(name.unwrap_or_else(|| OsStr::from_bytes(file.to_bytes()).into())).infer_groups())
+    device.load(
+        DesignSpec::new(name.unwrap_or_else(|| OsStr::from_bytes(file.to_bytes()).into()))
+            .infer_groups(),
+    )
 }
 
 fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {
     let mut modules = MODULES.lock();
-    let position = modules.iter().position(|module| module.mask == mask && *module.file == *file).unwrap_or_else(|| {
-        let device = opencl_device(mask, "anydsl_launch_kernel");
-        let design = or_fail(load(device, file).or_else(|error| match error {
-            // A board holds one design at a time.
-            Error::Occupied { .. } => {
-                modules.retain(|module| module.mask != mask);
-                load(device, file)
-            }
-            error => Err(error),
-        }));
-        modules.push(Module { mask, file: file.into(), design, kernels: Vec::new() });
-        modules.len() - 1
-    });
+    let position = modules
+        .iter()
+        .position(|module| module.mask == mask && *module.file == *file)
+        .unwrap_or_else(|| {
+            let device = opencl_device(mask, "anydsl_launch_kernel");
+            let design = or_fail(load(device, file).or_else(|error| match error {
+                // A board holds one design at a time.
+                Error::Occupied { .. } => {
+                    modules.retain(|module| module.mask != mask);
+                    load(device, file)
+                }
+                error => Err(error),
+            }));
+            modules.push(Module { mask, file: file.into(), design, kernels: Vec::new() });
+            modules.len() - 1
+        });
     let Module { design, kernels, .. } = &mut modules[position];
-    if let Some((.., kernel)) = kernels.iter().find(|(known, last, _)| **known == *name && *last == sizes) {
+    if let Some((.., kernel)) =
+        kernels.iter().find(|(known, last, _)| **known == *name && *last == sizes)
+    {
         return kernel.clone();
     }
     let plain = or_fail(design.kernel(&name.to_string_lossy()));
@@ -80,7 +89,12 @@ enum Given<'a> {
 }
 
 /// `size` leaves out a struct's tail padding, which the kernel counts.
-unsafe fn given<'a>(declared: Option<&ArgInfo>, address: *const c_void, [size, padded]: [usize; 2], kind: u8) -> Given<'a> {
+unsafe fn given<'a>(
+    declared: Option<&ArgInfo>,
+    address: *const c_void,
+    [size, padded]: [usize; 2],
+    kind: u8,
+) -> Given<'a> {
     let bytes = |wanted: usize| {
         let mut bytes = Cow::from(unsafe { slice::from_raw_parts(address.cast::<u8>(), size) });
         if wanted > size {
@@ -94,20 +108,37 @@ unsafe fn given<'a>(declared: Option<&ArgInfo>, address: *const c_void, [size, p
             pointer => Given::Buffer(buffer(pointer)),
         },
         STRUCT if declared.is_some_and(ArgInfo::is_buffer) => Given::Behind(bytes(padded)),
-        VALUE | STRUCT => Given::Bytes(bytes(declared.and_then(|arg| arg.size).filter(|&own| own <= padded).unwrap_or(size))),
+        VALUE | STRUCT => Given::Bytes(bytes(
+            declared.and_then(|arg| arg.size).filter(|&own| own <= padded).unwrap_or(size),
+        )),
         _ => fail(format!("{kind} is not a kind of kernel argument")),
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn anydsl_launch_kernel(
-    mask: i32, file: *const c_char, name: *const c_char, grid: *const [u32; 3], block: *const [u32; 3],
-    addresses: *const *const c_void, sizes: *const u32, _alignments: *const u32, padded_sizes: *const u32, kinds: *const u8, count: u32,
+    mask: i32,
+    file: *const c_char,
+    name: *const c_char,
+    grid: *const [u32; 3],
+    block: *const [u32; 3],
+    addresses: *const *const c_void,
+    sizes: *const u32,
+    _alignments: *const u32,
+    padded_sizes: *const u32,
+    kinds: *const u8,
+    count: u32,
 ) {
-    let kernel = unsafe { kernel(mask, CStr::from_ptr(file), CStr::from_ptr(name), [*grid, *block]) };
+    let kernel =
+        unsafe { kernel(mask, CStr::from_ptr(file), CStr::from_ptr(name), [*grid, *block]) };
     let mut declared = kernel.info().args.iter().filter(|arg| arg.kind != ArgKind::Stream);
     let values = (0..count as usize).map(|at| unsafe {
-        given(declared.next(), *addresses.add(at), [*sizes.add(at) as usize, *padded_sizes.add(at) as usize], *kinds.add(at))
+        given(
+            declared.next(),
+            *addresses.add(at),
+            [*sizes.add(at) as usize, *padded_sizes.add(at) as usize],
+            *kinds.add(at),
+        )
     });
     let values: Vec<Given<'_>> = values.collect();
     let args = values.iter().map(|value| match value {

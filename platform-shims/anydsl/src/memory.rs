@@ -18,7 +18,11 @@ static BUFFERS: RwLock<BTreeMap<usize, Arc<Buffer<u8>>>> = RwLock::new(BTreeMap:
 
 pub fn buffer(pointer: *const c_void) -> Arc<Buffer<u8>> {
     let found = BUFFERS.read().get(&pointer.addr()).cloned();
-    found.unwrap_or_else(|| fail(format!("{pointer:?} is not a device's memory from anydsl_alloc, or has been released")))
+    found.unwrap_or_else(|| {
+        fail(format!(
+            "{pointer:?} is not a device's memory from anydsl_alloc, or has been released"
+        ))
+    })
 }
 
 fn register(buffer: Buffer<u8>) -> *mut c_void {
@@ -30,7 +34,11 @@ fn register(buffer: Buffer<u8>) -> *mut c_void {
 
 fn on_host(size: i64, alignment: usize) -> *mut c_void {
     let memory = anydsl_aligned_malloc(unsigned(size), alignment);
-    if memory.is_null() && size > 0 { fail(format!("the host has no room for {size} bytes")) } else { memory }
+    if memory.is_null() && size > 0 {
+        fail(format!("the host has no room for {size} bytes"))
+    } else {
+        memory
+    }
 }
 
 fn host_only(mask: i32, call: &str) {
@@ -88,15 +96,40 @@ unsafe extern "C" fn anydsl_release_host(mask: i32, pointer: *mut c_void) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn anydsl_copy(from_mask: i32, from: *const c_void, from_offset: i64, to_mask: i32, to: *mut c_void, to_offset: i64, size: i64) {
-    let (from_offset, to_offset, size) = (unsigned(from_offset), unsigned(to_offset), unsigned(size));
+unsafe extern "C" fn anydsl_copy(
+    from_mask: i32,
+    from: *const c_void,
+    from_offset: i64,
+    to_mask: i32,
+    to: *mut c_void,
+    to_offset: i64,
+    size: i64,
+) {
+    let (from_offset, to_offset, size) =
+        (unsigned(from_offset), unsigned(to_offset), unsigned(size));
     let sides = (device(from_mask), device(to_mask));
-    let (source, target) = (from.cast::<u8>().wrapping_add(from_offset), to.cast::<u8>().wrapping_add(to_offset));
+    let (source, target) =
+        (from.cast::<u8>().wrapping_add(from_offset), to.cast::<u8>().wrapping_add(to_offset));
     match sides {
         _ if size == 0 => {}
         (None, None) => unsafe { target.copy_from(source, size) },
-        (None, Some(_)) => _ = or_fail(buffer(to).write_at(to_offset, unsafe { slice::from_raw_parts(source, size) })),
-        (Some(_), None) => _ = or_fail(buffer(from).read_at(from_offset, unsafe { slice::from_raw_parts_mut(target, size) })),
-        (Some(_), Some(_)) => _ = or_fail(buffer(from).copy_range_to(from_offset..from_offset.saturating_add(size), &buffer(to), to_offset)),
+        (None, Some(_)) => {
+            _ = or_fail(
+                buffer(to).write_at(to_offset, unsafe { slice::from_raw_parts(source, size) }),
+            )
+        }
+        (Some(_), None) => {
+            _ = or_fail(
+                buffer(from)
+                    .read_at(from_offset, unsafe { slice::from_raw_parts_mut(target, size) }),
+            )
+        }
+        (Some(_), Some(_)) => {
+            _ = or_fail(buffer(from).copy_range_to(
+                from_offset..from_offset.saturating_add(size),
+                &buffer(to),
+                to_offset,
+            ))
+        }
     }
 }

@@ -8,6 +8,7 @@
 //! | `SIM_BOARD_DIR` | a folder for what the boards hold, for the file `log`, and for the sensors `watts-N` and `celsius-N` |
 //! | `SIM_BOARD_VARIANTS` | one variant for each board, with commas; the default is `sim_a10` |
 //! | `SIM_BOARD_QUIRKS` | any of the words that [`board::has_quirk`] is asked for, with commas |
+//! | `SIM_BOARD_FAIL`, `SIM_BOARD_LOSE` | see [`faults`] |
 
 #![allow(
     clippy::undocumented_unsafe_blocks,
@@ -17,6 +18,7 @@
 mod board;
 mod commands;
 mod devices;
+mod faults;
 mod mmd;
 mod pocl;
 mod profiler;
@@ -33,7 +35,7 @@ static PLATFORM: LazyLock<usize> = LazyLock::new(|| {
     let mut table = pocl::POCL.table.clone();
     let own = devices::entries().into_iter().chain(programs::entries()).chain(commands::entries());
     own.for_each(|(slot, function)| table[slot] = function as usize);
-    Box::into_raw(Box::new(table.leak().as_ptr())) as usize
+    Box::into_raw(Box::new(faults::over(table).leak().as_ptr())) as usize
 });
 
 unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *mut u32) -> i32 {

@@ -91,7 +91,9 @@ fn generate(what: &str) -> anyhow::Result<()> {
         Err(_) if what == "man" => {
             clap_mangen::Man::new(command.clone()).render(&mut text)?;
             for subcommand in command.get_subcommands() {
-                let page = clap_mangen::Man::new(subcommand.clone().bin_name(format!("fpgart {}", subcommand.get_name())));
+                let page = clap_mangen::Man::new(
+                    subcommand.clone().bin_name(format!("fpgart {}", subcommand.get_name())),
+                );
                 let mut own = Vec::new();
                 page.render_synopsis_section(&mut own)?;
                 page.render_description_section(&mut own)?;

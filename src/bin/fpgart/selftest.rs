@@ -51,23 +51,42 @@ impl Selftest {
             return output.line(SOURCE);
         }
         let system = nix::sys::utsname::uname()?;
-        output.line(format!("fpgart {} on {} Linux {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH, system.release().display()))?;
+        output.line(format!(
+            "fpgart {} on {} Linux {}",
+            env!("CARGO_PKG_VERSION"),
+            std::env::consts::ARCH,
+            system.release().display()
+        ))?;
         let design = self.load()?;
         let device = design.device().info();
-        let versions = [&device.board.platform_version, &device.driver_version].map(|version| version.as_deref().unwrap_or("unknown"));
-        output.line(format!("{device}\n{}; {}; driver {}", device.platform, versions[0], versions[1]))?;
-        let tool = design.description().tool_version.as_ref().map(|tool| format!(", built by {tool}"));
-        output.line(format!("{}{}: {:?}", design.origin(), tool.unwrap_or_default(), design.confirmation()))?;
+        let versions = [&device.board.platform_version, &device.driver_version]
+            .map(|version| version.as_deref().unwrap_or("unknown"));
+        output.line(format!(
+            "{device}\n{}; {}; driver {}",
+            device.platform, versions[0], versions[1]
+        ))?;
+        let tool =
+            design.description().tool_version.as_ref().map(|tool| format!(", built by {tool}"));
+        output.line(format!(
+            "{}{}: {:?}",
+            design.origin(),
+            tool.unwrap_or_default(),
+            design.confirmation()
+        ))?;
         if device.kind == DeviceKind::Noop {
             output.line("this device computes nothing, so no kernel's results are checked")?;
         }
         let power = design.device().power_sensor().and_then(|sensor| Ok(sensor.read()?));
-        output.line(power.map_or_else(|error| format!("power: {error}"), |reading| format!("power: {:.1} W", reading.watts)))?;
+        output.line(power.map_or_else(
+            |error| format!("power: {error}"),
+            |reading| format!("power: {:.1} W", reading.watts),
+        ))?;
 
         let mut failures = 0;
         let mut report = |name: &str, outcome: Result<String>| {
             failures += usize::from(outcome.is_err());
-            let (verdict, remark) = outcome.map_or_else(|error| ("FAILED", format!("{error:#}")), |remark| ("ok", remark));
+            let (verdict, remark) = outcome
+                .map_or_else(|error| ("FAILED", format!("{error:#}")), |remark| ("ok", remark));
             output.line(format!("{verdict:8}{name:28}{remark}"))
         };
         CHECKS.iter().try_for_each(|(name, check)| report(name, check(&design)))?;
@@ -79,13 +98,17 @@ impl Selftest {
 
     fn load(&self) -> Result<Design> {
         let selector = self.device.clone().unwrap_or_default();
-        let builds_source = fpgart::selected_devices(selector.clone())?.iter().all(|device| device.board.has_compiler);
+        let builds_source = fpgart::selected_devices(selector.clone())?
+            .iter()
+            .all(|device| device.board.has_compiler);
         let spec = match &self.design {
             None if builds_source => Bitstream::from_source(SOURCE).into(),
             name => DesignSpec::new(name.clone().unwrap_or("suite".into())),
         };
         let design = match spec.load_on(selector) {
-            Err(error @ Error::Resolve(_)) => bail!("{error}\nSave the design with `fpgart selftest --source > suite.cl`, and build it."),
+            Err(error @ Error::Resolve(_)) => bail!(
+                "{error}\nSave the design with `fpgart selftest --source > suite.cl`, and build it."
+            ),
             design => design?,
         };
         design.device().set_timeout(design.device().timeout().unwrap_or(PATIENCE));
@@ -96,13 +119,23 @@ impl Selftest {
 fn same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T]) -> Result<String> {
     match found.iter().zip(expected).position(|(found, expected)| found != expected) {
         Some(at) => bail!("element {at} is {:?}, not {:?}", found[at], expected[at]),
-        None if found.len() != expected.len() => bail!("there are {} elements, not {}", found.len(), expected.len()),
+        None if found.len() != expected.len() => {
+            bail!("there are {} elements, not {}", found.len(), expected.len())
+        }
         None => Ok(String::new()),
     }
 }
 
-fn computed<T: PartialEq + std::fmt::Debug>(design: &Design, found: &[T], expected: &[T]) -> Result<String> {
-    if design.device().info().kind == DeviceKind::Noop { Ok("results not checked".into()) } else { same(found, expected) }
+fn computed<T: PartialEq + std::fmt::Debug>(
+    design: &Design,
+    found: &[T],
+    expected: &[T],
+) -> Result<String> {
+    if design.device().info().kind == DeviceKind::Noop {
+        Ok("results not checked".into())
+    } else {
+        same(found, expected)
+    }
 }
 
 /// A launch puts it in a bank, so that its transfers reach the card.
@@ -117,7 +150,8 @@ fn transfers(design: &Design) -> Result<String> {
     let start = Instant::now();
     buffer.write(&data)?;
     let (written, back) = (start.elapsed(), buffer.to_vec()?);
-    let rates = [written, start.elapsed() - written].map(|time| LARGE as f64 / 1e6 / time.as_secs_f64());
+    let rates =
+        [written, start.elapsed() - written].map(|time| LARGE as f64 / 1e6 / time.as_secs_f64());
     same(&back, &data)?;
     data[3..1003].fill(-1);
     buffer.write_at(3, &data[3..1003])?;
@@ -137,7 +171,9 @@ fn launch(design: &Design) -> Result<String> {
     let (a, mut sum) = (Vec::from_iter((0..4096).map(|i| i as f32)), vec![0.0_f32; 4096]);
     let timing = design.kernel("vadd")?.run((&a, &a, &mut sum, 4096))?;
     let remark = computed(design, &sum, &Vec::from_iter(a.iter().map(|x| x + x)))?;
-    Ok(timing.device_time().map_or(format!("not timed {remark}"), |time| format!("{time:.1?} {remark}")))
+    Ok(timing
+        .device_time()
+        .map_or(format!("not timed {remark}"), |time| format!("{time:.1?} {remark}")))
 }
 
 fn arguments(design: &Design) -> Result<String> {
@@ -145,7 +181,15 @@ fn arguments(design: &Design) -> Result<String> {
     #[repr(C)]
     struct Params(i32, f32, i32);
     let (mut out, params) = ([0.0_f32; 5], || Arg::value(Params(1, 0.5, 4)));
-    design.kernel("mixed")?.run((&mut out, params(), params(), [1.0_f32, 0.0, 0.0, 2.5], [4, 0, 5], 7_u8, 3_u64 << 40))?;
+    design.kernel("mixed")?.run((
+        &mut out,
+        params(),
+        params(),
+        [1.0_f32, 0.0, 0.0, 2.5],
+        [4, 0, 5],
+        7_u8,
+        3_u64 << 40,
+    ))?;
     computed(design, &out, &[3.0, 3.0, 3.5, 9.0, 10.0])
 }
 

@@ -29,6 +29,7 @@ const BITSTREAM_PARTIAL_PDI: Kind = Kind(19, "BITSTREAM_PARTIAL_PDI");
 const PARTITION_METADATA: Kind = Kind(20, "PARTITION_METADATA");
 const GROUP_TOPOLOGY: Kind = Kind(26, "GROUP_TOPOLOGY");
 const GROUP_CONNECTIVITY: Kind = Kind(27, "GROUP_CONNECTIVITY");
+const OVERLAY: Kind = Kind(30, "OVERLAY");
 
 struct Sections<'a>(Vec<(u32, Region<'a>)>);
 
@@ -76,6 +77,7 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     }
     design.has_code =
         [BITSTREAM, PDI, BITSTREAM_PARTIAL_PDI].iter().any(|&kind| sections.get(kind).is_some());
+    design.is_flat = header.u16(332)? == 0 && sections.get(OVERLAY).is_none();
     if let Some(xml) = sections.get(EMBEDDED_METADATA) {
         kernels::read(xml, &mut design)?;
     }

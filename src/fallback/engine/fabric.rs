@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::abi::{Ring, address};
 use crate::fallback::layout::{Channel, Layout};
-use crate::profile::ChannelReport;
+use crate::profile::{ChannelReport, timeline};
 
 const MOST_RINGS: u64 = 1 << 20;
 const MOST_COPIES: u64 = 1 << 14;
@@ -145,6 +145,14 @@ impl Fabric {
         users.sort_unstable();
         users.dedup();
         users
+    }
+
+    /// Puts the report on the timeline, under the names of the design's first kernels.
+    pub fn record(&self) {
+        if timeline::is_on() {
+            let kernels = self.layout.kernels.iter().take(4).map(|kernel| &*kernel.name);
+            timeline::record_channels(&Vec::from_iter(kernels).join(", "), &self.report());
+        }
     }
 
     pub fn report(&self) -> Vec<ChannelReport> {

@@ -359,12 +359,16 @@ impl Machine {
                 port.backlog.state.lock().spill(true)?;
             }
         }
+        if self.running == 0 && !self.ended.is_empty() {
+            self.fabric.record();
+        }
         self.ended.drain(..).for_each(|launch| launch.end(Ok(())));
         Ok(())
     }
 
     /// Abandons every kernel, and returns the launches that have not ended.
     pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
+        self.fabric.record();
         let running = self.seats.drain(..).filter_map(|seat| seat.task?.launch.clone());
         let pending = self.pending.values().flatten().map(|pending| pending.launch.clone());
         running.chain(pending).chain(self.ended.drain(..)).collect()

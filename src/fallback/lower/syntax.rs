@@ -46,6 +46,7 @@ const TYPE_WORDS: &[&str] = &[
     "long",
     "int",
     "char",
+    "double",
     "size_t",
     "ptrdiff_t",
     "intptr_t",
@@ -193,6 +194,17 @@ impl Types {
             && code.next().is_some_and(|next| next.kind == Kind::Word)
     }
 
+    fn is_type(&self, word: &str, next: Option<&Node>) -> bool {
+        let is_known = || self.0.contains(word) || ElementType::parse(word).is_some();
+        match next {
+            _ if STATEMENT_WORDS.contains(&word) => false,
+            // Two words in a row can only be a type and a name.
+            Some(next) if next.kind == Kind::Word => true,
+            Some(next) if next.is_code() && !next.is_any(&["*", "("]) => false,
+            _ => is_known(),
+        }
+    }
+
     /// `nodes` has no semicolon. `None` if it is an expression or another statement.
     pub fn declaration<'a>(&self, nodes: &'a [Node]) -> Option<Declaration<'a>> {
         let (mut end, mut has_type) = (0, false);
@@ -216,16 +228,9 @@ impl Types {
                 end += usize::from(is_at(end, |node| node.is("{")));
             } else if TYPE_OPERATORS.contains(&word) {
                 end = nodes.len().min(end + 2);
-            } else if TYPE_WORDS.contains(&word) || word == "double" {
-                end += 1;
-            } else if !has_type && !STATEMENT_WORDS.contains(&word) && {
-                // Two words in a row can only be a type and a name.
-                let next = nodes.get(end + 1);
-                let is_known = self.0.contains(word) || ElementType::parse(word).is_some();
-                next.is_some_and(|next| next.kind == Kind::Word)
-                    || (is_known
-                        && next.is_none_or(|next| !next.is_code() || next.is_any(&["*", "("])))
-            } {
+            } else if TYPE_WORDS.contains(&word)
+                || (!has_type && self.is_type(word, nodes.get(end + 1)))
+            {
                 end += 1;
             } else {
                 break;

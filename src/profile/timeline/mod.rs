@@ -166,13 +166,13 @@ fn recorder() -> Option<&'static Recorder> {
 }
 
 /// The first call creates the file that `FPGART_TRACE` names. Later ones cost two loads.
-#[allow(dead_code, reason = "for callers that must do work to have something to record")]
+#[cfg(feature = "fallback")]
 pub(crate) fn is_on() -> bool {
     recorder().is_some()
 }
 
 /// Records the state of a design's channels. The last call for a design counts.
-#[allow(dead_code, reason = "only a build with the fallback has channels to record")]
+#[cfg(feature = "fallback")]
 pub(crate) fn record_channels(design: &str, channels: &[ChannelReport]) {
     let Some(recorder) = recorder() else { return };
     recorder.queue(|backlog| {

@@ -4,6 +4,7 @@
 mod arguments;
 mod memory;
 mod ordering;
+mod streaming;
 
 use fpgart::bitstream::Bitstream;
 use fpgart::{Design, DesignSpec};

@@ -2,7 +2,8 @@
 
 use fpgart::bitstream::{ArgKind, ElementType};
 
-pub const SUITE: &str = concat!(include_str!("../../../bitstreams/suite.cl"), include_str!("../../designs/flags.cl"));
+pub const SUITE: &str =
+    concat!(include_str!("../../../bitstreams/suite.cl"), include_str!("../../designs/flags.cl"));
 pub const VADD: &str = include_str!("../../../bitstreams/vadd.cl");
 
 const PARAMS_SIZE: usize = 12;

@@ -27,7 +27,8 @@ const COMPANIONS: [&str; 4] = [
 
 fn beside_command() -> Result<PathBuf> {
     let command = env::current_exe()?;
-    let places = ["deps/", ""].map(|inner| command.with_file_name(format!("{inner}{NAME}")));
+    let places = ["deps/", "", "../lib/fpgart/"]
+        .map(|inner| command.with_file_name(format!("{inner}{NAME}")));
     places.into_iter().find(|place| place.is_file()).with_context(|| {
         format!("this build has no {NAME}; build with --release, or with --workspace")
     })

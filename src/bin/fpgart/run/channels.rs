@@ -52,9 +52,9 @@ impl ChannelFlags {
                 // An earlier run's output must not pass for this one's.
                 true if file.is_file() => drop(std::fs::File::create(file)?),
                 true => {}
-                false => drop(
-                    file.metadata().with_context(|| format!("cannot read {}", file.display()))?,
-                ),
+                false => {
+                    ensure!(file.exists(), "cannot read {}: there is no such file", file.display())
+                }
             }
             port.connect(file)?;
         }

@@ -67,7 +67,12 @@ pub struct Data<'a> {
 
 impl<'a> Data<'a> {
     /// A stream's own arguments, which start with `@`, are left out.
-    pub fn gather(device: &'a Device, kernels: &[Kernel], calls: &[Call<'_>], is_stream: bool) -> Result<Self> {
+    pub fn gather(
+        device: &'a Device,
+        kernels: &[Kernel],
+        calls: &[Call<'_>],
+        is_stream: bool,
+    ) -> Result<Self> {
         let mut data =
             Self { device, buffers: Vec::new(), outputs: Vec::new(), values: Vec::new() };
         let mut args = Vec::new();

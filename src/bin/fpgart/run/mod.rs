@@ -69,7 +69,8 @@ pub struct DesignFlags {
 
 impl DesignFlags {
     fn spec(&self) -> DesignSpec {
-        let spec = self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
+        let spec =
+            self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
         let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
         self.options.iter().fold(spec, DesignSpec::options)
     }

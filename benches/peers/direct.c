@@ -1,0 +1,78 @@
+/* The baseline: plain OpenCL calls with no events, or with -DANYDSL the same through libruntime.so.
+ * It takes DESIGN TASK COUNT BYTES and prints the seconds for one, as src/hosts.rs does. */
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define OK(call) do { if (call) { fprintf(stderr, "line %d failed\n", __LINE__); exit(1); } } while (0)
+
+#ifdef ANYDSL
+void* anydsl_alloc(int, long long);
+void anydsl_synchronize(int), anydsl_copy(int, const void*, long long, int, void*, long long, long long);
+void anydsl_launch_kernel(int, const char*, const char*, const unsigned*, const unsigned*, void**, const unsigned*,
+                          const unsigned*, const unsigned*, const unsigned char*, unsigned);
+static const char* module;
+static void* buffer;
+
+static void open_design(const char* path, size_t bytes) { module = path, buffer = anydsl_alloc(2, bytes); }
+static void launch(int n) {
+    static const unsigned one[] = {1, 1, 1}, sizes[] = {8, 4};
+    anydsl_launch_kernel(2, module, "put", one, one, (void*[]){&buffer, &n}, sizes, sizes, sizes, (unsigned char[]){1, 0}, 2);
+}
+static void finish(void) { anydsl_synchronize(2); }
+static void upload(void* data, size_t bytes) { anydsl_copy(0, data, 0, 2, buffer, 0, bytes); }
+static void download(void* data, size_t bytes) { anydsl_copy(2, buffer, 0, 0, data, 0, bytes); }
+#else
+static cl_command_queue queue;
+static cl_kernel kernel;
+static cl_mem buffer;
+
+static void open_design(const char* path, size_t bytes) {
+    static char file[1 << 20];
+    const char* start = file;
+    size_t size = fread(file, 1, sizeof file - 1, fopen(path, "rb"));
+    cl_platform_id platform;
+    cl_device_id device;
+    OK(clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_program program = strstr(path, ".xclbin")
+        ? clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char**)&start, NULL, NULL)
+        : clCreateProgramWithSource(context, 1, &start, &size, NULL);
+    OK(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+    kernel = clCreateKernel(program, "put", NULL);
+    buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
+    OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+}
+static void launch(int n) { OK(clSetKernelArg(kernel, 1, sizeof n, &n) || clEnqueueTask(queue, kernel, 0, NULL, NULL)); }
+static void finish(void) { OK(clFinish(queue)); }
+static void upload(void* data, size_t bytes) { OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
+static void download(void* data, size_t bytes) { OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
+#endif
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+int main(int argc, char** argv) {
+    int count = atoi(argv[3]);
+    size_t bytes = atol(argv[4]);
+    char* data = memset(malloc(bytes), 1, bytes);
+    open_design(argv[1], bytes);
+    launch(0), finish(), upload(data, bytes), download(data, bytes);
+    double start = now();
+    for (int n = 0; n < count; n++) {
+        if (!strcmp(argv[2], "transfer")) upload(data, bytes), download(data, bytes);
+        else launch(n);
+        if (!strcmp(argv[2], "round-trip") || n % 64 == 63) finish();
+    }
+    finish();
+    printf("%g\n", (now() - start) / count);
+    fflush(stdout);
+    _Exit(0);
+}

@@ -1,0 +1,242 @@
+//! Putting the host's commands on the timeline.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use cl_sys::*;
+use parking_lot::Mutex;
+
+use super::{Handle, below, front};
+use crate::opencl::api::{Raw, query_text, query_value};
+use crate::opencl::layer::{Command, Table};
+use crate::opencl::{Event, Progress};
+use crate::profile::background::{Ticker, Turn};
+use crate::profile::timeline::{self, DeviceTimes, DeviceTrace, Kind, Outcome, Track};
+
+const WATCH_PERIOD: Duration = Duration::from_millis(50);
+/// A command this old is marked as unfinished, so that a trace of a hang shows what hung.
+const LONG_RUNNING: Duration = Duration::from_millis(250);
+/// Events are collected whenever the host waits, and after this many commands.
+const COLLECT_EVERY: usize = 64;
+
+static TRACER: Mutex<Tracer> = Mutex::new(Tracer {
+    devices: BTreeMap::new(),
+    rows: BTreeMap::new(),
+    queues: BTreeMap::new(),
+    kernels: BTreeMap::new(),
+});
+
+struct Tracer {
+    devices: BTreeMap<Raw, DeviceTrace>,
+    /// By queue, and in an out-of-order queue also by name.
+    rows: BTreeMap<(Raw, Option<Arc<str>>), Row>,
+    /// Each with its device, and whether it is in order.
+    queues: BTreeMap<Raw, (Raw, bool)>,
+    kernels: BTreeMap<Raw, Arc<str>>,
+}
+
+struct Row {
+    device: Raw,
+    track: Track,
+    pending: VecDeque<Pending>,
+}
+
+struct Pending {
+    event: Event,
+    name: Arc<str>,
+    kind: Kind,
+    bytes: Option<u64>,
+    enqueued: Instant,
+    is_marked: bool,
+}
+
+/// With the timeline off, these calls are not even looked at.
+pub(super) fn answer(table: Table) -> Table {
+    unsafe extern "system" fn finish(queue: Handle) -> i32 {
+        let status = unsafe { below().clFinish(queue) };
+        collect();
+        status
+    }
+    unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
+        let status = unsafe { below().clWaitForEvents(count, events) };
+        collect();
+        status
+    }
+    if timeline::is_on() { table.clFinish(finish).clWaitForEvents(wait) } else { table }
+}
+
+/// What a queue needs so that its commands can be timed.
+pub(super) fn queue_properties() -> u64 {
+    if timeline::is_on() { CL_QUEUE_PROFILING_ENABLE } else { 0 }
+}
+
+pub(super) unsafe fn queue_made(queue: Handle, context: Handle, device: Handle, properties: u64) {
+    static WATCHER: OnceLock<Option<Ticker>> = OnceLock::new();
+    if queue.is_null() || !timeline::is_on() {
+        return;
+    }
+    let mut tracer = TRACER.lock();
+    let (id, info) = front().device(device);
+    if !tracer.devices.contains_key(&id.raw)
+        && let Some(trace) = DeviceTrace::open(*id, info)
+    {
+        // The sampler asks the board for its power until the process ends.
+        unsafe { below().clRetainContext(context) };
+        tracer.devices.insert(id.raw, trace);
+    }
+    tracer
+        .queues
+        .insert(Raw(queue), (id.raw, properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0));
+    drop(tracer);
+    let watch = |turn| {
+        if let Some(mut tracer) = TRACER.try_lock_for(WATCH_PERIOD) {
+            tracer.collect(if turn == Turn::Last { Duration::ZERO } else { LONG_RUNNING });
+        }
+    };
+    WATCHER.get_or_init(|| Ticker::start("fpgart-watch", WATCH_PERIOD, watch).ok());
+}
+
+pub(super) fn kernel_made(kernel: Handle) {
+    if timeline::is_on() {
+        TRACER.lock().kernels.remove(&Raw(kernel));
+    }
+}
+
+/// Lets go of the events that have ended. XRT refuses another design while one lives.
+pub(super) fn collect() {
+    TRACER.lock().collect(Duration::MAX);
+}
+
+fn kind_of(command: &Command<'_>) -> Option<Kind> {
+    let kinds = [
+        ("Read", Kind::Read),
+        ("Write", Kind::Write),
+        ("Fill", Kind::Write),
+        ("Copy", Kind::Copy),
+        ("Memcpy", Kind::Copy),
+        ("Migrate", Kind::Copy),
+        ("Unmap", Kind::Unmap),
+        ("Map", Kind::Map),
+    ];
+    let transfer =
+        || kinds.into_iter().find(|(word, _)| command.call.contains(word)).map(|(_, kind)| kind);
+    command.kernel.map(|_| Kind::Kernel).or_else(transfer)
+}
+
+pub(super) unsafe fn follow(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
+    let Some(kind) = timeline::is_on().then(|| kind_of(&command)).flatten() else {
+        return enqueue(command.event);
+    };
+    let (mut own, enqueued) = (null_mut(), Instant::now());
+    let place = if command.event.is_null() { &raw mut own } else { command.event };
+    let status = enqueue(place);
+    if status != CL_SUCCESS {
+        return status;
+    }
+    let event = unsafe {
+        if own.is_null() {
+            below().clRetainEvent(*place);
+        }
+        Event::adopt(below(), *place)
+    };
+    let mut tracer = TRACER.lock();
+    let name = match command.kernel {
+        Some(kernel) => tracer
+            .kernels
+            .entry(Raw(kernel))
+            .or_insert_with(|| unsafe { kernel_name(kernel) })
+            .clone(),
+        None if command.call.contains("Migrate") => "migrate".into(),
+        None => kind.word().into(),
+    };
+    let size = |&memory: &Handle| {
+        query_value::<usize>("clGetMemObjectInfo", |size, value, size_out| unsafe {
+            below().clGetMemObjectInfo(memory, CL_MEM_SIZE, size, value, size_out)
+        })
+        .ok()
+    };
+    let bytes = command
+        .bytes
+        .or_else(|| command.memories.first().and(command.memories.iter().map(size).sum()));
+    let pending = Pending {
+        event,
+        name,
+        kind,
+        bytes: bytes.map(|bytes| bytes as u64),
+        enqueued,
+        is_marked: false,
+    };
+    if tracer
+        .add(Raw(command.queue), pending)
+        .is_some_and(|waiting| command.blocking || waiting % COLLECT_EVERY == 0)
+    {
+        tracer.collect(Duration::MAX);
+    }
+    status
+}
+
+unsafe fn kernel_name(kernel: Handle) -> Arc<str> {
+    let name = query_text("clGetKernelInfo", |size, value, size_out| unsafe {
+        below().clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, size, value, size_out)
+    });
+    name.as_deref().unwrap_or("kernel").into()
+}
+
+impl Tracer {
+    /// Returns how many commands its row now has.
+    fn add(&mut self, queue: Raw, pending: Pending) -> Option<usize> {
+        let &(device, is_in_order) = self.queues.get(&queue)?;
+        let (trace, number) = (self.devices.get(&device)?, self.rows.len());
+        let key = (queue, (!is_in_order).then(|| pending.name.clone()));
+        let row = self.rows.entry(key).or_insert_with_key(|(_, name)| {
+            let title = name.as_deref().map_or(format!("queue {number}"), String::from);
+            Row { device, track: trace.track(number, &title), pending: VecDeque::new() }
+        });
+        row.pending.push_back(pending);
+        Some(row.pending.len())
+    }
+
+    fn collect(&mut self, mark_after: Duration) {
+        for row in self.rows.values_mut() {
+            while let Some((head, trace)) =
+                row.pending.front_mut().zip(self.devices.get(&row.device))
+            {
+                let outcome = match head.event.progress() {
+                    Progress::Unfinished
+                        if head.is_marked || head.enqueued.elapsed() < mark_after =>
+                    {
+                        break;
+                    }
+                    Progress::Unfinished => Outcome::Unfinished,
+                    Progress::Failed(_) => Outcome::Failed(Instant::now()),
+                    Progress::Complete => head.event.span().map_or_else(
+                        || Outcome::Untimed(Instant::now()),
+                        |(start, end)| {
+                            Outcome::Ran(DeviceTimes {
+                                queued: head.event.queued().filter(|&at| at <= start),
+                                start,
+                                end,
+                            })
+                        },
+                    ),
+                };
+                let Pending { kind, bytes, enqueued, .. } = *head;
+                trace.record(timeline::Command {
+                    track: row.track,
+                    name: head.name.clone(),
+                    kind,
+                    bytes,
+                    enqueued,
+                    outcome,
+                });
+                head.is_marked = true;
+                if matches!(outcome, Outcome::Unfinished) {
+                    break;
+                }
+                row.pending.pop_front();
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Which kernels run together, whatever buffers they share.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::bitstream::{Bitstream, Description, Format};
+use crate::source::BuildOptions;
+
+/// For each kernel and unit name, a number that joined units share. No two designs share one.
+#[derive(Default)]
+pub(super) struct Networks(HashMap<(String, String), usize>);
+
+impl Networks {
+    /// Those that the bitstream's streams make.
+    pub fn listed(design: &Description) -> Self {
+        let mut networks = Self::default();
+        for stream in &design.streams {
+            networks.join(stream.ends.iter().map(|end| (&*end.kernel, &*end.unit)));
+        }
+        networks
+    }
+
+    /// Those too that channels make, or may make for all that is known.
+    pub fn inferred(design: &Description, file: &Bitstream, options: &BuildOptions) -> Self {
+        let mut networks = Self::listed(design);
+        let everything =
+            || vec![Vec::from_iter(design.kernels.iter().map(|kernel| kernel.name.clone()))];
+        let unknown = || if design.format == Format::Xclbin { Vec::new() } else { everything() };
+        for names in joined_in_source(file, options).unwrap_or_else(unknown) {
+            let kernels = design.kernels.iter().filter(|kernel| names.contains(&kernel.name));
+            networks.join(kernels.flat_map(|kernel| {
+                let units = kernel.units.iter().map(|unit| &*unit.name);
+                units.chain([""]).map(|unit| (&*kernel.name, unit))
+            }));
+        }
+        networks
+    }
+
+    fn join<'a>(&mut self, ends: impl Iterator<Item = (&'a str, &'a str)>) {
+        static NETWORKS: AtomicUsize = AtomicUsize::new(0);
+        let number = NETWORKS.fetch_add(1, Ordering::Relaxed);
+        let merged: Vec<usize> = ends
+            .filter_map(|(kernel, unit)| self.0.insert((kernel.into(), unit.into()), number))
+            .collect();
+        self.0
+            .values_mut()
+            .filter(|network| merged.contains(network))
+            .for_each(|network| *network = number);
+    }
+
+    /// The unit's name is empty where the design has none.
+    pub fn of(&self, kernel: &str, unit: &str) -> Option<usize> {
+        self.0.get(&(kernel.into(), unit.into())).copied()
+    }
+}
+
+/// For each channel, the kernels at its ends.
+#[cfg(feature = "fallback")]
+fn joined_in_source(file: &Bitstream, options: &BuildOptions) -> Option<Vec<Vec<String>>> {
+    let source = match file.description().format {
+        Format::Source => file.clone(),
+        _ => file.embedded_source().or_else(|| file.source_beside())?,
+    };
+    crate::fallback::joined_kernels(&source.source().flatten(options).ok()?)
+}
+
+#[cfg(not(feature = "fallback"))]
+fn joined_in_source(_: &Bitstream, _: &BuildOptions) -> Option<Vec<Vec<String>>> {
+    None
+}

@@ -1,0 +1,174 @@
+//! Drivers that fail, disks that fill, processes that die, and long use.
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+use std::{fs, thread};
+
+use fpgart::bitstream::Bitstream;
+use fpgart::{Device, Pipeline};
+
+use crate::suite::load;
+use crate::support::aocx::Aocx;
+use crate::support::kernels::{SUITE, VADD};
+use crate::support::machine::Ran;
+use crate::support::xclbin::Xclbin;
+use crate::support::{Machine, Stack};
+
+/// Uses most of what a driver offers. Returns an error, or only right results.
+fn job() -> fpgart::Result<()> {
+    let design = fpgart::load("suite")?;
+    let (device, step) = (design.device(), design.kernel("step_up")?);
+    let (x, mut y) = (device.upload(&[1, 7])?, device.buffer::<i32>(2)?);
+    step.launch((&x, 2, 1))?.detach();
+    design.kernel("copy_one")?.launch((&x, &y))?.detach();
+    assert_eq!(y.to_vec()?, [3, 0]);
+    x.copy_range_to(1..2, &y, 1)?;
+    y.map()?[0] = 4;
+    let mut out = [0; 4];
+    design.kernel("coordinates")?.global_size([2, 2]).run((&mut out,))?;
+    assert_eq!((y.to_vec()?, out), (vec![4, 7], [0, 1, 10, 11]));
+    device.finish()
+}
+
+/// Runs `job` in a process for each call of the driver, with that call failing.
+fn each_call_in_turn(variable: &str, after_error: fn()) {
+    if std::env::var_os(variable).is_some() {
+        if let Err(error) = job() {
+            assert_says!(error, "CL_OUT_OF_RESOURCES");
+            after_error();
+        }
+        return;
+    }
+    let mut machine = Machine::board().file("suite.aocx", Aocx::of(SUITE).bytes());
+    let mut failed = std::collections::BTreeSet::new();
+    for call in 1.. {
+        machine = machine.file("log", "").set(variable, call.to_string());
+        let mut test = machine.command(std::env::current_exe().unwrap());
+        let ran = Ran::of(test.args(["--exact", thread::current().name().unwrap(), "--nocapture"]));
+        let log = machine.board_log();
+        assert_eq!(ran.status, Some(0), "{log}\n{}", ran.stderr);
+        assert!(
+            log.lines().filter(|line| line.ends_with("left")).all(|line| line.starts_with("0 ")),
+            "{log}"
+        );
+        assert_eq!(log.matches("open ").count(), log.matches("close ").count(), "{log}");
+        match log.lines().find_map(|line| line.strip_prefix("failed ")) {
+            Some(name) => failed.insert(name.to_owned()),
+            None => break,
+        };
+    }
+    assert!(failed.len() >= 14, "{failed:?}");
+}
+
+#[test]
+fn any_one_call_may_fail_and_the_device_goes_on() {
+    each_call_in_turn("SIM_BOARD_FAIL", || job().unwrap());
+}
+
+#[test]
+fn the_device_may_be_lost_at_any_call() {
+    each_call_in_turn("SIM_BOARD_LOSE", || assert!(job().is_err()));
+}
+
+#[test]
+fn a_hung_kernel_ends_the_command_at_its_deadline_and_is_on_the_timeline() {
+    let source = "kernel void hang(global int* x) {\n while (!*(volatile global int*)x) {}\n}";
+    let machine = Machine::board()
+        .file("hang.aocx", Aocx::of(source).bytes())
+        .set("FPGART_TRACE", "trace.json");
+    assert_says!(
+        machine.fpgart("run hang hang x=x.bin:1 --timeout 1").error(),
+        "kernel hang is running"
+    );
+    assert_says!(String::from_utf8_lossy(&machine.read("trace.json")), "\"hang\"");
+    assert!(!machine.path("x.bin").exists());
+}
+
+/// fpgart's writes fail past `bytes`, as on a full disk. With `dies`, the process is killed in the write.
+fn run_with_room(machine: &Machine, bytes: usize, dies: bool) -> std::process::Output {
+    let script =
+        format!("{} exec prlimit --fsize={bytes} \"$@\"", if dies { "" } else { "trap '' XFSZ;" });
+    let line = "run vadd vadd a=one.bin b=one.bin sum=sum.bin:1 n=1";
+    let mut command = machine.command("sh");
+    command
+        .args(["-c", &script, "sh", env!("CARGO_BIN_EXE_fpgart")])
+        .args(line.split(' '))
+        .output()
+        .unwrap()
+}
+
+#[test]
+fn a_full_disk_or_a_death_in_mid_write_costs_only_the_cache_and_the_timeline() {
+    // The emulator builds with no files of its own.
+    let Some(machine) = Machine::with(Stack::Emulator) else { return };
+    let machine = machine
+        .file("vadd.cl", VADD)
+        .file("one.bin", 1.0_f32.to_le_bytes())
+        .set("FPGART_CACHE_DIR", "cache");
+    let entries = |machine: &Machine| {
+        let files = fs::read_dir(machine.path("cache")).unwrap();
+        files
+            .filter(|file| {
+                file.as_ref().unwrap().path().extension().is_some_and(|end| end == "fpgart-build")
+            })
+            .count()
+    };
+    assert_eq!(run_with_room(&machine, 700, true).status.signal(), Some(25));
+    assert_eq!(entries(&machine), 0);
+
+    let machine = machine.set("FPGART_TRACE", "trace.json");
+    let full = run_with_room(&machine, 700, false);
+    assert_says!(String::from_utf8_lossy(&full.stderr), "the timeline ends here");
+    assert_eq!(
+        (full.status.code(), entries(&machine), machine.read("sum.bin")),
+        (Some(0), 0, 2.0_f32.to_le_bytes().into())
+    );
+    machine.fpgart("profile trace.json").output();
+
+    assert!(run_with_room(&machine, 1 << 30, false).status.success());
+    assert_eq!(entries(&machine), 1);
+}
+
+on_stacks!([Xrt, Board] fn a_thousand_swaps_keep_the_buffers_and_leak_nothing(stack) {
+    let file = |source| match stack {
+        Stack::Xrt => Bitstream::from_bytes(Xclbin::of(source).bytes()),
+        _ => Bitstream::from_bytes(Aocx::of(source).bytes()),
+    };
+    let files = [file("kernel void first(global int* x) {\n*x += 1;\n}")?, file("kernel void second(global int* x) {\n*x += 2;\n}")?];
+    let device = Device::open("auto")?;
+    let x = device.upload(&[5])?;
+    let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+    // The simulated board compiles at every load.
+    let (swaps, mut early) = (if stack == Stack::Xrt { 1000 } else { 100 }, 0);
+    for swap in 0..swaps {
+        device.load(files[swap % 2].clone())?.kernel(["first", "second"][swap % 2])?.run((&x,))?;
+        early = if swap == 9 { descriptors() } else { early };
+    }
+    assert_eq!(x.to_vec()?, [if stack == Stack::Xrt { 5 } else { 155 }]);
+    assert_eq!((descriptors(), device.bytes_in_use()), (early, 4));
+});
+
+on_stacks!([Pocl, Emulator, Xrt, Board] fn many_threads_share_everything(stack) {
+    let design = load(stack)?;
+    let (device, total) = (design.device(), design.device().buffer::<i32>(1)?);
+    let work = |own: i32| -> fpgart::Result<()> {
+        for round in 0..30 {
+            let (step, mut mine) = (design.kernel("step_up")?, device.upload(&[own, round])?);
+            step.launch((&total, 1, 1))?.detach();
+            let _may_be_late = step.launch((&mine, 2, 0))?.wait_timeout(Duration::ZERO);
+            let copy = Device::open("auto")?.buffer::<i32>(2)?;
+            mine.copy_to(&copy)?;
+            let doubled = if stack == Stack::Xrt { own } else { 2 * own };
+            assert_eq!((copy.to_vec()?, mine.map()?[1]), (vec![doubled, round], round));
+        }
+        let count = Pipeline::new([&design], "copy_one")?.run([[own]; 8], |batch| batch.kernel.launch((batch.input, batch.output)), |results: &[i32]| {
+            assert!(stack == Stack::Xrt || results == [own]);
+            Ok::<_, fpgart::Error>(())
+        })?;
+        assert_eq!(count, 8);
+        Ok(())
+    };
+    thread::scope(|scope| Vec::from_iter((0..16).map(|own| scope.spawn(move || work(own)))).into_iter().try_for_each(|thread| thread.join().unwrap()))?;
+    assert_eq!(total.to_vec()?, [if stack == Stack::Xrt { 0 } else { 480 }]);
+    assert_eq!(device.bytes_in_use(), 4);
+});
