@@ -21,7 +21,9 @@ mod status;
 pub(crate) use context::{Context, Memory};
 pub(crate) use icd::{icd_folder, named_libraries, registered_libraries};
 pub(crate) use isolate::rehearse;
-pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, Platform, load_library, load_platforms};
+#[cfg(feature = "fallback")]
+pub(crate) use platform::Platform;
+pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_library, load_platforms};
 pub(crate) use program::{KernelHandle, Program};
 pub(crate) use queue::{Event, Progress, Queue, WorkSize};
 pub use status::{CallError, Status};

@@ -44,7 +44,7 @@ fn no_size_wraps_and_no_damage_panics() {
             damaged[position..][..4].fill(0xff);
             Bitstream::from_bytes(damaged).is_err()
         };
-        assert!((0..file.len() - 4).step_by(20).filter(refused).count() > 0);
+        assert!((0..file.len() - 4).step_by(4).filter(refused).count() > 0);
     }
 }
 
