@@ -33,8 +33,9 @@ extern "C" fn remember(message: *const c_char, _: *const c_void, _: usize, numbe
 
 fn with_messages(number: usize, mut error: CallError) -> CallError {
     MESSAGES.lock().retain(|(owner, message)| {
-        if *owner == number {
-            error.notes.push(format!("the driver says: {message}"));
+        let note = format!("the driver says: {message}");
+        if *owner == number && !error.notes.contains(&note) {
+            error.notes.push(note);
         }
         *owner != number
     });

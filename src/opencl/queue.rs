@@ -1,4 +1,4 @@
-//! Command queues and events. No call here blocks, apart from a flush on some drivers.
+//! Command queues and events. No call here blocks, apart from a finish, and a flush on some drivers.
 
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -40,6 +40,12 @@ impl Queue {
     pub fn flush(&self) -> Result<(), CallError> {
         // SAFETY: a live queue.
         self.context.check("clFlush", unsafe { self.context.api().clFlush(self.raw.0) })
+    }
+
+    /// Blocks until all its commands have ended, however that may be.
+    pub fn finish(&self) {
+        // SAFETY: a live queue.
+        unsafe { self.context.api().clFinish(self.raw.0) };
     }
 
     fn enqueue(

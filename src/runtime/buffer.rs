@@ -84,7 +84,7 @@ impl Device {
         buffer.storage.clear().map(|()| buffer)
     }
 
-    fn unwritten<T: Pod>(&self, len: usize, site: Site<'_>) -> Result<Buffer<T>> {
+    pub(super) fn unwritten<T: Pod>(&self, len: usize, site: Site<'_>) -> Result<Buffer<T>> {
         let bytes = len as u128 * size_of::<T>() as u128;
         if self.0.habits.needs_bank
             && let Some(largest) = self.banks().into_iter().max_by_key(|bank| bank.size)

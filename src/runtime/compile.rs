@@ -34,7 +34,15 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
         }
     }
 
-    let mut built = finish(Program::from_source(&device.context, &unit.text), file, &flags)?;
+    let build = |flags| finish(Program::from_source(&device.context, &unit.text), file, flags);
+    let plain_flags = flags.replace("-cl-kernel-arg-info", "");
+    let (mut built, flags) = match build(&flags) {
+        // With that flag, NVIDIA's compiler fails on a kernel that has no arguments.
+        Err(Error::Build { log, .. }) if log.contains("ptxas") => {
+            (build(&plain_flags)?, &plain_flags)
+        }
+        built => (built?, &flags),
+    };
     signature::measure_named_types(&mut built.kernels, |probes| {
         let program = Program::from_source(&device.context, &format!("{}{probes}", unit.text))?;
         program.build(&format!("{flags} -w")).map(|()| program)

@@ -1,7 +1,7 @@
 //! An open device.
 
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 use std::{env, fmt, ptr};
 
@@ -37,6 +37,8 @@ pub(super) struct Handle(Arc<State>);
 /// The fields are in the order in which a driver wants them released.
 pub(super) struct State {
     _watchers: Vec<Ticker>,
+    /// Logs long waits inside the driver.
+    pub watchdog: OnceLock<Option<Ticker>>,
     pub schedule: Arc<Mutex<Schedule>>,
     pub resident: Mutex<Option<Resident>>,
     pub context: Arc<Context>,
@@ -161,6 +163,7 @@ impl State {
         let schedule = Schedule::new(context.clone(), habits.needs_flush, instruments);
         let schedule = Arc::new(Mutex::new(schedule));
         Ok(Self {
+            watchdog: OnceLock::new(),
             _watchers: instruments::watch(&schedule),
             schedule,
             resident: Mutex::default(),

@@ -10,8 +10,10 @@ use std::thread;
 use bytemuck::Pod;
 use parking_lot::{Condvar, Mutex};
 
+use super::storage::Site;
+use super::transfer::STAGING_BYTES;
 use super::{Buffer, Design, Kernel, Launch};
-use crate::{Error, Result};
+use crate::{DeviceKind, Error, Result};
 
 /// One each to upload, compute and download, and one that is ready.
 const BATCHES_PER_UNIT: usize = 4;
@@ -163,10 +165,16 @@ impl Pipeline {
         results: SyncSender<Result<Vec<O>>>,
     ) {
         let ((design, kernel), mut input, mut output) = (&self.units[unit], None, None);
+        // A GPU's driver copies from ordinary memory inside the call, one transfer at a time.
+        let device = kernel.design().device();
+        let pins = device.info().kind == DeviceKind::Gpu;
+        let mut pinned =
+            pins.then(|| device.unwritten::<u8>(STAGING_BYTES, Site::Pinned).ok()).flatten();
+        let mut staging = pinned.as_mut().and_then(|pinned| pinned.map().ok());
         for (index, batch, mut spare) in orders {
-            let (data, device) = (batch.as_ref(), kernel.design().device());
+            let data = batch.as_ref();
             let uploaded = at_least(&mut input, data.len(), device)
-                .and_then(|input| input.write(data).map(|_| input));
+                .and_then(|input| upload(input, data, staging.as_deref_mut()).map(|()| input));
             let turn = turnstile.enter(index / self.units.len());
             let outcome = uploaded.and_then(|input| {
                 spare.resize((self.output_len)(data.len()), O::zeroed());
@@ -182,9 +190,9 @@ impl Pipeline {
                 });
                 drop(turn);
                 running?.wait()?;
-                output.read(&mut spare)
+                download(output, &mut spare, staging.as_deref_mut())
             });
-            let _ = results.send(outcome.map(|_| spare));
+            let _ = results.send(outcome.map(|()| spare));
         }
     }
 }
@@ -198,4 +206,22 @@ fn at_least<'a, T: Pod>(
         Some(buffer) => Ok(slot.insert(buffer)),
         None => Ok(slot.insert(device.buffer(len)?)),
     }
+}
+
+fn upload<T: Pod>(to: &Buffer<T>, data: &[T], staging: Option<&mut [u8]>) -> Result<()> {
+    let Some(staging) = staging else { return to.write(data).map(drop) };
+    for (number, part) in bytemuck::cast_slice(data).chunks(STAGING_BYTES).enumerate() {
+        staging[..part.len()].copy_from_slice(part);
+        to.storage.write(number * STAGING_BYTES, &staging[..part.len()])?;
+    }
+    Ok(())
+}
+
+fn download<T: Pod>(from: &Buffer<T>, data: &mut [T], staging: Option<&mut [u8]>) -> Result<()> {
+    let Some(staging) = staging else { return from.read(data).map(drop) };
+    for (number, part) in bytemuck::cast_slice_mut(data).chunks_mut(STAGING_BYTES).enumerate() {
+        from.storage.read(number * STAGING_BYTES, &mut staging[..part.len()])?;
+        part.copy_from_slice(&staging[..part.len()]);
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memmap2::MmapRaw;
 use smallvec::SmallVec;
@@ -106,7 +106,7 @@ pub(super) struct Lane {
     /// Commands are numbered from 1, and this many have ended.
     pub ended: u64,
     owner: Weak<Unit>,
-    queue: Queue,
+    pub queue: Arc<Queue>,
 }
 
 pub(super) struct Schedule {
@@ -116,6 +116,8 @@ pub(super) struct Schedule {
     pub kernel_time: Option<Duration>,
     /// The first failure that no wait has returned.
     pub unreported: Option<Failure>,
+    /// When a wait inside the driver began, and after how long it is next logged.
+    pub blocked: Option<(Instant, Duration)>,
     needs_flush: bool,
     pub instruments: Instruments,
     pub context: Arc<Context>,
@@ -129,6 +131,7 @@ impl Schedule {
             units: Vec::new(),
             kernel_time,
             unreported: None,
+            blocked: None,
             needs_flush,
             instruments,
             context,
@@ -199,7 +202,7 @@ impl Schedule {
         let lane = match self.lanes.iter().position(is_free) {
             Some(lane) => lane,
             None => {
-                let queue = Queue::new(&self.context)?;
+                let queue = Arc::new(Queue::new(&self.context)?);
                 self.lanes.push(Lane {
                     in_flight: VecDeque::new(),
                     ended: 0,

@@ -85,7 +85,7 @@ pub(super) fn measure_named_types(
                 format!("\n#ifdef cl_khr_fp64\n{term}\n#endif\n")
             };
         }
-        probes += &format!(", 1))) __kernel void fpgart_type_{number}(void) {{}}\n");
+        probes += &format!(", 1))) __kernel void fpgart_type_{number}(int unused) {{}}\n");
     }
     let program = match build_with(&probes) {
         Ok(program) => Arc::new(program),

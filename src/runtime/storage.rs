@@ -23,6 +23,8 @@ pub(super) enum Site<'a> {
     /// On the device at once, in this bank or the driver's default.
     Bank(Option<&'a Bank>),
     SharedMemory,
+    /// Host memory that the device reaches by DMA.
+    Pinned,
 }
 
 enum Place {
@@ -289,6 +291,7 @@ fn allocate(device: &Device, tag: &Arc<Tag>, site: Site<'_>) -> Result<Arc<Alloc
     // No driver makes an empty buffer.
     let memory = match site {
         Site::SharedMemory => state.context.shared_memory(tag.size.max(1)),
+        Site::Pinned => state.context.buffer(tag.size, cl_sys::CL_MEM_ALLOC_HOST_PTR),
         _ => state.stack().allocate(&state.context, tag.size.max(1), bank),
     };
     let memory = memory.map_err(|cause| {

@@ -1,5 +1,5 @@
-//! Waiting. It polls: a driver's own wait has no deadline, and Intel's runtime has no thread of
-//! its own to move waiting commands on.
+//! Waiting. It mostly polls: a driver's own wait has no deadline, sees no other kernel fail, and is
+//! slower to wake.
 
 use std::fmt::Display;
 use std::thread;
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::device::State;
 use super::schedule::{Schedule, Span, Ticket};
 use super::unit::Unit;
+use crate::profile::background::Ticker;
 use crate::{Error, Result};
 
 /// For this long a wait only yields, since the shortest sleep outlasts a short kernel.
@@ -46,6 +47,17 @@ fn pause(waited: Duration) {
     }
 }
 
+impl Schedule {
+    fn log_long_wait(&mut self) {
+        if let Some((since, due)) = self.blocked.filter(|(since, due)| since.elapsed() >= *due) {
+            self.blocked = Some((since, 2 * due));
+            self.advance_all();
+            let (waiting_for, activity) = ("the device's work".into(), self.activity());
+            log::warn!("{}", Error::Timeout { waiting_for, after: since.elapsed(), activity });
+        }
+    }
+}
+
 impl State {
     pub fn wait_until(
         &self,
@@ -77,7 +89,31 @@ impl State {
         }
     }
 
+    /// Waits inside the driver for all work, where that is quicker and loses nothing:
+    /// there is no deadline, and all the work is in one queue.
+    fn leave_to_driver(&self, deadline: Deadline) {
+        let mut schedule = self.schedule.lock();
+        let mut busy = schedule.lanes.iter().filter(|lane| !lane.in_flight.is_empty());
+        let (Some(lane), None, None) = (busy.next(), busy.next(), deadline.limit) else { return };
+        if lane.in_flight.len() < self.habits.waits_well_from {
+            return;
+        }
+        let queue = lane.queue.clone();
+        schedule.blocked.get_or_insert((deadline.start, FIRST_LOG_AFTER));
+        drop(schedule);
+        self.watchdog.get_or_init(|| {
+            let schedule = self.schedule.clone();
+            let watch = move |_| {
+                schedule.try_lock().iter_mut().for_each(|schedule| schedule.log_long_wait())
+            };
+            Ticker::start("fpgart-wait", FIRST_LOG_AFTER / 10, watch).ok()
+        });
+        queue.finish();
+        self.schedule.lock().blocked = None;
+    }
+
     pub fn wait_until_idle(&self, deadline: Deadline) -> Result<()> {
+        self.leave_to_driver(deadline);
         self.wait_until(deadline, &"the device's work", Schedule::is_idle)
     }
 
@@ -119,7 +155,8 @@ impl State {
             if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
                 return;
             }
-            pause(start.elapsed());
+            // The device has work enough, and its driver can use the processor.
+            pause(EAGER + start.elapsed());
         }
     }
 }

@@ -35,6 +35,7 @@ pub(super) struct Ring {
     pub peak: Counter,
     pub write_stalls: Counter,
     pub read_stalls: Counter,
+    _errands: [Counter; 2],
 }
 
 impl Ring {

@@ -97,7 +97,7 @@ impl Machine {
         }
         for (actor, seat) in self.seats.iter().enumerate() {
             let waiter = &mut graph.0[actor];
-            let can_move = match (&seat.task, &seat.asleep_on) {
+            let can_move = match (&seat.task, seat.asleep_on()) {
                 (None, _) => waiter.waits_for.is_empty() && !self.settings.is_sealed,
                 (Some(_), None) => true,
                 (Some(_), Some(needs)) => {
@@ -165,9 +165,9 @@ impl Machine {
             self.seats[actor].task.is_none() && graph.0[actor].waits_for.is_empty()
         };
         let is_spinning = |&actor: &usize| {
-            self.seats[actor].task.is_some() && self.seats[actor].asleep_on.is_none()
+            self.seats[actor].task.is_some() && self.seats[actor].asleep_on().is_none()
         };
-        let needs = || actors().flat_map(|actor| self.seats[actor].asleep_on.iter().flatten());
+        let needs = || actors().flat_map(|actor| self.seats[actor].asleep_on().unwrap_or_default());
         let port = needs()
             .find_map(|need| self.wires[need.ring].port.as_ref().map(|port| (need.ring, port)));
         let (absent, spinning) =
@@ -246,8 +246,7 @@ impl Machine {
             }
             Some(seat) => {
                 let needs = seat
-                    .asleep_on
-                    .as_ref()?
+                    .asleep_on()?
                     .iter()
                     .take(8)
                     .map(|&need| self.describe_need(need, seat.is_polling));
@@ -307,7 +306,7 @@ impl Machine {
                 path.extend(
                     self.seats
                         .get(waiter)
-                        .and_then(|seat| seat.asleep_on.as_ref()?.first().copied())
+                        .and_then(|seat| seat.asleep_on()?.first().copied())
                         .map(Some),
                 );
                 break path.len().saturating_sub(1);

@@ -82,9 +82,9 @@ impl Machine {
             if !self.may_await_memory(actor) {
                 continue;
             }
-            self.seats[actor].asleep_on = None;
+            self.seats[actor].is_asleep = false;
             match self.round(actor, LONGEST_CYCLE, u64::MAX)? {
-                Round::Closed(needs) => self.put_to_sleep(actor, needs, true),
+                Round::Closed(needs) => self.put_to_sleep(actor, &needs, true),
                 Round::Open(stop) => self.follow(actor, stop).map_err(kernel_fault)?,
             }
         }
@@ -94,7 +94,7 @@ impl Machine {
     pub fn may_await_memory(&self, actor: usize) -> bool {
         let (seat, kernel) =
             (&self.seats[actor], &self.fabric.layout.kernels[self.fabric.actors[actor].kernel]);
-        seat.asleep_on.is_some() && seat.is_polling && kernel.is_volatile && !kernel.autorun
+        seat.is_asleep && seat.is_polling && kernel.is_volatile && !kernel.autorun
     }
 
     fn probe(&mut self, actor: usize, effort: u64) -> Result<(), Fault> {
@@ -116,7 +116,7 @@ impl Machine {
             }
         }
         match round {
-            Round::Closed(needs) => self.put_to_sleep(actor, needs, true),
+            Round::Closed(needs) => self.put_to_sleep(actor, &needs, true),
             Round::Open(stop) => self.follow(actor, stop).map_err(kernel_fault)?,
         }
         Ok(())

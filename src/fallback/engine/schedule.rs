@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use smallvec::{SmallVec, smallvec};
-
 use super::abi::{Ring, pointer};
 use super::fabric::Fabric;
 use super::fiber::Code;
@@ -32,10 +30,17 @@ const TICK: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub(super) struct Seat {
     pub task: Option<Task>,
-    /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
-    pub asleep_on: Option<SmallVec<[Need; 1]>>,
+    pub is_asleep: bool,
+    needs: Vec<Need>,
     pub is_polling: bool,
     spares: Spares,
+}
+
+impl Seat {
+    /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
+    pub fn asleep_on(&self) -> Option<&[Need]> {
+        self.is_asleep.then_some(&self.needs)
+    }
 }
 
 pub(super) struct Pending {
@@ -268,10 +273,15 @@ impl Machine {
             return Ok(Stop::Ended);
         };
         task.item.budget.set(budget);
-        let stop = task.run(&self.fabric, &self.code, spares);
-        let stop = stop.map_err(|why| {
-            kernel_fault(format!("kernel {}: {why}", self.fabric.actors[actor].name))
-        })?;
+        let stop = match task.run(&self.fabric, &self.code, spares) {
+            Ok(stop) => stop,
+            Err(why) => {
+                return Err(kernel_fault(format!(
+                    "kernel {}: {why}",
+                    self.fabric.actors[actor].name
+                )));
+            }
+        };
         self.work += TURN_COST + budget - task.item.budget.get();
         self.quiet += 1;
         let mut stirred = task.item.stirred.take();
@@ -294,9 +304,7 @@ impl Machine {
     #[inline(always)]
     pub fn follow(&mut self, actor: usize, stop: Stop) -> Result<(), String> {
         match stop {
-            Stop::Blocked(need) if !self.is_met(need) => {
-                self.put_to_sleep(actor, smallvec![need], false)
-            }
+            Stop::Blocked(need) if !self.is_met(need) => self.put_to_sleep(actor, &[need], false),
             Stop::Ended => {
                 self.ended
                     .extend(self.seats[actor].task.take().and_then(|task| task.launch.clone()));
@@ -318,22 +326,26 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub fn put_to_sleep(&mut self, actor: usize, needs: SmallVec<[Need; 1]>, is_polling: bool) {
-        for need in &needs {
+    pub fn put_to_sleep(&mut self, actor: usize, needs: &[Need], is_polling: bool) {
+        let seat = &mut self.seats[actor];
+        (seat.is_asleep, seat.is_polling) = (true, is_polling);
+        seat.needs.clear();
+        for need in needs {
+            seat.needs.push(*need);
             self.fabric.rings[need.ring].is_watched.set(1);
             let sleepers = &mut self.wires[need.ring].sleepers;
             if !sleepers.contains(&(actor as u32)) {
                 sleepers.push(actor as u32);
             }
         }
-        (self.seats[actor].asleep_on, self.seats[actor].is_polling) = (Some(needs), is_polling);
     }
 
     #[inline(always)]
     pub fn wake(&mut self, ring: usize) {
         while let Some(actor) = self.wires[ring].sleepers.pop() {
-            let needs = &mut self.seats[actor as usize].asleep_on;
-            if needs.take_if(|needs| needs.iter().any(|need| need.ring == ring)).is_some() {
+            let seat = &mut self.seats[actor as usize];
+            if seat.is_asleep && seat.needs.iter().any(|need| need.ring == ring) {
+                seat.is_asleep = false;
                 self.queue.push_back(actor as usize);
             }
         }

@@ -3,8 +3,6 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::abi::{Block, Ring};
 use super::fabric::{Fabric, LARGEST_RING_BYTES};
 use super::port::Backlog;
@@ -13,7 +11,7 @@ pub(super) struct Wire {
     slots: Block,
     element: usize,
     /// The tasks that it may wake.
-    pub sleepers: SmallVec<[u32; 2]>,
+    pub sleepers: Vec<u32>,
     pub port: Option<Attached>,
 }
 
@@ -29,7 +27,7 @@ impl Wire {
             let sizes = &fabric.sizes[fabric.channel_of(number)];
             let element = sizes.element as usize;
             let mut wire =
-                Self { slots: Block::new(0)?, element, sleepers: SmallVec::new(), port: None };
+                Self { slots: Block::new(0)?, element, sleepers: Vec::new(), port: None };
             wire.set_depth(ring, sizes.depth).map(|()| wire)
         };
         fabric.rings.iter().enumerate().map(wire).collect()

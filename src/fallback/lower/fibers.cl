@@ -3,7 +3,7 @@
 typedef struct {
     ulong written, read, depth, mask, slots;
     ulong is_watched, next_stirred, writer, reader;
-    ulong peak, write_stalls, read_stalls;
+    ulong peak, write_stalls, read_stalls, errands[2];
 } fpgart_ring;
 
 typedef struct {
@@ -24,7 +24,7 @@ enum {
 
 // pocl allows no function pointers, so the call to the host is assembly. It leaves every register
 // that outlives the call on the stack, where the scheduler can see whether a poll changed anything.
-static __attribute__((noinline)) void fpgart_ask(fpgart_item* item, uint request, size_t subject, uint site) {
+FPGART_INLINE void fpgart_ask_here(fpgart_item* item, uint request, size_t subject, uint site) {
     item->request = request;
     item->subject = subject;
     item->site = site;
@@ -66,6 +66,10 @@ static __attribute__((noinline)) void fpgart_ask(fpgart_item* item, uint request
 #endif
 }
 
+static __attribute__((noinline)) void fpgart_ask(fpgart_item* item, uint request, size_t subject, uint site) {
+    fpgart_ask_here(item, request, subject, site);
+}
+
 // An address in this code, by which the host finds the library that pocl has made of it.
 FPGART_INLINE size_t fpgart_here(void) {
     size_t address;
@@ -97,51 +101,63 @@ FPGART_INLINE size_t fpgart_index(fpgart_item* item, long index, size_t bound, u
     return index;
 }
 
-FPGART_INLINE bool fpgart_has_data(fpgart_item* item, fpgart_ring* ring, bool waits, uint site) {
-    if (__builtin_expect(ring->written != ring->read, 1)) return true;
-    ring->read_stalls++;
-    do fpgart_ask(item, waits ? FPGART_AWAIT_DATA : FPGART_POLL_DATA, (size_t)ring, site);
-    while (waits && ring->written == ring->read);
-    return waits;
+#define FPGART_SLOT(ring, count, size) (FPGART_AT(char, ring->slots) + (count & ring->mask) * size)
+
+FPGART_INLINE bool fpgart_is_stalled(fpgart_ring* ring, bool writes) {
+    return ring->written - ring->read == (writes ? ring->depth : 0);
 }
 
-FPGART_INLINE bool fpgart_has_room(fpgart_item* item, fpgart_ring* ring, bool waits, uint site) {
-    if (__builtin_expect(ring->written - ring->read != ring->depth, 1)) return true;
-    ring->write_stalls++;
-    do fpgart_ask(item, waits ? FPGART_AWAIT_ROOM : FPGART_POLL_ROOM, (size_t)ring, site);
-    while (waits && ring->written - ring->read == ring->depth);
-    return waits;
+// A kernel that waits leaves its value's address as an errand, for its partner to make the move as
+// soon as that is possible. It saves two in three switches on a shallow channel.
+// Returns whether the partner has made it.
+static __attribute__((noinline, unused)) bool fpgart_await(fpgart_item* item, fpgart_ring* ring, void* value, bool writes, uint site) {
+    ulong* errand = &ring->errands[writes];
+    bool is_first = !*errand;
+    if (is_first) *errand = (size_t)value;
+    do {
+        fpgart_ask_here(item, writes ? FPGART_AWAIT_ROOM : FPGART_AWAIT_DATA, (size_t)ring, site);
+        if (is_first && *errand != (size_t)value) return true;
+    } while (fpgart_is_stalled(ring, writes));
+    if (is_first) *errand = 0;
+    return false;
 }
 
-FPGART_INLINE void fpgart_moved(fpgart_item* item, fpgart_ring* ring) {
+FPGART_INLINE void fpgart_shift(fpgart_ring* ring, void* value, size_t size, bool writes) {
+    if (writes) {
+        __builtin_memcpy(FPGART_SLOT(ring, ring->written, size), value, size);
+        ulong fill = ++ring->written - ring->read;
+        if (fill > ring->peak) ring->peak = fill;
+    } else {
+        __builtin_memcpy(value, FPGART_SLOT(ring, ring->read, size), size);
+        ring->read++;
+    }
+}
+
+// Returns whether the item has moved.
+FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes, bool waits, uint site) {
+    bool is_done = false;
+    if (__builtin_expect(fpgart_is_stalled(ring, writes), 0)) {
+        ++*(writes ? &ring->write_stalls : &ring->read_stalls);
+        if (!waits) {
+            if (!writes) __builtin_memset(value, 0, size);
+            fpgart_ask(item, writes ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)ring, site);
+            return false;
+        }
+        is_done = fpgart_await(item, ring, value, writes, site);
+    }
+    if (!is_done) fpgart_shift(ring, value, size, writes);
+    *(writes ? &ring->writer : &ring->reader) = item->actor;
     item->has_moved = 1;
-    if (ring->is_watched) {
+    if (ring->is_watched && !is_done) {
         ring->is_watched = 0;
         ring->next_stirred = item->stirred;
         item->stirred = (size_t)ring;
+        if (ring->errands[!writes]) {
+            fpgart_shift(ring, FPGART_AT(void, ring->errands[!writes]), size, !writes);
+            ring->errands[!writes] = 0;
+        }
     }
     fpgart_tick(item);
-}
-
-FPGART_INLINE bool fpgart_get(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool waits, uint site) {
-    if (!fpgart_has_data(item, ring, waits, site)) {
-        __builtin_memset(value, 0, size);
-        return false;
-    }
-    __builtin_memcpy(value, FPGART_AT(char, ring->slots) + (ring->read & ring->mask) * size, size);
-    ring->read++;
-    ring->reader = item->actor;
-    fpgart_moved(item, ring);
-    return true;
-}
-
-FPGART_INLINE bool fpgart_put(fpgart_item* item, fpgart_ring* ring, const void* value, size_t size, bool waits, uint site) {
-    if (!fpgart_has_room(item, ring, waits, site)) return false;
-    __builtin_memcpy(FPGART_AT(char, ring->slots) + (ring->written & ring->mask) * size, value, size);
-    ulong fill = ++ring->written - ring->read;
-    if (fill > ring->peak) ring->peak = fill;
-    ring->writer = item->actor;
-    fpgart_moved(item, ring);
     return true;
 }
 
@@ -151,12 +167,12 @@ FPGART_INLINE bool fpgart_put(fpgart_item* item, fpgart_ring* ring, const void* 
     __auto_type fpgart_channel = channel; \
     __typeof__(*fpgart_channel) fpgart_value; \
     bool fpgart_done __attribute__((unused)) = \
-        fpgart_get(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, waits, site); \
+        fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, false, waits, site); \
     then; })
 #define FPGART_PUT(channel, waits, site, value) ({ \
     __auto_type fpgart_channel = channel; \
     __typeof__(*fpgart_channel) fpgart_value = value; \
-    fpgart_put(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, waits, site); })
+    fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, true, waits, site); })
 
 #define fpgart_read_channel(site, channel) FPGART_GET(channel, true, site, fpgart_value)
 #define fpgart_read_channel_nb(site, channel, valid) FPGART_GET(channel, false, site, *valid = fpgart_done; fpgart_value)
