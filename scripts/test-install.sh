@@ -1,12 +1,17 @@
 #!/usr/bin/env bash
-# Installs fpgart outside the checkout, from `cargo package` and from a git URL, and runs the
-# main job through the command and through a crate that depends on the library.
+# Installs fpgart outside the checkout, by `make install`, from `cargo package` and from a git URL,
+# and runs the main job through the command and through a crate that depends on the library.
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export CARGO_TARGET_DIR=$checkout/target/install FPGART_DEVICE=fallback FPGART_CACHE_DIR=$scratch/cache
+
+runs_a_host() {
+    cc -o "$scratch/vendor" "$checkout/tests/hosts/vendor.c" -lOpenCL
+    timeout 120 "$1" exec --as xilinx --source "$checkout/bitstreams/vadd.cl" -- "$scratch/vendor" Xilinx /dev/null | grep -F 'sum[9] = 18'
+}
 
 # $1 is where to work, $2 the dependency's source, and the rest goes to `cargo install`.
 check() {
@@ -19,6 +24,7 @@ check() {
     printf '\0\0\0\100' >two.bin
     timeout 120 bin/fpgart run vadd vadd a=one.bin b=one.bin sum=sum.bin:1 n=1
     cmp sum.bin two.bin
+    runs_a_host bin/fpgart
 
     cp "$checkout/examples/vadd.rs" src/main.rs
     cp "$checkout/Cargo.lock" .
@@ -37,6 +43,16 @@ EOF
 }
 
 cd "$checkout"
+CARGO_TARGET_DIR=target cargo build --quiet --workspace
+make --silent install BUILT=target/debug PREFIX="$scratch/pre fix"
+runs_a_host "$scratch/pre fix/bin/fpgart"
+grep -q 'FPGART EXEC' "$scratch/pre fix/share/man/man1/fpgart.1"
+[ "$(nm -D --defined-only "$scratch/pre fix/lib/fpgart/libruntime.so" | grep -c ' anydsl_')" = 40 ]
+
+# A deployed host is small.
+cargo build --quiet --profile small --no-default-features --example vadd
+[ "$(stat -c %s "$CARGO_TARGET_DIR/small/examples/vadd")" -lt $((1 << 20)) ]
+
 rm -f "$CARGO_TARGET_DIR"/package/fpgart-*.crate
 cargo package --quiet --allow-dirty --no-verify -p fpgart
 mkdir "$scratch/crate" "$scratch/repository"

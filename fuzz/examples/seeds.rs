@@ -17,6 +17,10 @@ fn main() -> io::Result<()> {
         ("file", include_bytes!("../../tests/stored/bundle-v1.fpgart").into()),
         ("file", [b"QOCLPB\0".as_slice(), &[0; 260]].concat()),
         ("source", format!("#pragma once\n#include \"self.h\"\n{SUITE}").into()),
+        ("dialects", include_bytes!("../../tests/designs/shapes.cl").into()),
+        ("dialects", include_bytes!("../../bitstreams/systolic.cl").into()),
+        ("dialects", include_bytes!("../../bitstreams/histogram.cl").into()),
+        ("dialects", SUITE.into()),
         ("sections", [b"\0", xclbin.xml().as_bytes()].concat()),
         ("sections", [vec![7], device_tree("abcd")].concat()),
     ];
