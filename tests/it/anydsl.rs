@@ -19,7 +19,7 @@ const STAGES: &str = "
     #define FIFO pipe
     #define PUT(c, x) write_pipe_block(c, &x)
     #define GET(x, c) read_pipe_block(c, &x)
-    #elif defined(INTELFPGA_CL) || defined(cl_intel_channels)
+    #elif defined(INTELFPGA_CL)
     #pragma OPENCL EXTENSION cl_intel_channels : enable
     #define FIFO channel
     #define PUT(c, x) write_channel_intel(c, x)

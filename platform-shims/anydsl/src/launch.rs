@@ -40,11 +40,12 @@ fn load(device: &Device, file: &CStr) -> fpgart::Result<Design> {
         Some(PathBuf::from(path))
             .filter(|path| path.exists() && env::var_os("ANYDSL_XRT_BITSTREAM").is_none())
     };
-    let name = (device.info().board.vendor == Vendor::Xilinx).then(executables).flatten();
-    device.load(
-        DesignSpec::new(name.unwrap_or_else(|| OsStr::from_bytes(file.to_bytes()).into()))
-            .infer_groups(),
-    )
+    let vendor = device.info().board.vendor;
+    let name = (vendor == Vendor::Xilinx).then(executables).flatten();
+    let name = name.unwrap_or_else(|| OsStr::from_bytes(file.to_bytes()).into());
+    let spec = DesignSpec::new(name).infer_groups();
+    // Generated code tests for this, and only Intel's offline compiler defines it.
+    device.load(if vendor == Vendor::Intel { spec.define("INTELFPGA_CL", 1) } else { spec })
 }
 
 fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {

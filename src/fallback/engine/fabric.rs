@@ -8,6 +8,7 @@ use crate::profile::{ChannelReport, timeline};
 
 const MOST_RINGS: u64 = 1 << 20;
 const MOST_COPIES: u64 = 1 << 14;
+pub(crate) const LARGEST_GROUP: u64 = 4096;
 /// The most that one channel holds, as declared or deepened.
 pub(super) const LARGEST_RING_BYTES: u64 = 1 << 30;
 
@@ -87,6 +88,10 @@ impl Fabric {
             let copies = product(&grid);
             if !(1..=MOST_COPIES).contains(&copies) {
                 return Err(format!("kernel {} needs 1 to {MOST_COPIES} compute units", info.name));
+            }
+            if !(1..=LARGEST_GROUP).contains(&product(&local_size)) {
+                let name = &info.name;
+                return Err(format!("kernel {name} needs a group of 1 to {LARGEST_GROUP} items"));
             }
             let rank = grid.iter().rposition(|&bound| bound > 1).map_or(0, |last| last + 1);
             actors.extend((0..copies).map(|copy| {

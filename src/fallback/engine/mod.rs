@@ -14,6 +14,7 @@ mod wires;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use parking_lot::{Condvar, Mutex};
 
 use self::abi::{DESCRIBE, Item, address};
 use self::fabric::Fabric;
+pub(crate) use self::fabric::LARGEST_GROUP;
 use self::fiber::Code;
 pub(crate) use self::launch::{Argument, Fault, Launch, Range};
 pub(crate) use self::port::Backlog;
@@ -154,7 +156,12 @@ impl Engine {
         let thread = std::thread::Builder::new().name("fpgart-dataflow".into()).spawn(move || {
             let (outcome, mut launches) = match Machine::new(fabric, code, &ports, mailbox.clone())
             {
-                Ok(mut machine) => (machine.run(), machine.into_launches()),
+                Ok(mut machine) => {
+                    // The host's waits would never end if this thread just died.
+                    let outcome = catch_unwind(AssertUnwindSafe(|| machine.run()));
+                    let bug = |_| Err(kernel_fault("fpgart's scheduler has a bug".into()));
+                    (outcome.unwrap_or_else(bug), machine.into_launches())
+                }
                 Err(why) => (Err(kernel_fault(why)), Vec::new()),
             };
             let Err(fault) = outcome else { return };

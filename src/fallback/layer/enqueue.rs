@@ -16,11 +16,9 @@ use super::kernels::{Kernel, Setting, dataflow_kernel};
 use super::{pipes, pocl};
 use crate::Status;
 use crate::fallback::FAULT_TARGET;
-use crate::fallback::engine::{Argument, Launch, Range};
+use crate::fallback::engine::{Argument, LARGEST_GROUP, Launch, Range};
 use crate::opencl::api::{Handle, Raw, query_value};
 use crate::opencl::layer::{Command, Table, list};
-
-const LARGEST_GROUP: u64 = 4096;
 
 pub(super) fn answer(table: Table) -> Table {
     table.clEnqueueNDRangeKernel(ndrange).clEnqueueTask(task)

@@ -246,6 +246,14 @@ unsafe extern "system" fn argument_info(
         {
             return Reply::new(room, value, size_out).value(CL_KERNEL_ARG_TYPE_PIPE);
         }
+        if what == CL_KERNEL_ARG_TYPE_NAME
+            && let Ok(name) = query_text("clGetKernelArgInfo", |size, value, size_out| {
+                pocl().clGetKernelArgInfo(handle, index, what, size, value, size_out)
+            })
+            && let Some(rest) = name.strip_prefix("_Float16").or(name.strip_prefix("fpgart_half"))
+        {
+            return Reply::new(room, value, size_out).text(&format!("half{rest}"));
+        }
         pocl().clGetKernelArgInfo(handle, index, what, room, value, size_out)
     }
 }

@@ -73,6 +73,7 @@ on_stacks!([Pocl] fn lax_c_runs_with_channels_and_without(_) {
     for extra in ["", "channel int unused;"] {
         let (design, mut out) = (load(&format!("{extra}{LAX}"))?, [0; 8]);
         assert_eq!(design.dataflow().is_some(), !extra.is_empty());
+        assert_says!(design.kernel("lax")?.info().to_string(), "half* halves");
         design.kernel("lax")?.global_size(8).run((&mut out, &[0_u8; 16]))?;
         assert_eq!(out, [3, 2, 1, 0, 7, 6, 5, 4].map(|id| 30_311 + 1000 * id));
     }
@@ -135,6 +136,7 @@ on_stacks!([Pocl] fn messages_point_into_the_users_files(_) {
         ("channel int c;\nkernel void k(void) { write_channel_intel(c); }", "takes 2 arguments, not 1"),
         ("channel int c;\nkernel void k(void) { (; }", "cannot close the `(` at <source>:2"),
         ("__attribute__((autorun)) kernel void k(int n) {}", "takes no arguments"),
+        ("__attribute__((autorun, reqd_work_group_size(4096, 4096, 1))) kernel void a(void) {} kernel void k(void) {}", "a group of 1 to 4096"),
         ("#include <hls_stream.h>\nextern \"C\" { void k(hls::stream<int>& s) {} }", "HLS C++"),
         ("channel int c __attribute__((depth(1L << 40))); kernel void k(void) {}", "up to 1 GiB"),
         ("channel int c[2]; kernel void k(void) {\nfor (int i = 0;; i++) write_channel_intel(c[i], i); }", "index 2 is outside channel array c, whose bound there is 2 (<source>:2)"),
