@@ -1,14 +1,34 @@
 //! Lets fpgart link on a machine with no OpenCL, and builds the library that `fpgart exec` carries.
 
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=src");
+    let mut code = DefaultHasher::new();
+    hash_files(Path::new("src"), &mut code)?;
+    println!("cargo::rustc-env=FPGART_CODE_HASH={:x}", code.finish());
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     stand_in_for_opencl(&out)?;
     fs::write(out.join("front.so"), if carries_front() { build_front(&out) } else { Vec::new() })
+}
+
+/// Cached builds depend on fpgart's code, which changes between commits of one version.
+fn hash_files(folder: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    let paths: io::Result<BTreeSet<_>> =
+        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect();
+    for path in paths? {
+        if path.is_dir() {
+            hash_files(&path, hasher)?;
+        } else if path.is_file() {
+            hasher.write(&fs::read(path)?);
+        }
+    }
+    Ok(())
 }
 
 /// cl-sys always asks the linker for libOpenCL, though fpgart uses only its types and constants.
@@ -48,7 +68,6 @@ fn is_release() -> bool {
 
 /// Empty if it fails, which costs only `fpgart exec`.
 fn build_front(out: &Path) -> Vec<u8> {
-    println!("cargo::rerun-if-changed=src");
     let target = env::var("TARGET").unwrap_or_default();
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args([

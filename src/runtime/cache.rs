@@ -57,7 +57,7 @@ impl CacheEntry {
         );
         let circumstances = format!(
             "{:?}",
-            (env!("CARGO_PKG_VERSION"), &device.board.name, driver, settings, flags)
+            (env!("FPGART_CODE_HASH"), &device.board.name, driver, settings, flags)
         );
         let key = Sha256::new().chain_update(circumstances).chain_update(text).finalize();
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))

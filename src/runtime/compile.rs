@@ -34,12 +34,17 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
         }
     }
 
-    let build = |flags| finish(Program::from_source(&device.context, &unit.text), file, flags);
+    let build =
+        |text: &str, flags| finish(Program::from_source(&device.context, text), file, flags);
     let plain_flags = flags.replace("-cl-kernel-arg-info", "");
-    let (mut built, flags) = match build(&flags) {
+    let (mut built, flags) = match build(&unit.text, &flags) {
         // With that flag, NVIDIA's compiler fails on a kernel that has no arguments.
         Err(Error::Build { log, .. }) if log.contains("ptxas") => {
-            (build(&plain_flags)?, &plain_flags)
+            let mut built = build(&unit.text, &plain_flags)?;
+            signature::ask_twin(&mut built.kernels, |prefix| {
+                build(&format!("{prefix}{}", unit.text), &flags).ok().map(|twin| twin.kernels)
+            });
+            (built, &plain_flags)
         }
         built => (built?, &flags),
     };

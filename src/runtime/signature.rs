@@ -27,6 +27,33 @@ pub(super) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, Call
     program.kernel_names()?.into_iter().map(describe).collect()
 }
 
+/// Takes the arguments from a twin of the source, in which every kernel has at least one.
+///
+/// `build_after` builds the source again with more text at its start.
+pub(super) fn ask_twin(
+    kernels: &mut [KernelInfo],
+    build_after: impl FnOnce(&str) -> Option<Vec<KernelInfo>>,
+) {
+    let (bare, others): (Vec<_>, Vec<_>) = kernels.iter_mut().partition(|it| it.args.is_empty());
+    let define = |name: &str| format!("#define {name}(...) {name}(int fpgart_unused)\n");
+    let prefix: String = bare.iter().map(|kernel| define(&kernel.name)).collect();
+    let twins = build_after(&prefix).unwrap_or_default();
+    for kernel in others {
+        if let Some(twin) = twins.iter().find(|twin| twin.name == kernel.name) {
+            kernel.args.clone_from(&twin.args);
+        }
+    }
+}
+
+/// Only a size for local memory adds to what the kernel takes of it.
+fn takes_local_memory(kernel: &mut KernelHandle, index: u32) -> bool {
+    let mut taken_with = |size| {
+        kernel.set_local(index, size).ok()?;
+        kernel.work_group_value::<u64>(CL_KERNEL_LOCAL_MEM_SIZE)
+    };
+    taken_with(1) < taken_with(1024)
+}
+
 fn required_size(kernel: &KernelHandle) -> Option<[usize; 3]> {
     kernel
         .work_group_value::<[usize; 3]>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
@@ -44,8 +71,8 @@ fn arg(kernel: &mut KernelHandle, index: u32) -> ArgInfo {
         Some(CL_KERNEL_ARG_ADDRESS_CONSTANT) => ArgKind::Constant,
         Some(CL_KERNEL_ARG_ADDRESS_LOCAL) => ArgKind::Local,
         Some(_) => ArgKind::Value,
-        // With no value, local memory takes any size, and a buffer only a handle's.
-        None if kernel.set_local(index, 1).is_ok() => ArgKind::Local,
+        None if takes_local_memory(kernel, index) => ArgKind::Local,
+        // Of the other kinds, only a buffer can be set with no value.
         None if kernel.set_local(index, size_of::<cl_mem>()).is_ok() => ArgKind::Global,
         None => ArgKind::Value,
     };
