@@ -13,31 +13,34 @@ const SOURCE: &str = "kernel void churn(global const uint* in, global uint* out,
     out[get_global_id(0)] = x;
 }";
 const BATCH: usize = 8 << 20;
-const BATCHES: usize = 48;
+const BATCHES: usize = 192;
+/// The stream goes round these, which outgrow any cache.
+const DISTINCT: usize = 32;
 
-/// Milliseconds for a batch: the median of five runs.
+/// Milliseconds for a batch: the median of three runs.
 fn time(mut run: impl FnMut() -> Result<()>) -> Result<f64> {
     let one = |_| {
         let start = Instant::now();
         run().map(|()| start.elapsed().as_secs_f64() * 1e3 / BATCHES as f64)
     };
-    let mut times = (0..5).map(one).collect::<Result<Vec<_>>>()?;
+    let mut times = (0..3).map(one).collect::<Result<Vec<_>>>()?;
     times.sort_by(f64::total_cmp);
-    Ok(times[2])
+    Ok(times[1])
 }
 
 fn main() -> Result<()> {
     let design = fpgart::load(DesignSpec::source(SOURCE))?;
     let (device, churn) = (design.device(), design.kernel("churn")?.global_size(BATCH));
-    let (data, mut results) = (Vec::from_iter(0..(BATCH * BATCHES) as u32), vec![0_u32; BATCH]);
+    let (data, mut results) = (Vec::from_iter(0..(BATCH * DISTINCT) as u32), vec![0_u32; BATCH]);
+    let batches = || data.chunks(BATCH).cycle().take(BATCHES);
     let (input, output) = (device.buffer::<u32>(BATCH)?, device.buffer::<u32>(BATCH)?);
     let each = |step: &mut dyn FnMut(&[u32]) -> fpgart::Result<fpgart::Timing>| {
-        time(|| Ok(data.chunks(BATCH).try_for_each(|batch| step(batch).map(drop))?))
+        time(|| Ok(batches().try_for_each(|batch| step(batch).map(drop))?))
     };
     let up = each(&mut |batch| input.write(batch))?;
     let down = each(&mut |_| output.read(&mut results))?;
     let (mut rounds, mut compute) = (1, 0.0);
-    for _ in 0..6 {
+    for _ in 0..5 {
         rounds = if compute == 0.0 {
             1
         } else {
@@ -58,11 +61,7 @@ fn main() -> Result<()> {
         };
         let pipeline = Pipeline::new([&design], "churn")?;
         pipeline
-            .run(
-                data.chunks(BATCH),
-                |batch| churn.launch((batch.input, batch.output, rounds)),
-                sink,
-            )
+            .run(batches(), |batch| churn.launch((batch.input, batch.output, rounds)), sink)
             .map(drop)
     })?;
     ensure!(last == results[BATCH - 1], "the stream's results differ from the loop's");

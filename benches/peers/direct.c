@@ -1,4 +1,5 @@
-/* The baseline: plain OpenCL calls with no events, or with -DANYDSL the same through libruntime.so.
+/* The baseline: plain OpenCL calls with no events. With -DTIMED it reads each launch's status and
+ * device time, as fpgart does, and with -DANYDSL it goes through libruntime.so.
  * It takes DESIGN TASK COUNT BYTES and prints the seconds for one, as src/hosts.rs does. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -29,6 +30,11 @@ static void download(void* data, size_t bytes) { anydsl_copy(2, buffer, 0, 0, da
 static cl_command_queue queue;
 static cl_kernel kernel;
 static cl_mem buffer;
+static cl_event events[64];
+static int in_flight;
+#ifndef TIMED
+#define TIMED 0
+#endif
 
 static void open_design(const char* path, size_t bytes) {
     static char file[1 << 20];
@@ -42,13 +48,23 @@ static void open_design(const char* path, size_t bytes) {
         ? clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char**)&start, NULL, NULL)
         : clCreateProgramWithSource(context, 1, &start, &size, NULL);
     OK(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
-    queue = clCreateCommandQueue(context, device, 0, NULL);
+    queue = clCreateCommandQueue(context, device, TIMED ? CL_QUEUE_PROFILING_ENABLE : 0, NULL);
     kernel = clCreateKernel(program, "put", NULL);
     buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
     OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
 }
-static void launch(int n) { OK(clSetKernelArg(kernel, 1, sizeof n, &n) || clEnqueueTask(queue, kernel, 0, NULL, NULL)); }
-static void finish(void) { OK(clFinish(queue)); }
+static void launch(int n) {
+    OK(clSetKernelArg(kernel, 1, sizeof n, &n));
+    OK(clEnqueueTask(queue, kernel, 0, NULL, TIMED ? &events[in_flight++] : NULL));
+}
+static void finish(void) {
+    OK(clFinish(queue));
+    for (cl_ulong answer; in_flight > 0; clReleaseEvent(events[in_flight])) {
+        OK(clGetEventInfo(events[--in_flight], CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &answer, NULL));
+        OK(clGetEventProfilingInfo(events[in_flight], CL_PROFILING_COMMAND_START, 8, &answer, NULL));
+        OK(clGetEventProfilingInfo(events[in_flight], CL_PROFILING_COMMAND_END, 8, &answer, NULL));
+    }
+}
 static void upload(void* data, size_t bytes) { OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
 static void download(void* data, size_t bytes) { OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
 #endif

@@ -54,8 +54,7 @@ impl Queue {
         waits: &[&Event],
         enqueue: impl FnOnce(Api, u32, *const Handle, *mut Handle) -> cl_int,
     ) -> Result<Event, CallError> {
-        let waits: smallvec::SmallVec<[Handle; 4]> =
-            waits.iter().map(|event| event.raw.0).collect();
+        let waits = Vec::from_iter(waits.iter().map(|event| event.raw.0));
         let list = if waits.is_empty() { ptr::null() } else { waits.as_ptr() };
         let (api, mut event) = (self.context.api(), ptr::null_mut());
         self.context.check(call, enqueue(api, waits.len() as u32, list, &mut event))?;

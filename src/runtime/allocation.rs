@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -53,23 +53,34 @@ pub(super) struct LaneUse {
     pub last_write: u64,
 }
 
-#[derive(Default)]
-pub(super) struct History {
-    pub uses: SmallVec<[LaneUse; 2]>,
-    /// The failure of work that wrote the buffer.
-    pub spoiled_by: Option<Failure>,
-}
-
 /// What stays the same about a buffer, wherever its bytes are.
+#[derive(Default)]
 pub(super) struct Tag {
     pub size: usize,
     pub label: Mutex<Option<String>>,
-    pub history: Mutex<History>,
+    pub uses: Mutex<SmallVec<[LaneUse; 2]>>,
+    spoiled_by: Mutex<Option<Failure>>,
+    /// Spares each launch the lock.
+    was_ever_spoiled: AtomicBool,
 }
 
 impl Tag {
+    pub fn new(size: usize, label: Option<String>) -> Self {
+        Self { size, label: Mutex::new(label), ..Self::default() }
+    }
+
+    /// The failure of work that wrote the buffer.
+    pub fn spoiled_by(&self) -> Option<Failure> {
+        self.was_ever_spoiled.load(Ordering::Acquire).then(|| self.spoiled_by.lock().clone())?
+    }
+
+    pub fn set_spoiled_by(&self, failure: Option<Failure>) {
+        self.was_ever_spoiled.fetch_or(failure.is_some(), Ordering::Release);
+        *self.spoiled_by.lock() = failure;
+    }
+
     pub fn check_unspoiled(&self) -> Result<()> {
-        let failure = self.history.lock().spoiled_by.clone();
+        let failure = self.spoiled_by();
         failure.map_or(Ok(()), |failure| Err(Error::Spoiled { buffer: self.to_string(), failure }))
     }
 }

@@ -169,12 +169,12 @@ slices!([] [T], [] Vec<T>, [const N: usize] [T; N]);
 /// The arguments of a launch: a tuple of up to 16 values that convert into [`Arg`], or a `Vec<Arg>`.
 pub trait Args<'a> {
     /// The arguments in order.
-    fn into_args(self) -> impl ExactSizeIterator<Item = Arg<'a>>;
+    fn into_args(self) -> impl AsMut<[Arg<'a>]>;
 }
 
 impl<'a> Args<'a> for Vec<Arg<'a>> {
-    fn into_args(self) -> impl ExactSizeIterator<Item = Arg<'a>> {
-        self.into_iter()
+    fn into_args(self) -> impl AsMut<[Arg<'a>]> {
+        self
     }
 }
 
@@ -182,9 +182,9 @@ macro_rules! tuples {
     (@one $($name:ident)*) => {
         impl<'a, $($name: Into<Arg<'a>>),*> Args<'a> for ($($name,)*) {
             #[allow(non_snake_case)]
-            fn into_args(self) -> impl ExactSizeIterator<Item = Arg<'a>> {
+            fn into_args(self) -> impl AsMut<[Arg<'a>]> {
                 let ($($name,)*) = self;
-                [$($name.into()),*].into_iter()
+                [$($name.into()),*]
             }
         }
     };

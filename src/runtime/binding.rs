@@ -30,65 +30,63 @@ pub enum ArgProblem {
     Mismatch { arg: String, expected: String, given: String },
 }
 
-pub(super) type Bound<'k, 'a> = SmallVec<[(&'k ArgInfo, Given<'a>); 8]>;
+/// The arguments that the host passes.
+pub(super) fn declared(kernel: &KernelInfo) -> impl Iterator<Item = &ArgInfo> {
+    kernel.args.iter().filter(|arg| arg.kind != ArgKind::Stream)
+}
 
-/// Pairs each argument that the host passes with what was given for it, in the kernel's order.
-pub(super) fn bind<'k, 'a>(
-    kernel: &'k KernelInfo,
+/// Puts `args` in the order of [`declared`], and checks each.
+pub(super) fn bind(
+    kernel: &KernelInfo,
     device: &Device,
-    args: impl ExactSizeIterator<Item = Arg<'a>>,
-) -> Result<Bound<'k, 'a>, ArgProblem> {
-    let declared = || kernel.args.iter().filter(|arg| arg.kind != ArgKind::Stream);
-    let (expected, given) = (declared().count(), args.len());
-    let mut args: SmallVec<[Option<Arg<'a>>; 8]> = args.map(Some).collect();
-    let mut named: SmallVec<[(u32, usize); 8]> = SmallVec::new();
-    for (position, name) in
-        args.iter().enumerate().filter_map(|(at, arg)| Some((at, arg.as_ref()?.name?)))
-    {
-        let exact = declared().find(|arg| arg.name.as_deref() == Some(name));
-        let found = exact.or_else(|| declared().find(|arg| arg.answers_to(name)));
-        let index = found.ok_or_else(|| ArgProblem::UnknownName { name: name.into() })?.index;
-        if named.iter().any(|&(known, _)| known == index) {
-            return Err(ArgProblem::Twice { name: name.into() });
+    args: &mut [Arg<'_>],
+) -> Result<(), ArgProblem> {
+    if args.len() != declared(kernel).count() || args.iter().any(|arg| arg.name.is_some()) {
+        put_in_order(kernel, args)?;
+    }
+    let mut local_room = device.info().local_memory.unwrap_or(u64::MAX);
+    for (info, arg) in declared(kernel).zip(args) {
+        if let Err(expected) = check(info, arg, device, &mut local_room) {
+            let (arg, given) = (info.to_string(), describe(arg, device));
+            return Err(ArgProblem::Mismatch { arg, expected, given });
         }
-        named.push((index, position));
+    }
+    Ok(())
+}
+
+fn put_in_order(kernel: &KernelInfo, args: &mut [Arg<'_>]) -> Result<(), ArgProblem> {
+    let (expected, given) = (declared(kernel).count(), args.len());
+    let mut places: SmallVec<[Option<usize>; 16]> = SmallVec::new();
+    for arg in &*args {
+        let place_of = |name: &str| {
+            let exact = declared(kernel).position(|arg| arg.name.as_deref() == Some(name));
+            match exact.or_else(|| declared(kernel).position(|arg| arg.answers_to(name))) {
+                None => Err(ArgProblem::UnknownName { name: name.into() }),
+                taken if places.contains(&taken) => Err(ArgProblem::Twice { name: name.into() }),
+                Some(place) => Ok(place),
+            }
+        };
+        places.push(arg.name.map(place_of).transpose()?);
     }
     if given > expected {
         return Err(ArgProblem::TooMany { expected, given });
     }
-    let mut unnamed =
-        (0..given).filter(|position| named.iter().all(|(_, taken)| taken != position));
-    let mut position_of = |info: &ArgInfo| {
-        named
-            .iter()
-            .find(|(index, _)| *index == info.index)
-            .map(|&(_, at)| at)
-            .or_else(|| unnamed.next())
-    };
-    if given < expected {
-        let missing = declared().find(|info| position_of(info).is_none());
-        return Err(ArgProblem::TooFew {
-            expected,
-            given,
-            missing: missing.map(ArgInfo::to_string).unwrap_or_default(),
-        });
+    let named = places.clone();
+    let mut free = (0..expected).filter(|&place| !named.contains(&Some(place)));
+    let mut places: SmallVec<[usize; 16]> =
+        places.into_iter().filter_map(|place| place.or_else(|| free.next())).collect();
+    if let Some(missing) = free.next().and_then(|place| declared(kernel).nth(place)) {
+        return Err(ArgProblem::TooFew { expected, given, missing: missing.to_string() });
     }
-    let mut local_room = device.info().local_memory.unwrap_or(u64::MAX);
-    let mut bound = Bound::new();
-    for info in declared() {
-        let Some(mut arg) = position_of(info).and_then(|position| args[position].take()) else {
-            continue;
-        };
-        if let Err(expected) = check(info, &mut arg, device, &mut local_room) {
-            return Err(ArgProblem::Mismatch {
-                arg: info.to_string(),
-                expected,
-                given: describe(&arg, device),
-            });
+    for position in 0..given {
+        while let place = places[position]
+            && place != position
+        {
+            args.swap(position, place);
+            places.swap(position, place);
         }
-        bound.push((info, arg.given));
     }
-    Ok(bound)
+    Ok(())
 }
 
 /// The error says what is needed.

@@ -122,7 +122,7 @@ impl<T: Pod> Buffer<T> {
 
     /// The name of its bank, once it has one.
     pub fn bank(&self) -> Option<String> {
-        let index = self.storage.allocation().ok()??.charge.bank?;
+        let index = self.storage.bank()?;
         self.device().banks().into_iter().find(|bank| bank.index == index).map(|bank| bank.name)
     }
 

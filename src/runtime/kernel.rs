@@ -1,18 +1,19 @@
 //! A kernel, and getting one launch of it ready.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use smallvec::SmallVec;
 
 use super::arg::Given;
-use super::binding::bind;
+use super::binding::{bind, declared};
 use super::extent::work_size;
 use super::launch::Readback;
-use super::placement::Need;
+use super::placement::{Need, Plan};
+use super::schedule::{Access, Accesses, Blocker};
 use super::storage::{Site, Storage};
 use super::unit::{Setting, Unit};
-use super::{Args, Design, Extent, Launch, Timing};
+use super::{Arg, Args, Design, Extent, Launch, Timing};
 use crate::bitstream::{ArgInfo, Bank, KernelInfo};
 use crate::opencl::WorkSize;
 use crate::{Error, Result};
@@ -34,6 +35,10 @@ pub struct Kernel {
 pub(super) struct Ready {
     pub unit: Arc<Unit>,
     pub settings: SmallVec<[(u32, Setting); 8]>,
+    /// One for each setting of memory, in the same order.
+    pub accesses: Accesses,
+    /// Known only once the schedule is locked.
+    pub blockers: Vec<Blocker>,
     pub size: Option<WorkSize>,
 }
 
@@ -87,19 +92,19 @@ impl Kernel {
     /// Uploads the slices among `args`, and queues the kernel behind the work that uses its buffers.
     pub fn launch<'a>(&self, args: impl Args<'a>) -> Result<Launch<'a>> {
         let mut readbacks = Vec::new();
-        let ready = self.prepare(args, &[], &mut readbacks)?;
-        Launch::start(self.design.device(), ready.as_slice(), readbacks)
+        let mut ready = self.prepare(args.into_args().as_mut(), &[], &mut readbacks)?;
+        Launch::start(self.design.device(), ready.as_mut_slice(), readbacks)
     }
 
     /// `None` for an autorun kernel.
     pub(super) fn prepare<'a>(
         &self,
-        args: impl Args<'a>,
+        args: &mut [Arg<'a>],
         grouped: &[Arc<Unit>],
         readbacks: &mut Vec<Readback<'a>>,
     ) -> Result<Option<Ready>> {
         let (info, design) = (self.info(), &self.design.0);
-        let bound = bind(info, &design.device, args.into_args())
+        bind(info, &design.device, args)
             .map_err(|problem| Error::Argument { signature: info.to_string(), problem })?;
         if info.autorun {
             return Ok(None);
@@ -107,56 +112,45 @@ impl Kernel {
         let size = work_size(info, self.global.as_ref(), self.local.as_ref())
             .map_err(|problem| Error::WorkSize { kernel: info.name.clone(), problem })?;
 
-        let mut needs: SmallVec<[Need<'_>; 8]> = SmallVec::new();
-        let mut placed: SmallVec<[_; 8]> = SmallVec::new();
-        for (arg, given) in bound.iter().filter(|(arg, _)| arg.is_buffer()) {
-            let (size, buffer, allocation) = match given {
-                Given::Buffer { storage, .. } => {
-                    (storage.tag.size, Some(&*storage.tag), storage.allocation()?)
-                }
-                other => (other.host_bytes().len(), None, None),
-            };
-            needs.push(Need {
-                arg,
-                size,
-                buffer,
-                bank: allocation.as_ref().and_then(|placed| placed.charge.bank),
-            });
-            placed.push(allocation);
-        }
         let units = &design.units[self.index];
-        let (unit, plan) =
-            design.place(self.unit.map_or(units, |unit| &units[unit..=unit]), &needs, grouped)?;
-        drop(needs);
+        let (unit, plan) = match self.unit.map_or(&units[..], |unit| &units[unit..=unit]) {
+            [only] if only.banks.is_empty() => (only, Plan::new()),
+            units => design.place(units, &needs(info, args), grouped)?,
+        };
 
-        let mut sites = plan.into_iter().zip(placed);
-        let mut settings = SmallVec::new();
-        for (arg, given) in bound {
-            let (bank, placed) =
-                if arg.is_buffer() { sites.next().unwrap_or_default() } else { (None, None) };
-            let bank = || bank.and_then(|bank| self.design.description().bank(bank));
+        let mut banks = plan.iter();
+        let (mut settings, mut accesses) = (SmallVec::new(), Accesses::new());
+        for (arg, Arg { given, .. }) in declared(info).zip(args) {
             let setting = match given {
-                Given::Value(bytes) if !arg.is_buffer() => Setting::Value(bytes),
-                Given::Local { bytes } => Setting::Local(bytes),
-                Given::Buffer { storage, read_only } => Setting::Memory {
-                    allocation: placed.map_or_else(|| storage.move_to_device(bank()), Ok)?,
-                    writes: !read_only && !arg.read_only,
-                },
-                slice => self.lend(arg, slice, bank(), readbacks)?,
+                Given::Value(bytes) if !arg.is_buffer() => Setting::Value(mem::take(bytes)),
+                Given::Local { bytes } => Setting::Local(*bytes),
+                pointer => {
+                    let bank = banks.next().and_then(|&bank| self.design.description().bank(bank?));
+                    let access = match pointer {
+                        Given::Buffer { storage, read_only } => Access {
+                            allocation: storage.move_to_device(bank)?,
+                            writes: !*read_only && !arg.read_only,
+                        },
+                        slice => self.lend(arg, slice, bank, readbacks)?,
+                    };
+                    let id = access.allocation.id;
+                    accesses.push(access);
+                    Setting::Memory(id)
+                }
             };
             settings.push((arg.index, setting));
         }
-        Ok(Some(Ready { unit: unit.clone(), settings, size }))
+        Ok(Some(Ready { unit: unit.clone(), settings, accesses, blockers: Vec::new(), size }))
     }
 
     /// Gives host data a buffer for the length of one launch.
     fn lend<'a>(
         &self,
         arg: &ArgInfo,
-        given: Given<'a>,
+        given: &mut Given<'a>,
         bank: Option<&Bank>,
         readbacks: &mut Vec<Readback<'a>>,
-    ) -> Result<Setting> {
+    ) -> Result<Access> {
         let data = given.host_bytes();
         let storage = Storage::new(
             self.design.device(),
@@ -171,10 +165,24 @@ impl Kernel {
         if let Given::Output { bytes, .. } = given
             && !arg.read_only
         {
-            readbacks.push((storage, bytes));
+            readbacks.push((storage, mem::take(bytes)));
         }
-        Ok(Setting::Memory { allocation, writes: !arg.read_only })
+        Ok(Access { allocation, writes: !arg.read_only })
     }
+}
+
+fn needs<'a>(kernel: &'a KernelInfo, args: &'a [Arg<'_>]) -> SmallVec<[Need<'a>; 8]> {
+    let mut needs = SmallVec::new();
+    for (arg, Arg { given, .. }) in declared(kernel).zip(args).filter(|(arg, _)| arg.is_buffer()) {
+        needs.push(match given {
+            Given::Buffer { storage, .. } => {
+                let (tag, bank) = (&*storage.tag, storage.bank());
+                Need { arg, size: tag.size, buffer: Some(tag), bank }
+            }
+            slice => Need { arg, size: slice.host_bytes().len(), buffer: None, bank: None },
+        });
+    }
+    needs
 }
 
 impl fmt::Debug for Kernel {

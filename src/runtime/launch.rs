@@ -1,16 +1,15 @@
 //! Starting kernels, alone or together, and waiting for them.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use smallvec::SmallVec;
 
 use super::kernel::Ready;
-use super::schedule::{Access, Command, Span, Ticket, Work};
+use super::schedule::{Command, Span, Ticket, Work};
 use super::storage::Storage;
-use super::unit::Setting;
-use super::wait::Deadline;
+use super::wait::{Deadline, wait_for_room};
 use super::{Args, Device, Kernel};
 use crate::{ArgProblem, Error, Result};
 
@@ -55,31 +54,25 @@ impl<'a> Launch<'a> {
     /// No launch waits for another of the same call.
     pub(super) fn start(
         device: &Device,
-        launches: &[Ready],
+        launches: &mut [Ready],
         readbacks: Vec<Readback<'a>>,
     ) -> Result<Self> {
-        launches.iter().for_each(|ready| device.0.wait_for_room(&ready.unit));
         let mut schedule = device.0.schedule.lock();
-        let mut commands: SmallVec<[Command; 1]> = SmallVec::new();
-        for ready in launches {
-            if let Some(failure) = ready.unit.fabric.voided_by.get() {
+        launches.iter().for_each(|ready| wait_for_room(&mut schedule, &ready.unit));
+        for Ready { unit, accesses, blockers, .. } in &mut *launches {
+            if let Some(failure) = unit.fabric.voided_by.get() {
                 return Err(Error::Voided { failure: failure.clone() });
             }
-            let mut accesses = SmallVec::new();
-            for (_, setting) in &ready.settings {
-                if let Setting::Memory { allocation, writes } = setting {
-                    allocation.tag.check_unspoiled()?;
-                    accesses.push(Access { allocation: allocation.clone(), writes: *writes });
-                }
-            }
-            let blockers = schedule.blockers(&accesses, Some(&ready.unit));
-            commands.push(Command { work: Work::Launch(ready.unit.clone()), accesses, blockers });
+            accesses.iter().try_for_each(|access| access.allocation.tag.check_unspoiled())?;
+            *blockers = schedule.blockers(accesses, Some(unit));
         }
         let mut tickets = SmallVec::new();
-        for (Ready { unit, settings, size }, command) in launches.iter().zip(commands) {
+        for Ready { unit, settings, accesses, blockers, size } in launches {
+            let (accesses, blockers) = (mem::take(accesses), mem::take(blockers));
+            let command = Command { work: Work::Launch(unit.clone()), accesses, blockers };
             // SAFETY: `bind` has checked each setting's kind, and the command holds the memory.
-            let ticket = schedule.submit(command, |queue, waits| unsafe {
-                unit.launch(queue, settings, size.as_ref(), waits)
+            let ticket = schedule.submit(command, |queue, waits, accesses| unsafe {
+                unit.launch(queue, (settings, accesses), size.as_ref(), waits)
             });
             tickets.push(ticket.map_err(|cause| Error::Driver {
                 action: format!("launch kernel {}", unit.label),
@@ -135,10 +128,10 @@ impl<'a> Launch<'a> {
 
     #[cfg(feature = "async")]
     pub(super) fn without_slices(mut self) -> (Launch<'static>, Vec<Readback<'a>>) {
-        let (tickets, device) = (std::mem::take(&mut self.tickets), self.device.clone());
+        let (tickets, device) = (mem::take(&mut self.tickets), self.device.clone());
         (
             Launch { tickets, readbacks: Vec::new(), is_waited_for: false, device },
-            std::mem::take(&mut self.readbacks),
+            mem::take(&mut self.readbacks),
         )
     }
 
@@ -213,15 +206,15 @@ impl<'a> Group<'a> {
         }
         let taken: Vec<_> = self.launches.iter().map(|ready| ready.unit.clone()).collect();
         let mut readbacks = Vec::new();
-        self.launches.extend(kernel.prepare(args, &taken, &mut readbacks)?);
+        self.launches.extend(kernel.prepare(args.into_args().as_mut(), &taken, &mut readbacks)?);
         self.readbacks.append(&mut readbacks);
         self.kernels.push(kernel.clone());
         Ok(self)
     }
 
     /// Queues the kernels, each behind the earlier work that uses its buffers.
-    pub fn launch(self) -> Result<Launch<'a>> {
-        Launch::start(&self.device, &self.launches, self.readbacks)
+    pub fn launch(mut self) -> Result<Launch<'a>> {
+        Launch::start(&self.device, &mut self.launches, self.readbacks)
     }
 
     /// Launches the kernels and waits.

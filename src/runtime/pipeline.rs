@@ -12,11 +12,13 @@ use parking_lot::{Condvar, Mutex};
 
 use super::storage::Site;
 use super::transfer::STAGING_BYTES;
-use super::{Buffer, Design, Kernel, Launch};
+use super::{Buffer, Design, Device, Kernel, Launch};
 use crate::{DeviceKind, Error, Result};
 
 /// One each to upload, compute and download, and one that is ready.
 const BATCHES_PER_UNIT: usize = 4;
+/// Staging adds a copy at either end.
+const STAGED_BATCHES_PER_UNIT: usize = 6;
 
 /// A batch on its device, to be launched.
 pub struct Batch<'a, 'run: 'a, I, O> {
@@ -122,7 +124,10 @@ impl Pipeline {
         mut sink: impl FnMut(&[O]) -> Result<(), E>,
     ) -> Result<usize, E> {
         let turnstiles: Vec<Turnstile> = self.units.iter().map(|_| Turnstile::default()).collect();
-        let width = BATCHES_PER_UNIT * self.units.len();
+        let is_staged =
+            self.units.iter().any(|(_, kernel)| needs_staging(kernel.design().device()));
+        let width =
+            if is_staged { STAGED_BATCHES_PER_UNIT } else { BATCHES_PER_UNIT } * self.units.len();
         thread::scope(|scope| {
             let mut workers: Vec<Worker<B, O>> = Vec::new();
             let mut deliver = |(_, results): &Worker<B, O>| -> Result<Option<Vec<O>>, E> {
@@ -165,20 +170,20 @@ impl Pipeline {
         results: SyncSender<Result<Vec<O>>>,
     ) {
         let ((design, kernel), mut input, mut output) = (&self.units[unit], None, None);
-        // A GPU's driver copies from ordinary memory inside the call, one transfer at a time.
         let device = kernel.design().device();
-        let pins = device.info().kind == DeviceKind::Gpu;
-        let mut pinned =
-            pins.then(|| device.unwritten::<u8>(STAGING_BYTES, Site::Pinned).ok()).flatten();
+        let mut pinned = needs_staging(device)
+            .then(|| device.unwritten::<u8>(STAGING_BYTES, Site::Pinned).ok())
+            .flatten();
         let mut staging = pinned.as_mut().and_then(|pinned| pinned.map().ok());
         for (index, batch, mut spare) in orders {
             let data = batch.as_ref();
-            let uploaded = at_least(&mut input, data.len(), device)
-                .and_then(|input| upload(input, data, staging.as_deref_mut()).map(|()| input));
+            let uploaded =
+                at_least(&mut input, data.len(), |len| device.unwritten(len, Site::Anywhere))
+                    .and_then(|input| upload(input, data, staging.as_deref_mut()).map(|()| input));
             let turn = turnstile.enter(index / self.units.len());
             let outcome = uploaded.and_then(|input| {
                 spare.resize((self.output_len)(data.len()), O::zeroed());
-                let output = at_least(&mut output, spare.len(), device)?;
+                let output = at_least(&mut output, spare.len(), |len| device.buffer(len))?;
                 let running = launch(Batch {
                     kernel,
                     design: *design,
@@ -197,14 +202,19 @@ impl Pipeline {
     }
 }
 
-fn at_least<'a, T: Pod>(
-    slot: &'a mut Option<Buffer<T>>,
+/// A GPU's driver copies from ordinary memory inside the call, one transfer at a time.
+fn needs_staging(device: &Device) -> bool {
+    device.info().kind == DeviceKind::Gpu
+}
+
+fn at_least<T: Pod>(
+    slot: &mut Option<Buffer<T>>,
     len: usize,
-    device: &super::Device,
-) -> Result<&'a Buffer<T>> {
+    allocate: impl FnOnce(usize) -> Result<Buffer<T>>,
+) -> Result<&Buffer<T>> {
     match slot.take().filter(|buffer| buffer.len() >= len) {
         Some(buffer) => Ok(slot.insert(buffer)),
-        None => Ok(slot.insert(device.buffer(len)?)),
+        None => Ok(slot.insert(allocate(len)?)),
     }
 }
 

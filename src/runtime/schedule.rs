@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::allocation::{Allocation, LaneUse, Tag};
 use super::instruments::{Instruments, Stamp};
 use super::unit::Unit;
+use super::wait::DEEPEST_QUEUE;
 use crate::opencl::{CallError, Context, Event, Progress, Queue};
 use crate::profile::timeline::Kind;
 
@@ -46,6 +47,8 @@ pub(super) struct Access {
     pub writes: bool,
 }
 
+pub(super) type Accesses = SmallVec<[Access; 4]>;
+
 pub(super) enum Work {
     Launch(Arc<Unit>),
     Transfer {
@@ -78,7 +81,7 @@ pub(super) struct Blocker {
 /// A command, with all that must outlive it.
 pub(super) struct Command {
     pub work: Work,
-    pub accesses: SmallVec<[Access; 4]>,
+    pub accesses: Accesses,
     pub blockers: Vec<Blocker>,
 }
 
@@ -118,6 +121,8 @@ pub(super) struct Schedule {
     pub unreported: Option<Failure>,
     /// When a wait inside the driver began, and after how long it is next logged.
     pub blocked: Option<(Instant, Duration)>,
+    /// Those of launches that nobody waited for. Allocating contends with the driver's threads.
+    spare_tickets: Vec<Ticket>,
     needs_flush: bool,
     pub instruments: Instruments,
     pub context: Arc<Context>,
@@ -132,6 +137,7 @@ impl Schedule {
             kernel_time,
             unreported: None,
             blocked: None,
+            spare_tickets: Vec::new(),
             needs_flush,
             instruments,
             context,
@@ -168,13 +174,14 @@ impl Schedule {
         let (own_lane, network) = unit.map_or((None, None), |unit| (unit.lane.get(), unit.network));
         let mut blockers: Vec<Blocker> = Vec::new();
         for Access { allocation, writes } in accesses {
-            for &LaneUse { lane, last_use, last_write } in &allocation.tag.history.lock().uses {
+            for &LaneUse { lane, last_use, last_write } in &*allocation.tag.uses.lock() {
                 let number = if *writes { last_use } else { last_write };
                 // A lane is in order by itself, and kernels that a stream joins must run together.
-                let is_joined = || {
-                    network.is_some() && self.lanes[lane].in_flight.front().is_some_and(|head| {
-                    matches!(&head.command.work, Work::Launch(other) if other.network == network)
-                })
+                let is_joined = || match self.lanes[lane].in_flight.front() {
+                    Some(Pending {
+                        command: Command { work: Work::Launch(other), .. }, ..
+                    }) => network.is_some() && other.network == network,
+                    _ => false,
                 };
                 let is_covered =
                     || blockers.iter().any(|known| known.lane == lane && known.number >= number);
@@ -223,7 +230,7 @@ impl Schedule {
     pub fn submit(
         &mut self,
         command: Command,
-        enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
+        enqueue: impl FnOnce(&Queue, &[&Event], &[Access]) -> Result<Event, CallError>,
     ) -> Result<Ticket, CallError> {
         let index = self.lane_for(&command.work)?;
         let event_of = |blocker: &Blocker| {
@@ -231,15 +238,14 @@ impl Schedule {
             let position = blocker.number.checked_sub(lane.ended + 1)?;
             lane.in_flight.get(position as usize).map(|pending| &pending.event)
         };
-        let waits: SmallVec<[&Event; 4]> = command.blockers.iter().filter_map(event_of).collect();
+        let waits = Vec::from_iter(command.blockers.iter().filter_map(event_of));
         let stamp = self.instruments.stamp();
-        let event = enqueue(&self.lanes[index].queue, &waits)?;
-        drop(waits);
+        let event = enqueue(&self.lanes[index].queue, &waits, &command.accesses)?;
 
         let lane = &mut self.lanes[index];
         let number = lane.ended + lane.in_flight.len() as u64 + 1;
         for Access { allocation, writes } in &command.accesses {
-            let uses = &mut allocation.tag.history.lock().uses;
+            let uses = &mut allocation.tag.uses.lock();
             let position = uses.iter().position(|known| known.lane == index).unwrap_or_else(|| {
                 uses.push(LaneUse { lane: index, last_use: 0, last_write: 0 });
                 uses.len() - 1
@@ -249,7 +255,7 @@ impl Schedule {
                 uses[position].last_write = number;
             }
         }
-        let ticket = Ticket::default();
+        let ticket = self.spare_tickets.pop().unwrap_or_default();
         lane.in_flight.push_back(Pending { event, command, stamp, ticket: ticket.clone() });
         // The command is the driver's now, so its caller must go on to wait for it.
         if self.needs_flush
@@ -315,7 +321,7 @@ impl Schedule {
             (Ok(_), Work::Transfer { .. }) => {}
             (Err(failure), _) => {
                 for access in command.accesses.iter().filter(|access| access.writes) {
-                    access.allocation.tag.history.lock().spoiled_by = Some(failure.clone());
+                    access.allocation.tag.set_spoiled_by(Some(failure.clone()));
                 }
                 if let Work::Launch(unit) = &command.work
                     && unit.fabric.habits.failure_voids_design
@@ -325,13 +331,17 @@ impl Schedule {
                 self.unreported.get_or_insert_with(|| failure.clone());
             }
         }
-        ticket.get_or_init(|| outcome);
+        if Arc::strong_count(&ticket) > 1 {
+            ticket.get_or_init(|| outcome);
+        } else if self.spare_tickets.len() < DEEPEST_QUEUE {
+            self.spare_tickets.push(ticket);
+        }
     }
 }
 
 /// A driver may run a kernel whose input a failed command was to produce, and report success.
 fn inherited_failure(command: &Command) -> Option<Failure> {
-    let spoiled = |access: &Access| access.allocation.tag.history.lock().spoiled_by.clone();
+    let spoiled = |access: &Access| access.allocation.tag.spoiled_by();
     let Work::Launch(unit) = &command.work else { return None };
     command.accesses.iter().find_map(spoiled).or_else(|| unit.fabric.voided_by.get().cloned())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memmap2::MmapMut;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::allocation::{Allocation, Charge, Tag};
 use super::transfer::{STAGING_BYTES, host_memory};
@@ -56,11 +56,7 @@ impl Storage {
             let limit = format!("the largest buffer on {} has {}", device.info(), size(largest));
             return Err(Error::TooLarge { bytes, limit });
         }
-        let tag = Arc::new(Tag {
-            size: bytes as usize,
-            label: Mutex::new(label),
-            history: Mutex::default(),
-        });
+        let tag = Arc::new(Tag::new(bytes as usize, label));
         let place = match site {
             Site::Anywhere if device.0.habits.needs_bank => Place::on_host(device, tag.size)?,
             _ => Place::Device { allocation: allocate(device, &tag, site)?, mapped: None },
@@ -97,6 +93,13 @@ impl Storage {
             Place::Host { .. } => None,
             Place::Device { allocation, .. } => Some(allocation.clone()),
         })
+    }
+
+    pub fn bank(&self) -> Option<u32> {
+        match &*self.place.read() {
+            Place::Host { .. } => None,
+            Place::Device { allocation, .. } => allocation.charge.bank,
+        }
     }
 
     /// Moves it to the device, unless it is there already.
@@ -152,7 +155,7 @@ impl Storage {
 
     fn note_written(&self, bytes: usize) {
         if bytes == self.tag.size {
-            self.tag.history.lock().spoiled_by = None;
+            self.tag.set_spoiled_by(None);
         }
     }
 
@@ -181,8 +184,7 @@ impl Storage {
                 let timing =
                     self.device.0.copy((&from, range.start), (&to, offset), range.len())?;
                 if let Err(error) = self.tag.check_unspoiled() {
-                    let failure = self.tag.history.lock().spoiled_by.clone();
-                    target.tag.history.lock().spoiled_by = failure;
+                    target.tag.set_spoiled_by(self.tag.spoiled_by());
                     return Err(error);
                 }
                 timing

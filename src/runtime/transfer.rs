@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Timing;
 use super::allocation::Allocation;
 use super::device::State;
-use super::schedule::{Access, Command, Ticket, Work, verb};
+use super::schedule::{Access, Accesses, Command, Ticket, Work, verb};
 use super::wait::Deadline;
 use crate::opencl::{CallError, Event, Queue};
 use crate::profile::timeline::Kind;
@@ -76,7 +76,7 @@ impl<'a> Transfer<'a> {
         Ok(transfer)
     }
 
-    fn accesses(&self) -> SmallVec<[Access; 4]> {
+    fn accesses(&self) -> Accesses {
         self.accesses
             .iter()
             .map(|&(allocation, writes)| Access { allocation: allocation.clone(), writes })
@@ -91,7 +91,8 @@ impl<'a> Transfer<'a> {
         let (accesses, mut schedule) = (self.accesses(), self.device.schedule.lock());
         let blockers = schedule.blockers(&accesses, None);
         let work = Work::Transfer { kind: self.kind, bytes, _staging: self.staging.clone() };
-        let ticket = schedule.submit(Command { work, accesses, blockers }, enqueue);
+        let ticket = schedule
+            .submit(Command { work, accesses, blockers }, |queue, waits, _| enqueue(queue, waits));
         ticket.map_err(|cause| Error::Driver { action: format!("start {self}"), cause })
     }
 

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Failure;
-use super::allocation::Allocation;
 use super::networks::Networks;
+use super::schedule::Access;
 use crate::bitstream::{Description, KernelInfo, UnitInfo};
 use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
 use crate::profile::timeline::Track;
@@ -17,24 +17,18 @@ use crate::vendor::Habits;
 pub(super) type ValueBytes = SmallVec<[u8; 16]>;
 
 /// A checked argument, ready for the driver.
+#[derive(PartialEq)]
 pub(super) enum Setting {
     Value(ValueBytes),
     Local(usize),
-    Memory { allocation: Arc<Allocation>, writes: bool },
-}
-
-/// What a handle was last given. It keeps no memory alive.
-#[derive(PartialEq)]
-enum Remembered {
-    Value(ValueBytes),
-    Local(usize),
+    /// The id of an allocation, which this does not keep alive.
     Memory(u64),
 }
 
 struct Handle {
     kernel: KernelHandle,
-    /// In the order of the settings.
-    remembered: Vec<Option<Remembered>>,
+    /// What it was last given, in the order of the settings.
+    remembered: Vec<Option<Setting>>,
 }
 
 /// What the units of one load share.
@@ -101,14 +95,15 @@ pub(super) fn units_of(
 }
 
 impl Unit {
-    /// Sets the arguments that have changed, and enqueues the kernel.
+    /// Sets the arguments that have changed, which uses them up, and enqueues the kernel.
     ///
     /// # Safety
-    /// Each setting is of its argument's kind, and its memory lives until the event ends.
+    /// Each setting is of its argument's kind. Each one of memory has its access, in order, which
+    /// lives until the event ends.
     pub unsafe fn launch(
         self: &Arc<Self>,
         queue: &Queue,
-        settings: &[(u32, Setting)],
+        (settings, accesses): (&mut [(u32, Setting)], &[Access]),
         size: Option<&WorkSize>,
         waits: &[&Event],
     ) -> Result<Event, CallError> {
@@ -123,20 +118,16 @@ impl Unit {
                 })
             }
         };
-        for ((index, setting), remembered) in settings.iter().zip(&mut handle.remembered) {
-            let wanted = match setting {
-                Setting::Value(bytes) => Remembered::Value(SmallVec::from_slice(bytes)),
-                Setting::Local(size) => Remembered::Local(*size),
-                Setting::Memory { allocation, .. } => Remembered::Memory(allocation.id),
-            };
-            if remembered.as_ref() == Some(&wanted) {
-                continue;
-            }
-            let outcome = match setting {
+        let mut accesses = accesses.iter();
+        for ((index, setting), remembered) in settings.iter_mut().zip(&mut handle.remembered) {
+            let access = matches!(setting, Setting::Memory(_)).then(|| accesses.next()).flatten();
+            let outcome = match (&*setting, access) {
+                _ if remembered.as_ref() == Some(setting) => continue,
                 // SAFETY: by the caller.
-                Setting::Value(bytes) => unsafe { handle.kernel.set_value(*index, bytes) },
-                Setting::Local(size) => handle.kernel.set_local(*index, *size),
-                Setting::Memory { allocation, .. } => {
+                (Setting::Value(bytes), _) => unsafe { handle.kernel.set_value(*index, bytes) },
+                (Setting::Local(size), _) => handle.kernel.set_local(*index, *size),
+                (Setting::Memory(_), None) => continue,
+                (Setting::Memory(_), Some(Access { allocation, .. })) => {
                     if self.fabric.habits.retains_args {
                         allocation.note_retained_by(self);
                     }
@@ -148,7 +139,7 @@ impl Unit {
                 *slot = None;
                 return Err(error.noting(format!("for argument {index}")));
             }
-            *remembered = Some(wanted);
+            *remembered = Some(std::mem::replace(setting, Setting::Local(0)));
         }
         // SAFETY: by the caller; every argument is set to one of the settings.
         unsafe { queue.launch(&handle.kernel, size, waits) }
@@ -156,7 +147,7 @@ impl Unit {
 
     /// Makes the driver let go of memory that is being freed.
     pub fn release(&self, allocation: u64) {
-        let memory = Some(Remembered::Memory(allocation));
+        let memory = Some(Setting::Memory(allocation));
         self.handle.lock().take_if(|handle| handle.remembered.contains(&memory));
     }
 }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::MutexGuard;
+
 use super::device::State;
 use super::schedule::{Schedule, Span, Ticket};
 use super::unit::Unit;
@@ -20,7 +22,7 @@ const FIRST_LOG_AFTER: Duration = Duration::from_secs(10);
 
 /// A launch waits when its unit has this many unfinished, which keeps memory flat and XRT within
 /// its cache of command buffers...
-const DEEPEST_QUEUE: usize = 64;
+pub(super) const DEEPEST_QUEUE: usize = 64;
 /// ...unless none ends for this long: the unit may need a partner that is not launched yet.
 const STALL: Duration = Duration::from_millis(100);
 
@@ -134,29 +136,27 @@ impl State {
             failure.into()
         })
     }
+}
 
-    /// Holds the host back while it is far ahead of a unit that is making progress.
-    pub fn wait_for_room(&self, unit: &Unit) {
-        // Asking the driver at every launch would contend with its threads for its locks.
-        let Some(&lane) = unit.lane.get() else { return };
-        let mut load = self.schedule.lock().lanes[lane].in_flight.len();
-        if load == 0 || !load.is_multiple_of(DEEPEST_QUEUE) {
+/// Holds the host back while it is far ahead of a unit that is making progress.
+pub(super) fn wait_for_room(schedule: &mut MutexGuard<'_, Schedule>, unit: &Unit) {
+    // Asking the driver at every launch would contend with its threads for its locks.
+    let Some(&lane) = unit.lane.get() else { return };
+    let mut load = schedule.lanes[lane].in_flight.len();
+    if load == 0 || !load.is_multiple_of(DEEPEST_QUEUE) {
+        return;
+    }
+    let (start, mut moved_at) = (Instant::now(), Instant::now());
+    loop {
+        schedule.advance_all();
+        let now = schedule.lanes[lane].in_flight.len();
+        if now < load {
+            (moved_at, load) = (Instant::now(), now);
+        }
+        if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
             return;
         }
-        let (start, mut moved_at) = (Instant::now(), Instant::now());
-        loop {
-            let mut schedule = self.schedule.lock();
-            schedule.advance_all();
-            let now = schedule.lanes[lane].in_flight.len();
-            drop(schedule);
-            if now < load {
-                (moved_at, load) = (Instant::now(), now);
-            }
-            if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
-                return;
-            }
-            // The device has work enough, and its driver can use the processor.
-            pause(EAGER + start.elapsed());
-        }
+        // The device has work enough, and its driver can use the processor.
+        MutexGuard::unlocked(schedule, || pause(EAGER + start.elapsed()));
     }
 }

@@ -17,6 +17,20 @@ fn with_no_opencl_a_program_starts_and_says_what_to_install() {
 }
 
 #[test]
+fn a_deployed_host_needs_no_home_and_no_folder_to_write_in() {
+    // Not even root can write below a file.
+    let machine =
+        Machine::board().file("vadd.aocx", Aocx::of(VADD).bytes()).set("TMPDIR", "/dev/null/tmp");
+    let homeless = machine.unset("HOME").unset("XDG_CACHE_HOME").unset("FPGART_CACHE_DIR");
+    let homeless =
+        homeless.set("POCL_CACHE_DIR", crate::support::machine::build_folder().join("pocl-cache"));
+    assert_says!(homeless.example().exits(0).stdout, "vadd.aocx");
+
+    let uncached = Machine::pocl().file("vadd.cl", VADD).set("FPGART_CACHE_DIR", "/dev/null/cache");
+    assert_says!(uncached.example().exits(0).stdout, "on the fallback");
+}
+
+#[test]
 fn a_driver_that_dies_or_hangs_leaves_the_others_working() {
     for (quirk, symptom) in [
         ("abort", "ends the process with SIGABRT, saying: simulated board: giving up"),

@@ -60,12 +60,20 @@ impl Host for Ocl {
         let device = context.devices()[0];
         let program = match path.ends_with(".xclbin") {
             true => ocl::Program::builder().binaries(&[&file]).devices(device).build(&context)?,
-            false => ocl::Program::builder().src(String::from_utf8(file)?).devices(device).build(&context)?,
+            false => ocl::Program::builder()
+                .src(String::from_utf8(file)?)
+                .devices(device)
+                .build(&context)?,
         };
         let queue = ocl::Queue::new(&context, device, None)?;
         let buffer = ocl::Buffer::builder().queue(queue.clone()).len(bytes).build()?;
         let mut kernel = ocl::Kernel::builder();
-        kernel.program(&program).name("put").queue(queue.clone()).global_work_size(1).local_work_size(1);
+        kernel
+            .program(&program)
+            .name("put")
+            .queue(queue.clone())
+            .global_work_size(1)
+            .local_work_size(1);
         // SAFETY: the kernel writes four of the buffer's bytes.
         let kernel = unsafe { kernel.disable_arg_type_check() }.arg(&buffer).arg(0_i32).build()?;
         Ok(Self(queue, kernel, buffer))
@@ -87,7 +95,11 @@ impl Host for Ocl {
     }
 }
 
-pub struct Opencl3(opencl3::command_queue::CommandQueue, opencl3::kernel::Kernel, opencl3::memory::Buffer<u8>);
+pub struct Opencl3(
+    opencl3::command_queue::CommandQueue,
+    opencl3::kernel::Kernel,
+    opencl3::memory::Buffer<u8>,
+);
 
 // SAFETY, for each call: the arguments match the kernel's, and transfers block.
 impl Host for Opencl3 {
@@ -97,12 +109,15 @@ impl Host for Opencl3 {
         let (context, file) = (context::Context::from_device(&device)?, fs::read(path)?);
         let program = match path.ends_with(".xclbin") {
             true => Program::create_and_build_from_binary(&context, &[&file], "")?,
-            false => Program::create_and_build_from_source(&context, str::from_utf8(&file)?, "").map_err(anyhow::Error::msg)?,
+            false => Program::create_and_build_from_source(&context, str::from_utf8(&file)?, "")
+                .map_err(anyhow::Error::msg)?,
         };
         #[allow(deprecated, reason = "the FPGA runtimes have only this call")]
         let queue = command_queue::CommandQueue::create_default(&context, 0)?;
         let kernel = kernel::Kernel::create(&program, "put")?;
-        let buffer = unsafe { memory::Buffer::create(&context, memory::CL_MEM_READ_WRITE, bytes, ptr::null_mut()) }?;
+        let buffer = unsafe {
+            memory::Buffer::create(&context, memory::CL_MEM_READ_WRITE, bytes, ptr::null_mut())
+        }?;
         unsafe { kernel.set_arg(0, &memory::ClMem::get(&buffer)) }?;
         std::mem::forget((context, program));
         Ok(Self(queue, kernel, buffer))
@@ -110,7 +125,8 @@ impl Host for Opencl3 {
 
     fn launch(&mut self, n: i32) -> Result<()> {
         unsafe { self.1.set_arg(1, &n) }?;
-        Ok(unsafe { self.0.enqueue_nd_range_kernel(self.1.get(), 1, ptr::null(), &1, &1, &[]) }.map(drop)?)
+        Ok(unsafe { self.0.enqueue_nd_range_kernel(self.1.get(), 1, ptr::null(), &1, &1, &[]) }
+            .map(drop)?)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -21,11 +21,12 @@ use fpgart::bitstream::Vendor;
 use hosts::Host;
 
 const SOURCE: &str = "kernel void put(global int* x, int n) {\n*x = n;\n}";
-const CONTESTANTS: [&str; 6] = ["direct", "fpgart", "opencl3", "ocl", "exec", "libruntime"];
+const CONTESTANTS: [&str; 7] =
+    ["direct", "timed", "fpgart", "opencl3", "ocl", "exec", "libruntime"];
 /// A title, a task, its repeats, its bytes, and the rounds.
 const ROWS: [(&str, &str, u32, usize, usize); 7] = [
-    ("pipelined launch", "pipelined", 12_800, 4, 11),
-    ("round trip", "round-trip", 3000, 4, 7),
+    ("pipelined launch", "pipelined", 25_600, 4, 21),
+    ("round trip", "round-trip", 3000, 4, 11),
     ("4 KiB up and down", "transfer", 2000, 4 << 10, 5),
     ("1 MiB", "transfer", 500, 1 << 20, 7),
     ("64 MiB", "transfer", 10, 64 << 20, 5),
@@ -40,7 +41,14 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 
 fn compile(folder: &Path, name: &str, flags: &[&str]) -> Result<()> {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/direct.c");
-    ensure!(Command::new("cc").args(["-O2", source, "-o"]).arg(folder.join(name)).args(flags).status()?.success());
+    ensure!(
+        Command::new("cc")
+            .args(["-O2", source, "-o"])
+            .arg(folder.join(name))
+            .args(flags)
+            .status()?
+            .success()
+    );
     Ok(())
 }
 
@@ -61,31 +69,71 @@ fn main() -> Result<()> {
     }
     let (built, folder) = (fs::canonicalize(&arguments[1])?, tempfile::tempdir()?);
     let device = fpgart::selected_devices("auto")?.remove(0);
-    let design = folder.path().join(if device.board.vendor == Vendor::Xilinx { "put.xclbin" } else { "put.cl" });
-    fs::write(&design, if device.board.vendor == Vendor::Xilinx { xclbin::Xclbin::of(SOURCE).bytes() } else { SOURCE.into() })?;
+    let design = folder.path().join(if device.board.vendor == Vendor::Xilinx {
+        "put.xclbin"
+    } else {
+        "put.cl"
+    });
+    fs::write(
+        &design,
+        if device.board.vendor == Vendor::Xilinx {
+            xclbin::Xclbin::of(SOURCE).bytes()
+        } else {
+            SOURCE.into()
+        },
+    )?;
     compile(folder.path(), "direct", &["-lOpenCL"])?;
-    compile(folder.path(), "libruntime", &["-DANYDSL", &built.join("libruntime.so").display().to_string()])?;
+    compile(folder.path(), "timed", &["-DTIMED", "-lOpenCL"])?;
+    compile(
+        folder.path(),
+        "libruntime",
+        &["-DANYDSL", &built.join("libruntime.so").display().to_string()],
+    )?;
 
     let run = |contestant: &str, task: &str, count: u32, bytes: usize| -> Option<f64> {
         let mut command = Command::new("timeout");
-        command.arg("120").env("OCL_ICD_VENDORS", &device.library).env_remove("OCL_ICD_FILENAMES").stderr(Stdio::null());
+        command
+            .arg("120")
+            .env("OCL_ICD_VENDORS", &device.library)
+            .env_remove("OCL_ICD_FILENAMES")
+            .stderr(Stdio::null());
         match contestant {
-            "direct" | "libruntime" => command.arg(folder.path().join(contestant)),
-            "exec" => command.arg(built.join("fpgart")).args(["exec", "--"]).arg(folder.path().join("direct")),
+            "direct" | "timed" | "libruntime" => command.arg(folder.path().join(contestant)),
+            "exec" => command
+                .arg(built.join("fpgart"))
+                .args(["exec", "--"])
+                .arg(folder.path().join("direct")),
             _ => command.arg(env::current_exe().ok()?).arg(contestant),
         };
         let start = Instant::now();
-        let output = command.arg(&design).args([task, &count.to_string(), &bytes.to_string()]).output().ok()?;
+        let output = command
+            .arg(&design)
+            .args([task, &count.to_string(), &bytes.to_string()])
+            .output()
+            .ok()?;
         let seconds = String::from_utf8_lossy(&output.stdout).lines().last()?.parse().ok()?;
         Some(if task == "start" { start.elapsed().as_secs_f64() } else { seconds })
     };
-    println!("\n{device}\n{:22}{:>12}{}", "", "direct, µs", CONTESTANTS[1..].iter().map(|name| format!("{name:>11}")).collect::<String>());
-    for (title, task, count, bytes, rounds) in ROWS.into_iter().filter(|row| arguments.get(2).is_none_or(|only| only == row.1)) {
-        let rounds: Vec<_> = (0..rounds).map(|_| CONTESTANTS.map(|name| run(name, task, count, bytes))).collect();
+    println!(
+        "\n{device}\n{:22}{:>12}{}",
+        "",
+        "direct, µs",
+        CONTESTANTS[1..].iter().map(|name| format!("{name:>11}")).collect::<String>()
+    );
+    for (title, task, count, bytes, rounds) in
+        ROWS.into_iter().filter(|row| arguments.get(2).is_none_or(|only| only == row.1))
+    {
+        let rounds: Vec<_> =
+            (0..rounds).map(|_| CONTESTANTS.map(|name| run(name, task, count, bytes))).collect();
         let direct = median(rounds.iter().filter_map(|round| round[0]).collect());
-        print!("{title:22}{:>12}", direct.map_or("fails".into(), |seconds| format!("{:.1}", 1e6 * seconds)));
+        print!(
+            "{title:22}{:>12}",
+            direct.map_or("fails".into(), |seconds| format!("{:.1}", 1e6 * seconds))
+        );
         for column in 1..CONTESTANTS.len() {
-            let ratio = median(rounds.iter().filter_map(|round| Some(round[column]? / round[0]?)).collect());
+            let ratio = median(
+                rounds.iter().filter_map(|round| Some(round[column]? / round[0]?)).collect(),
+            );
             print!("{:>11}", ratio.map_or("-".into(), |ratio| format!("{ratio:.2}x")));
         }
         println!();

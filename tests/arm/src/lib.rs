@@ -27,7 +27,10 @@ fn files_are_read_at_any_alignment() {
         assert_eq!(aligned.description().kernel("mixed").unwrap().args.len(), 7);
         for shift in 1..8 {
             let shifted: &[u8] = &[vec![0; shift], file.clone()].concat().leak()[shift..];
-            assert_eq!(Bitstream::from_bytes(shifted).unwrap().description(), aligned.description());
+            assert_eq!(
+                Bitstream::from_bytes(shifted).unwrap().description(),
+                aligned.description()
+            );
         }
     }
 }
@@ -54,7 +57,10 @@ fn names_resolve_into_bundles() {
     let [build, bundle] = ["built.xclbin", "suite.fpgart"].map(|name| folder.path().join(name));
     std::fs::write(&build, &files()[0]).unwrap();
     Packer::new().file(build).write(&bundle).unwrap();
-    let found = Resolver::new().search_in(folder.path()).resolve("suite", &Board::any(Vendor::Xilinx)).unwrap();
+    let found = Resolver::new()
+        .search_in(folder.path())
+        .resolve("suite", &Board::any(Vendor::Xilinx))
+        .unwrap();
     found.bitstream.verify().unwrap();
     assert_eq!((found.path, found.bitstream.bytes()), (bundle, &files()[0][..]));
 }
@@ -83,9 +89,16 @@ fn a_dataflow_design_runs_and_its_deadlock_is_found() -> Result<(), Error> {
         kernel void collect(global long* out) { for (int i = 0; i < 8; i++) out[i] = read_channel_intel(scaled); }
         kernel void poll(void) { for (bool valid = false; !valid;) read_channel_nb_intel(never, &valid); }"))?;
     let (input, mut out) = (Vec::from_iter((0..8).map(|i| i as f32)), [0_i64; 8]);
-    design.kernel("send")?.global_size(8).local_size(4).launch((&input, Arg::local::<f32>(4), 1_i64))?.detach();
+    design
+        .kernel("send")?
+        .global_size(8)
+        .local_size(4)
+        .launch((&input, Arg::local::<f32>(4), 1_i64))?
+        .detach();
     design.kernel("collect")?.run((&mut out,))?;
     assert_eq!(out, [8, 14, 18, 20, 36, 50, 62, 72]);
-    assert!(design.kernel("poll")?.run(()).unwrap_err().to_string().contains("polls to read never"));
+    assert!(
+        design.kernel("poll")?.run(()).unwrap_err().to_string().contains("polls to read never")
+    );
     Ok(())
 }
