@@ -45,15 +45,6 @@ pub(super) fn ask_twin(
     }
 }
 
-/// Only a size for local memory adds to what the kernel takes of it.
-fn takes_local_memory(kernel: &mut KernelHandle, index: u32) -> bool {
-    let mut taken_with = |size| {
-        kernel.set_local(index, size).ok()?;
-        kernel.work_group_value::<u64>(CL_KERNEL_LOCAL_MEM_SIZE)
-    };
-    taken_with(1) < taken_with(1024)
-}
-
 fn required_size(kernel: &KernelHandle) -> Option<[usize; 3]> {
     kernel
         .work_group_value::<[usize; 3]>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
@@ -71,8 +62,9 @@ fn arg(kernel: &mut KernelHandle, index: u32) -> ArgInfo {
         Some(CL_KERNEL_ARG_ADDRESS_CONSTANT) => ArgKind::Constant,
         Some(CL_KERNEL_ARG_ADDRESS_LOCAL) => ArgKind::Local,
         Some(_) => ArgKind::Value,
-        None if takes_local_memory(kernel, index) => ArgKind::Local,
-        // Of the other kinds, only a buffer can be set with no value.
+        // With no value, local memory takes any size, and a buffer only a handle's.
+        // A larger size than that would overrun NVIDIA's driver.
+        None if kernel.set_local(index, 1).is_ok() => ArgKind::Local,
         None if kernel.set_local(index, size_of::<cl_mem>()).is_ok() => ArgKind::Global,
         None => ArgKind::Value,
     };
