@@ -31,7 +31,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn names_and_positions_mix(stack) {
     let mut x = [5];
     load(stack)?.kernel("step_up")?.run((Arg::named("term", 1), &mut x, 10))?;
     assert_computed(stack, &x, &[51]);
-    let backwards = (Arg::named("term", 2), Arg::named("x", &mut x), Arg::named("factor", 3));
+    let backwards = (Arg::named("term", 2), Arg::named("x", &mut x[..]), Arg::named("factor", 3));
     load(stack)?.kernel("step_up")?.run(backwards)?;
     assert_computed(stack, &x, &[155]);
 });
