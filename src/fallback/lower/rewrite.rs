@@ -150,6 +150,9 @@ impl<'a> Rewriter<'a> {
     }
 
     fn function(&mut self, function: &Function<'a>) -> Result<(), String> {
+        if function.parameters.iter().any(|parameter| parameter.is_empty()) {
+            return Err(function.name.place.error("a parameter is missing beside a comma"));
+        }
         let is_split = self.on_fibers && self.survey.0[&*function.name.text].is_kernel;
         if is_split && function.body.is_some() {
             self.stub(function)?;

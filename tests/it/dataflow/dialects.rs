@@ -137,6 +137,7 @@ on_stacks!([Pocl] fn messages_point_into_the_users_files(_) {
         ("channel int c;\nkernel void k(void) { (; }", "cannot close the `(` at <source>:2"),
         ("__attribute__((autorun)) kernel void k(int n) {}", "takes no arguments"),
         ("__attribute__((autorun, reqd_work_group_size(4096, 4096, 1))) kernel void a(void) {} kernel void k(void) {}", "a group of 1 to 4096"),
+        ("channel int c;\nkernel void k(int n,) {}", "<source>:2:13: a parameter is missing"),
         ("#include <hls_stream.h>\nextern \"C\" { void k(hls::stream<int>& s) {} }", "HLS C++"),
         ("channel int c __attribute__((depth(1L << 40))); kernel void k(void) {}", "up to 1 GiB"),
         ("channel int c[2]; kernel void k(void) {\nfor (int i = 0;; i++) write_channel_intel(c[i], i); }", "index 2 is outside channel array c, whose bound there is 2 (<source>:2)"),
