@@ -33,6 +33,9 @@ pub enum Reason {
     /// The file is source, and the device builds none.
     #[error("source, which this device cannot build; {0}")]
     NeedsCompiling(String),
+    /// The file is there, under a name that no design has.
+    #[error("has none of the endings .cl, .{}", EXPLICIT_ENDINGS.join(", ."))]
+    Ending,
     /// The file is HLS C++.
     #[error("{}", super::HLS_REFUSAL)]
     Hls,
@@ -219,6 +222,9 @@ impl Resolver {
                 search.pass_over(path.display().to_string(), Reason::Hls);
             }
         }
+        if name.is_file() && name.extension().is_some_and(|end| end != "cl") && !is_cpp(name) {
+            search.pass_over(name.display().to_string(), Reason::Ending);
+        }
         let source = with_ending(&stem(name), "cl");
         if let Some(source) =
             folders.iter().map(|folder| folder.join(&source)).find(|path| path.is_file())
@@ -324,7 +330,7 @@ impl Search<'_> {
                 false
             }
             Reason::Unreadable(ReadError::Damaged { .. }) | Reason::Misfit(Misfit::Tie(..)) => true,
-            Reason::Unreadable(_) => path.is_file(),
+            Reason::Unreadable(_) => path.is_file() || (path.is_symlink() && !path.exists()),
             _ => false,
         };
         self.pass_over(path.display().to_string(), reason);
@@ -356,7 +362,12 @@ impl Search<'_> {
         for path in paths {
             match self.examine(&path) {
                 Ok(found) => fitting.push(found),
-                Err(reason) => self.pass_over(path.display().to_string(), reason),
+                Err(reason) => {
+                    if let Reason::Unreadable(error) = &reason {
+                        log::warn!("{error}");
+                    }
+                    self.pass_over(path.display().to_string(), reason);
+                }
             }
         }
         fitting.sort_by_key(|found| std::cmp::Reverse(found.verdict.rank));

@@ -60,6 +60,8 @@ pub(crate) fn rehearse(
         Ok(WaitStatus::Signaled(_, signal, _)) => format!("ends the process with {signal}"),
         _ => "exits the process".to_owned(),
     };
+    // Rust's own last words, on a C++ exception, would pass for the driver's.
+    let output = output.split("fatal runtime error").next().unwrap_or_default();
     Err(match output.lines().map(str::trim).rfind(|line| !line.is_empty()) {
         Some(last_words) => format!("{how}, saying: {last_words}"),
         None => how,

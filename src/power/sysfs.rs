@@ -109,9 +109,11 @@ fn opae_cards(root: &Path) -> impl Iterator<Item = (Reach, Sensor)> {
 
 /// A Kria module has one monitor on its supply, and an evaluation board has one on each rail.
 fn system_on_chip(all: &[Hwmon]) -> Option<Sensor> {
+    // Servers have the same chips, behind a PCI controller.
+    let all = || all.iter().filter(|hwmon| hwmon.pci_address.is_none());
     let kinds = [("ina260", "Kria module"), ("ina226", "Zynq board")];
-    let (chip, board) = kinds.into_iter().find(|(chip, _)| all.iter().any(|one| one.is(chip)))?;
-    let chips = || all.iter().filter(|hwmon| hwmon.is(chip));
+    let (chip, board) = kinds.into_iter().find(|(chip, _)| all().any(|one| one.is(chip)))?;
+    let chips = || all().filter(|hwmon| hwmon.is(chip));
     let rail = |hwmon: &Hwmon| {
         let name = attribute(hwmon.folder.join("label")).unwrap_or_else(|| hwmon.name.clone());
         (name, Gauge::Microwatts(hwmon.first_power()))
@@ -119,7 +121,7 @@ fn system_on_chip(all: &[Hwmon]) -> Option<Sensor> {
     let rails = chips().map(rail).collect();
     let monitor =
         Monitor { board: board.into(), vendor: Vendor::Xilinx, reach: Reach::Board, rails };
-    let on_chip = all.iter().filter(|hwmon| hwmon.name == "ams" || hwmon.is("iio_hwmon"));
+    let on_chip = all().filter(|hwmon| hwmon.name == "ams" || hwmon.is("iio_hwmon"));
     let resolution = chips().filter_map(Hwmon::update_interval).max().unwrap_or_default();
     Some(sensor(monitor, None, on_chip.flat_map(Hwmon::thermometers).collect(), resolution))
 }

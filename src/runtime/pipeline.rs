@@ -44,7 +44,7 @@ pub struct Batch<'a, 'run: 'a, I, O> {
 /// use fpgart::{DesignSpec, Pipeline};
 ///
 /// let designs = DesignSpec::new("vadd").load_on_all("auto")?;
-/// let (samples, mut doubled) = (vec![1.5_f32; 10_000], Vec::new());
+/// let (samples, mut doubled) = (vec![1.5_f32; 10_000], Vec::<f32>::new());
 /// Pipeline::new(&designs, "vadd")?.run(
 ///     samples.chunks(1024),
 ///     |batch| batch.kernel.launch((batch.input, batch.input, batch.output, batch.len as u32)),

@@ -3,6 +3,7 @@
 //! The result is the build cache's key, and no path or macro has to survive a driver's own
 //! splitting of its options. `#line` keeps the compiler's messages pointing at the user's files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::lexer::{Kind, Lexer, Token};
@@ -21,6 +22,10 @@ pub(crate) struct Unit {
     pub has_computed_includes: bool,
     /// Where those headers are looked up.
     pub include_dirs: Vec<PathBuf>,
+    /// The quoted headers that were not found, whose branches may be skipped.
+    pub unfound: BTreeSet<String>,
+    /// A header that was found by its full path.
+    pub absolute_include: Option<String>,
 }
 
 impl Unit {
@@ -179,8 +184,12 @@ impl Flattener<'_> {
                 self.unit.files.push(path.clone());
                 self.identities.len() - 1
             });
+            if Path::new(&name).is_absolute() {
+                self.unit.absolute_include = Some(name);
+            }
             return Ok(Some((position, path.components().collect(), text)));
         }
+        self.unit.unfound.extend(beside.and(Some(name)));
         Ok(None)
     }
 }

@@ -118,7 +118,7 @@ impl Source {
             let path = normalize(path);
             return Ok(headers.get(&path).map(|text| (path, text.clone())));
         }
-        if !path.is_file() {
+        if !path.exists() || path.is_dir() {
             return Ok(None);
         }
         let found = path.canonicalize().and_then(|identity| Ok((identity, read_text(path)?)));

@@ -131,6 +131,7 @@ fn only_the_chosen_entry_has_to_be_intact() {
     let machine = machine.set("FPGART_DEVICE", "fallback");
     assert_says!(machine.example().error(), "vadd.cl in ./vadd.fpgart", "CRC-32");
     assert_says!(machine.fpgart("inspect vadd.fpgart --verify").error(), "CRC-32");
+    assert_says!(machine.fpgart("check vadd.fpgart --verify").exits(1).stderr, "CRC-32");
     assert_says!(machine.fpgart("unpack vadd.fpgart -o out").error(), "CRC-32");
     assert!(!machine.path("out").exists());
 }
@@ -160,6 +161,15 @@ fn packing_refuses_what_could_not_load_and_keeps_the_old_bundle() {
     assert_says!(
         machine.fpgart("pack vadd.xclbin vadd.cl -o vadd.xclbin").error(),
         "would overwrite it"
+    );
+    assert_says!(machine.fpgart("pack vadd.cl -o twin.xclbin").error(), "it is a Xilinx xclbin");
+    assert_eq!(machine.read("twin.xclbin"), Xclbin::of(VADD).bytes());
+    let far = format!("#include \"{}\"", machine.path("two.cl").display());
+    let machine = machine.file("far.cl", far).file("lacking.cl", "#include \"gone.h\"");
+    assert_says!(machine.fpgart("pack far.cl -o c.fpgart").error(), "by its full path");
+    assert_says!(
+        machine.fpgart("pack lacking.cl -o c.fpgart").exits(0).stderr,
+        "gone.h is not found"
     );
     let machine = machine.file("vadd.xclbin", "mine");
     assert_says!(machine.fpgart("unpack b.fpgart").error(), "a different file is there");

@@ -7,9 +7,10 @@ use crate::support::{Machine, Stack};
 
 fn npy(dtype: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     let order = if fortran { "True" } else { "False" };
+    let dtype = if dtype.starts_with('[') { dtype.into() } else { format!("'{dtype}'") };
     let header = format!(
         "{:117}\n",
-        format!("{{'descr': '{dtype}', 'fortran_order': {order}, 'shape': {shape}, }}")
+        format!("{{'descr': {dtype}, 'fortran_order': {order}, 'shape': {shape}, }}")
     );
     [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
 }
@@ -75,6 +76,35 @@ fn types_come_from_the_signature() {
 }
 
 #[test]
+fn records_and_vectors_of_three_keep_their_meaning() {
+    let source = "typedef struct { float gain; } Gain;
+        kernel void sums(global float3* x, global float* sum) { sum[0] = x[0].x + x[1].x + x[1].z; }
+        kernel void scale(global Gain* all, Gain by) { all->gain *= by.gain; }";
+    let record = |value: f32| npy("[('gain', '<f4')]", false, "(1,)", bytes(&[value]));
+    let machine = with_suite().file("k.cl", source).file("g.npy", record(3.0));
+    machine.fpgart("run k sums x=a.npy sum=sum.raw:1 scale all=g.npy:g.npy by=g.npy").output();
+    assert_eq!(machine.read("sum.raw"), bytes(&[11.0_f32]));
+    assert_eq!(machine.read("g.npy"), record(9.0));
+    assert_says!(machine.fpgart("run k scale all=g.npy:g.npy by=2").error(), "needs a file");
+    assert_says!(
+        machine.fpgart("run k scale all=g.npy by=g.npy").exits(0).stderr,
+        "no result is saved"
+    );
+    let machine = machine.file("big.npy", npy("[('gain', '>f4')]", false, "(1,)", &[0; 4]));
+    assert_says!(machine.fpgart("run k scale all=big.npy by=g.npy").error(), "big-endian");
+}
+
+#[test]
+fn a_kernel_that_crashes_is_explained() {
+    let source = "kernel void wild(global int* x, long far) { x[far] = 1; }";
+    for extra in ["", "channel int unused;"] {
+        let machine = Machine::pocl().file("k.cl", format!("{extra}{source}"));
+        let error = machine.fpgart("run k wild x=x.npy:1 far=0x100000000000000").error();
+        assert_says!(error, "went outside a buffer");
+    }
+}
+
+#[test]
 fn sizes_reach_the_kernels_that_they_are_for() {
     let machine = with_suite().file("x.npy", npy("<i4", false, "(4,)", bytes(&[1, 2, 3, 4])));
     let kernels = "reverse_groups x=x.npy:y.npy tile=4 coordinates out=c.npy:4 nothing";
@@ -99,6 +129,7 @@ fn mistakes_are_explained_before_anything_runs() {
         .file("cut.npy", npy("<f4", false, "(9,)", &[0; 8]))
         .file("huge.npy", npy("<f4", false, "(4611686018427387904, 4611686018427387904)", &[]))
         .file("text.npy", "1, 2, 3")
+        .file("records.npy", npy("[('x', '<i4')]", false, "(1,)", &[0; 4]))
         .file("odd.raw", [0; 7]);
     for (args, cause) in [
         (
@@ -110,6 +141,12 @@ fn mistakes_are_explained_before_anything_runs() {
         ("a=text.npy sum=s.npy:1 n=1", "not an intact .npy file"),
         ("a=odd.raw sum=s.npy:1 n=1", "7 bytes are not a whole number of 4-byte elements"),
         ("a=gone.npy sum=s.npy:1 n=1", "No such file"),
+        ("a=a.npy:6 sum=s.npy:1 n=1", "an input takes no size"),
+        ("a=a.npy sum=s.npy n=1", "as in s.npy:1024"),
+        ("a=a.npz sum=s.npy:1 n=1", "a .npz file holds no raw elements"),
+        ("a=records.npy sum=s.npy:1 n=1", "it holds int32"),
+        ("a=a.npy sum=s.npy:1 n=1 copy_one from=a.raw to=icd/../s.npy:2", "the same file"),
+        ("a=a.npy sum=s.npy:1 n=1 step_up x=s.npy:t.npy factor=1 term=1", "another kernel"),
         ("a=3 sum=s.npy:1 n=1", "a pointer takes a file"),
         ("a=a.npy sum=s.npy:1 n=-1", "\"-1\" is not a value of uint"),
         ("a=a.npy sum=s.npy:1 n=1.5", "`uint n`"),

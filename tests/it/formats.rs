@@ -182,3 +182,12 @@ fn names_from_a_file_cannot_steer_the_terminal() {
     assert_says!(machine.fpgart("inspect x.aocx").output(), "a\u{fffd}[2Jb");
     assert_eq!(machine.fpgart("inspect x.aocx --json").json()["board"], "a\x1b[2Jb");
 }
+
+#[test]
+fn a_unit_that_is_listed_by_its_kernel_alone_keeps_its_banks() {
+    let mut bytes = Xclbin::of(VADD).bytes();
+    let name = bytes.windows(11).position(|text| text == b"vadd:vadd_1").unwrap();
+    bytes[name + 4..name + 11].fill(0);
+    let unit = read(bytes).kernels[0].units[0].clone();
+    assert_eq!((&*unit.name, &unit.banks[&0]), ("vadd_1", &vec![0]));
+}

@@ -169,6 +169,9 @@ fn a_damaged_file_does_not_let_an_older_one_run() {
         "cannot use ./foo.xclbin",
         "truncated"
     );
+    let machine = with_files(&["bitstreams/foo.xclbin"]);
+    std::os::unix::fs::symlink("gone", machine.path("foo.xclbin")).unwrap();
+    assert_says!(machine.fpgart("resolve foo --for xilinx").error(), "cannot use ./foo.xclbin");
 }
 
 #[test]
@@ -177,7 +180,9 @@ fn two_variants_that_fit_equally_are_an_error() {
     let machine =
         with_files(&["foo.a.xclbin", "foobar.b.xclbin"]).file("foo.emu.xclbin", emulated.bytes());
     assert_resolves(&machine, "foo --for xilinx", "foo.a.xclbin");
-    let machine = machine.file("foo.b.awsxclbin", content("b.xclbin"));
+    let machine = machine.set("XCL_EMULATION_MODE", "sw_emu");
+    assert_resolves(&machine, "foo --for xilinx", "foo.emu.xclbin");
+    let machine = machine.unset("XCL_EMULATION_MODE").file("foo.b.awsxclbin", content("b.xclbin"));
     assert_says!(
         machine.fpgart("resolve foo --for xilinx").error(),
         "./foo.a.xclbin and ./foo.b.awsxclbin fit",

@@ -24,6 +24,9 @@ pub struct Check {
     /// Check the devices in the saved output of `fpgart devices --json`, not this machine's
     #[arg(long, value_name = "FILE")]
     saved: Option<PathBuf>,
+    /// Also check the CRC-32 of a bundle's entry, which reads all of it
+    #[arg(long)]
+    verify: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -98,22 +101,22 @@ impl Check {
             file: file.origin().into(),
             verdict,
         };
+        let intact = |chosen: &Bitstream| match self.verify.then(|| chosen.verify()) {
+            Some(Err(error)) => Err(error.to_string()),
+            _ => Ok(chosen.origin().to_owned()),
+        };
         let (outcome, files) = match file {
             Some(file) => {
-                let chosen =
-                    file.choose(&device.board).map(|(chosen, _)| chosen.origin().to_owned());
+                let chosen = file.choose(&device.board).map_err(|misfit| misfit.to_string());
                 (
-                    chosen.map_err(|misfit| misfit.to_string()),
+                    chosen.and_then(|(chosen, _)| intact(chosen)),
                     file.verdicts(&device.board).into_iter().map(report).collect(),
                 )
             }
             None => match Resolver::new().resolve(&self.design, &device.board) {
                 Ok(found) => {
                     warn_of_changed_sources(&found.bitstream);
-                    (
-                        Ok(found.bitstream.origin().to_owned()),
-                        vec![report((&found.bitstream, found.verdict))],
-                    )
+                    (intact(&found.bitstream), vec![report((&found.bitstream, found.verdict))])
                 }
                 Err(error) => (Err(error.to_string()), Vec::new()),
             },

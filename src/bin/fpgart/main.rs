@@ -1,5 +1,7 @@
 //! The `fpgart` command.
 
+#[path = "../../atomic.rs"]
+mod atomic;
 mod bundle;
 mod check;
 mod devices;
@@ -132,6 +134,11 @@ fn hint(error: &anyhow::Error) -> Option<&'static str> {
         }
         fpgart::Error::Build { log, .. } if log.contains("C model") => {
             Some("a C model is added with --model FILE")
+        }
+        fpgart::Error::UnknownKernel { name, .. }
+            if name.contains('.') || name.starts_with(|c: char| c.is_ascii_digit()) =>
+        {
+            Some("arguments are given as NAME=VALUE")
         }
         fpgart::Error::NoDevice { .. }
         | fpgart::Error::BrokenStack { .. }

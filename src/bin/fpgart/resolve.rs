@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use fpgart::bitstream::{Attempt, Board, Resolver, Vendor};
+use fpgart::bitstream::{Attempt, Board, Resolver, Target, Vendor};
 use serde_json::json;
 
 use crate::output::{Output, to_stderr};
@@ -39,7 +39,15 @@ enum DeviceClass {
 impl Resolve {
     pub fn run(self, verbose: bool) -> Result<()> {
         let board = match self.device {
-            DeviceClass::Xilinx => Board::any(Vendor::Xilinx),
+            DeviceClass::Xilinx => {
+                let mut board = Board::any(Vendor::Xilinx);
+                board.runs = match std::env::var("XCL_EMULATION_MODE").as_deref() {
+                    Ok("sw_emu") => Some(Target::Emulation),
+                    Ok("hw_emu") => Some(Target::Simulation),
+                    _ => None,
+                };
+                board
+            }
             DeviceClass::Intel => Board::any(Vendor::Intel),
             DeviceClass::IntelEmulator => Board::intel_emulator(),
             DeviceClass::Fallback => Board::any(Vendor::Fallback),

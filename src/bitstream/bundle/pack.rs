@@ -89,7 +89,8 @@ impl Packer {
         self
     }
 
-    /// Writes the bundle. A reader sees the old file or the whole new one.
+    /// Writes the bundle. A reader sees the old file or the whole new one. It never replaces a
+    /// bitstream or a source.
     pub fn write(&self, bundle: impl AsRef<Path>) -> Result<(), BundleError> {
         let bundle = bundle.as_ref();
         let mut manifest = Manifest { version: VERSION, builds: Vec::new(), source: None };
@@ -125,6 +126,13 @@ impl Packer {
                 inputs.insert(name, bytes);
             }
         }
+        if let Ok(old) = Bitstream::open(bundle)
+            && let format = old.description().format
+            && !matches!(format, Format::Bundle | Format::Binary)
+        {
+            let cause = io::Error::new(io::ErrorKind::AlreadyExists, format!("it is {format}"));
+            return Err(BundleError::Write { path: bundle.into(), cause });
+        }
         atomic::write(bundle, |file| {
             let mut zip = ZipArchiveWriter::new(file);
             store(&mut zip, MANIFEST_NAME, &serde_json::to_vec_pretty(&manifest)?)?;
@@ -144,6 +152,12 @@ impl Packer {
         let unit = design.source().flatten(&self.options)?;
         if unit.has_computed_includes {
             return Err(unsuitable(main, "it names a header through a macro; spell the name out"));
+        }
+        if let Some(name) = &unit.absolute_include {
+            return Err(unsuitable(main, format!("it includes {name} by its full path")));
+        }
+        for name in unit.unfound.iter().filter(|name| *name != "ihc_apint.h") {
+            log::warn!("{name} is not found, so the bundle lacks it");
         }
         let absolute =
             |path: &Path| source::normalize(&std::path::absolute(path).unwrap_or_default());
@@ -243,6 +257,14 @@ pub fn unpack(
         fs::create_dir_all(path.parent().unwrap_or(folder.as_ref()))
             .and_then(|()| atomic::write(path, |file| file.write_all(bytes)))
             .map_err(|cause| BundleError::Write { path: path.clone(), cause })?;
+    }
+    if let Some(source) = &contents.manifest.source {
+        let defines = source.defines.iter().map(|(name, value)| format!(" -D{name}={value}"));
+        let folders = source.include_dirs.iter().map(|dir| format!(" -I{}", dir.display()));
+        let options: String = defines.chain(folders).collect();
+        if !options.is_empty() {
+            log::warn!("{} is to be built with{options}", source.main);
+        }
     }
     Ok(files.into_iter().map(|(path, _)| path).collect())
 }

@@ -68,11 +68,22 @@ fn read_units(table: Region<'_>, design: &mut Description) -> Result<UnitRows, D
     let kernels = &mut design.kernels;
     let mut positions: HashMap<String, usize> =
         kernels.iter().enumerate().map(|(at, kernel)| (kernel.name.clone(), at)).collect();
+    let in_xml = kernels.clone();
+    let mut units_in_xml: HashMap<&String, Vec<&str>> = in_xml
+        .iter()
+        .map(|kernel| (&kernel.name, kernel.units.iter().rev().map(|unit| &*unit.name).collect()))
+        .collect();
     let mut listed = BTreeSet::new();
     let mut rows = UnitRows::new();
     for (index, row) in (0..).zip(table.rows("the units", 8, table.u32(0)?.into(), 80)?) {
         let full_name = row.string(16, 64)?;
-        let Some((kernel_name, unit_name)) = full_name.split_once(':') else { continue };
+        // Some old files give only the kernel's name.
+        let Some((kernel_name, unit_name)) = full_name.split_once(':').or_else(|| {
+            let in_xml = units_in_xml.get_mut(&full_name)?.pop()?;
+            Some((&*full_name, in_xml))
+        }) else {
+            continue;
+        };
         let ip_type = row.u32(0)?;
         if !COMPUTE_UNIT_TYPES.contains(&ip_type) {
             continue;

@@ -121,6 +121,7 @@ fn a_system_on_a_chip_is_one_board() {
     let zynq = boards(&rails);
     assert_eq!(each(&zynq, "watts"), json!([2.25]));
     assert_eq!(each(&zynq[0]["rails"], "name"), json!(["ina226_u76", "ina226_u79", "MGTAVTT"]));
+    assert_eq!(boards(&[("0000:00:1f.4/i2c-0/0-0040", rails[0].1)]), json!([]), "a server's own");
 }
 
 #[test]

@@ -97,6 +97,9 @@ impl Power {
             None => fpgart::power::sensors(),
         };
         let Some(wanted) = &self.device else { return Ok(all) };
+        if wanted.len() <= 2 && wanted.parse::<u8>().is_ok() {
+            bail!(crate::Usage("sensors have no index; give a PCI address or a name".into()));
+        }
         let is_wanted = |sensor: &Sensor| {
             sensor.is_on_card(Some(wanted))
                 || format!("{} {sensor}", sensor.vendor)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use fpgart::bitstream::{ArgInfo, ArgKind, ElementType};
+use fpgart::bitstream::{ArgInfo, ArgKind, ElementType, Format};
 use fpgart::{Arg, Buffer, Device, Kernel};
 
 use super::call::Call;
@@ -88,17 +88,34 @@ impl<'a> Data<'a> {
         }
         args.retain(|&(.., text)| !(is_stream && text.starts_with('@')));
         // Outputs come first, so that another kernel's input can be one of them.
-        args.sort_by_key(|&(.., text)| matches!(Transfer::parse(text), Ok(Transfer::Input(_))));
+        args.sort_by_key(|&(.., arg, text)| match Transfer::parse(text) {
+            Ok(Transfer::Output { .. }) if !arg.read_only => 0,
+            Ok(Transfer::Input(_)) => 2,
+            _ => 1,
+        });
+        let unsaved =
+            args.iter().find(|(.., arg, _)| arg.kind == ArgKind::Global && !arg.read_only);
+        let unsaved = unsaved.filter(|_| !is_stream).map(|&(.., arg, text)| (arg, text));
         for (position, slot, arg, text) in args {
             let name = &kernels[position].info().name;
-            let value = data.value(position, arg, text);
+            let is_source = kernels[position].design().description().format == Format::Source;
+            let value = data.value(position, arg, text, is_source);
             data.values[position][slot] =
                 Some(value.with_context(|| format!("cannot use {text} for `{arg}` of {name}"))?);
+        }
+        if let Some((arg, text)) = unsaved.filter(|_| !data.has_outputs()) {
+            log::warn!("no result is saved; for `{arg}` that takes {text}:COUNT or {text}:OUTPUT");
         }
         Ok(data)
     }
 
-    fn value(&mut self, kernel: usize, arg: &ArgInfo, text: &str) -> Result<Value> {
+    fn value(
+        &mut self,
+        kernel: usize,
+        arg: &ArgInfo,
+        text: &str,
+        is_source: bool,
+    ) -> Result<Value> {
         match arg.kind {
             ArgKind::Global | ArgKind::Constant => {
                 self.buffer(kernel, arg, text).map(Value::Buffer)
@@ -107,6 +124,11 @@ impl<'a> Data<'a> {
                 let count = literal::dimensions(text)
                     .and_then(|shape| bytes_in(&shape, arg.size.unwrap_or(1)));
                 count.map(Value::Local).context("local memory takes a number of elements")
+            }
+            // The compiler has said that it is no number.
+            ArgKind::Value if is_source && arg.size.is_some() && arg.element.is_none() => {
+                ensure!(Path::new(text).is_file(), "it needs a file that holds the value");
+                Ok(Value::Bytes(files::read(text.as_ref(), arg)?.0))
             }
             ArgKind::Value => match literal::value(arg, text) {
                 Err(_) if Path::new(text).is_file() => {
@@ -123,7 +145,7 @@ impl<'a> Data<'a> {
         let (Transfer::Input(path)
         | Transfer::Output { path, .. }
         | Transfer::Update { to: path, .. }) = transfer;
-        let path = std::path::absolute(path)?;
+        let path = real(path)?;
         let shared = self.outputs.iter().find(|output| output.path == path);
         let (buffer, layout) = match transfer {
             Transfer::Input(from) => match shared.filter(|output| output.kernel != kernel) {
@@ -136,9 +158,18 @@ impl<'a> Data<'a> {
                 None if text.parse::<f64>().is_ok() && !from.exists() => {
                     bail!("a pointer takes a file, not a number")
                 }
+                None if !from.exists() && !arg.read_only && arg.kind == ArgKind::Global => {
+                    bail!("there is no such file; an output needs its size, as in {text}:1024")
+                }
                 None => (self.device.upload(&files::read(from, arg)?.0)?, None),
             },
             Transfer::Update { from, .. } => {
+                let source = real(from)?;
+                ensure!(
+                    self.outputs.iter().all(|other| other.path != source || other.kernel == kernel),
+                    "another kernel of this run writes {}; give that name alone to share it",
+                    from.display()
+                );
                 let (bytes, layout) = files::read(from, arg)?;
                 (self.device.upload(&bytes)?, Some(layout))
             }
@@ -159,14 +190,19 @@ impl<'a> Data<'a> {
                 {
                     return Ok(output.buffer);
                 }
+                ensure!(
+                    !(arg.read_only && path.exists()),
+                    "the kernel only reads it, and an input takes no size"
+                );
                 (
                     self.device.buffer(bytes_in(&shape, size).context("the size is too large")?)?,
-                    Some(layout),
+                    Some(layout).filter(|_| !arg.read_only),
                 )
             }
         };
         if let Some(layout) = layout {
             ensure!(shared.is_none(), "another output goes to the same file");
+            files::check_ending(&path, arg)?;
             // A run on a board can take long, so a slip in the path should not wait for its end.
             ensure!(
                 path.parent().is_some_and(Path::is_dir) && !path.is_dir(),
@@ -193,11 +229,20 @@ impl<'a> Data<'a> {
     }
 
     pub fn save(&self) -> Result<()> {
-        self.outputs.iter().try_for_each(|Saved { path, layout, buffer, .. }| {
+        let save = |Saved { path, layout, buffer, .. }: &Saved| {
             files::write(path, &self.buffers[*buffer].to_vec()?, layout)
                 .with_context(|| format!("cannot write {}", path.display()))
-        })
+        };
+        // One that fails must not cost the others.
+        self.outputs.iter().map(save).fold(Ok(()), Result::and)
     }
+}
+
+/// One spelling for each file, also if it is not there yet.
+fn real(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    Ok(path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path))
 }
 
 fn bytes_in(shape: &[usize], element_size: usize) -> Option<usize> {

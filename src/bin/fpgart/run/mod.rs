@@ -2,6 +2,7 @@
 
 mod call;
 pub mod channels;
+mod crash;
 mod data;
 mod files;
 mod literal;
@@ -156,6 +157,7 @@ impl Run {
         for (position, kernel) in kernels.iter().enumerate() {
             group.add(kernel, data.args(position))?;
         }
+        crash::explain_from_now_on()?;
         let mut launch = group.launch()?;
         dataflow.iter().try_for_each(Dataflow::seal)?;
         let outcome = launch.wait_timeout(design.device().timeout().unwrap_or(Duration::MAX));

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::call::Call;
 use super::data::Data;
-use super::{DesignFlags, literal};
+use super::{DesignFlags, crash, literal};
 use crate::Usage;
 use crate::output::{Output, size};
 
@@ -131,6 +131,7 @@ impl Stream {
         let output_len = move |bytes: usize| {
             ((bytes / element) as u64 * results).div_ceil(batch as u64) as usize * result
         };
+        crash::explain_from_now_on()?;
         let count = Pipeline::new(&designs, call.kernel)?.output_len(output_len).run(
             batches,
             |batch: fpgart::Batch<'_, '_, u8, u8>| {
