@@ -17,7 +17,7 @@ use crate::source::{self, Source};
 pub(super) const MAX_ENTRIES: usize = 1024;
 
 /// The fallback's binary of a dataflow design is its source, after this line.
-pub(crate) const KEPT_SOURCE_MAGIC: &str = "// A dataflow design for fpgart's fallback.\n";
+pub(crate) const KEPT_SOURCE_MAGIC: &str = "// A design for fpgart's fallback.\n";
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 

@@ -31,7 +31,7 @@ pub(crate) fn over(mut pocl: Platform) -> Platform {
 
 /// For each channel of a source, the kernels at its ends. `None` if the source is not understood.
 pub(crate) fn joined_kernels(unit: &crate::source::Unit) -> Option<Vec<Vec<String>>> {
-    let layout = lower::lower(unit, &[], "").ok()?.layout.unwrap_or_default();
+    let layout = lower::lower(unit, &[], lower::Target::default()).ok()?.layout.unwrap_or_default();
     let ends = |channel: &layout::Channel| {
         channel.ends.iter().map(|end| layout.kernels[end.kernel].name.clone()).collect()
     };

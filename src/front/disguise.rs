@@ -10,6 +10,7 @@ use crate::DeviceKind;
 use crate::opencl::layer::{Reply, Table, refuse, store};
 
 const CL_PLATFORM_ICD_SUFFIX_KHR: u32 = 0x920;
+const CL_KERNEL_COMPUTE_UNIT_COUNT: u32 = 0x1300;
 const CL_MEM_EXT_PTR_XILINX: u64 = 1 << 31;
 /// The vendors' bank flags lie above these.
 const STANDARD_MEMORY_FLAGS: u64 = (1 << 13) - 1;
@@ -44,6 +45,7 @@ pub(super) fn answer(table: Table) -> Table {
         .clGetPlatformInfo(platform_info)
         .clGetDeviceIDs(list_devices)
         .clGetDeviceInfo(device_info)
+        .clGetKernelInfo(kernel_info)
         .clCreateBuffer(buffer)
         .clCreateBufferWithProperties(buffer_with_properties)
 }
@@ -121,7 +123,27 @@ unsafe extern "system" fn device_info(
         }
         (CL_DEVICE_VENDOR, Some([_, vendor, ..])) => reply.text(vendor),
         (CL_DEVICE_TYPE, Some(_)) => reply.value(CL_DEVICE_TYPE_ACCELERATOR),
+        // Hosts keep binaries by this, and would not know that the added options have changed.
+        (CL_DRIVER_VERSION, _) if !settings.options.is_empty() => {
+            let version = front().device(device).1.driver_version.as_deref().unwrap_or_default();
+            reply.text(&format!("{version} {:08x}", crc32fast::hash(settings.options.as_bytes())))
+        }
         _ => unsafe { below().clGetDeviceInfo(device, what, room, value, size_out) },
+    }
+}
+
+unsafe extern "system" fn kernel_info(
+    kernel: Handle,
+    what: u32,
+    room: usize,
+    value: Handle,
+    size_out: *mut usize,
+) -> i32 {
+    match what {
+        CL_KERNEL_COMPUTE_UNIT_COUNT if front().is_fallback() => {
+            unsafe { Reply::new(room, value, size_out) }.value(1_u32)
+        }
+        _ => unsafe { below().clGetKernelInfo(kernel, what, room, value, size_out) },
     }
 }
 
@@ -145,10 +167,9 @@ unsafe extern "system" fn buffer(
                     *memory
                 };
             }
-            if front().settings.disguise.is_some()
-                && flags & CL_MEM_USE_HOST_PTR != 0
-                && !host.addr().is_multiple_of(VECTOR_ALIGNMENT)
-            {
+            // Any `malloc` is as good as most kernels need, but a vendor's host should do better.
+            let wanted = if front().settings.disguise.is_some() { VECTOR_ALIGNMENT } else { 16 };
+            if flags & CL_MEM_USE_HOST_PTR != 0 && !host.addr().is_multiple_of(wanted) {
                 static WARNED: Once = Once::new();
                 WARNED.call_once(|| log::warn!("host memory at {host:?} is not aligned: a board would copy it, and here a kernel with vector pointers may crash"));
             }

@@ -126,6 +126,11 @@ macro_rules! export_opencl_front {
                 clGetProfileInfoAltera(event) -> i32;
                 clGetProfileDataDeviceIntelFPGA(device, program, kernels, autoruns, clears, room, value, size_out, status) -> i32;
                 clGetBoardExtensionFunctionAddressIntelFPGA(name, device) -> Handle;
+                xclGetComputeUnitInfo(kernel, unit, what, room, value, size_out) -> i32;
+                xclGetMemObjDeviceAddress(memory, device, room, address) -> i32;
+                xclGetMemObjectFd(memory, descriptor) -> i32;
+                xclGetMemObjectFromFd(context, device, flags, descriptor, memory) -> i32;
+                xclGetXrtDevice(device, status) -> Handle;
                 clReadPipeIntelFPGA(pipe, packet) -> i32;
                 clWritePipeIntelFPGA(pipe, packet) -> i32;
             }

@@ -1,6 +1,6 @@
 //! The host's programs: a binary is checked for fit, or has its source take its place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -18,8 +18,8 @@ use crate::source::BuildOptions;
 use crate::vendor::Claim;
 use crate::{Error, Result};
 
-/// Programs that the host made from a binary, and that were built from source for it.
-static BUILT: Mutex<BTreeSet<Raw>> = Mutex::new(BTreeSet::new());
+/// The programs that the host made from a binary, and whether each was built from source for it.
+static FROM_BINARY: Mutex<BTreeMap<Raw, bool>> = Mutex::new(BTreeMap::new());
 
 /// By device.
 static CLAIMS: Mutex<BTreeMap<Raw, Claim>> = Mutex::new(BTreeMap::new());
@@ -29,11 +29,12 @@ pub(super) fn answer(table: Table) -> Table {
         .clCreateProgramWithSource(from_source)
         .clCreateProgramWithBinary(from_binary)
         .clBuildProgram(build)
+        .clCompileProgram(compile)
 }
 
 /// It may have the address of one that is gone.
 unsafe fn fresh(program: Handle) -> Handle {
-    BUILT.lock().remove(&Raw(program));
+    FROM_BINARY.lock().remove(&Raw(program));
     unsafe { adopt(program) }
 }
 
@@ -72,19 +73,46 @@ unsafe extern "system" fn build(
     data: Handle,
 ) -> i32 {
     unsafe {
-        if BUILT.lock().contains(&Raw(program)) {
-            notify.inspect(|notify| notify(program, data));
-            return CL_SUCCESS;
-        }
-        let added = added_options();
-        let longer = CString::new(format!("{} {added}", text(options)))
-            .ok()
-            .filter(|_| !added.trim().is_empty());
-        below().clBuildProgram(
+        let is_built = FROM_BINARY.lock().get(&Raw(program)).copied();
+        let longer = with_added(options);
+        let options = match is_built {
+            Some(true) => {
+                notify.inspect(|notify| notify(program, data));
+                return CL_SUCCESS;
+            }
+            Some(false) => options,
+            None => longer.as_ptr(),
+        };
+        below().clBuildProgram(program, count, devices, options, notify, data)
+    }
+}
+
+unsafe fn with_added(options: *const c_char) -> CString {
+    let line = format!("{} {}", unsafe { text(options) }, added_options());
+    CString::new(line.trim()).unwrap_or_default()
+}
+
+unsafe extern "system" fn compile(
+    program: Handle,
+    count: u32,
+    devices: *const Handle,
+    options: *const c_char,
+    header_count: u32,
+    headers: Handle,
+    names: Handle,
+    notify: Option<Callback>,
+    data: Handle,
+) -> i32 {
+    unsafe {
+        let options = with_added(options);
+        below().clCompileProgram(
             program,
             count,
             devices,
-            longer.as_ref().map_or(options, |longer| longer.as_ptr()),
+            options.as_ptr(),
+            header_count,
+            headers,
+            names,
             notify,
             data,
         )
@@ -162,7 +190,7 @@ unsafe extern "system" fn from_binary(
             _ => {
                 let (sizes, starts): (Vec<_>, Vec<_>) =
                     files.iter().map(|file| (file.bytes().len(), file.bytes().as_ptr())).unzip();
-                Ok(fresh(below().clCreateProgramWithBinary(
+                let program = fresh(below().clCreateProgramWithBinary(
                     context,
                     count,
                     devices,
@@ -170,7 +198,9 @@ unsafe extern "system" fn from_binary(
                     starts.as_ptr(),
                     null_mut(),
                     status,
-                )))
+                ));
+                FROM_BINARY.lock().insert(Raw(program), false);
+                Ok(program)
             }
         });
         let program = outcome.unwrap_or_else(|error| {
@@ -228,7 +258,7 @@ unsafe fn build_in_place(context: Handle, devices: &[Handle], file: &Bitstream) 
                 log: log.unwrap_or_default(),
             });
         }
-        BUILT.lock().insert(Raw(program));
+        FROM_BINARY.lock().insert(Raw(program), true);
         Ok(program)
     }
 }

@@ -223,14 +223,23 @@ impl KernelHandle {
         unsafe { self.set(index, size, ptr::null()) }
     }
 
-    pub fn set_memory(&mut self, index: u32, memory: &Memory) -> Result<(), CallError> {
+    /// Only shared memory takes an offset.
+    pub fn set_memory(
+        &mut self,
+        index: u32,
+        memory: &Memory,
+        offset: usize,
+    ) -> Result<(), CallError> {
         // SAFETY: live memory, of a kind that this device made.
         unsafe {
             if !memory.is_shared {
                 return self.set(index, size_of::<Handle>(), (&raw const memory.raw.0).cast());
             }
-            let status =
-                self.context().api().clSetKernelArgSVMPointer(self.raw.0, index, memory.raw.0);
+            let status = self.context().api().clSetKernelArgSVMPointer(
+                self.raw.0,
+                index,
+                memory.at(offset).cast(),
+            );
             self.context().check("clSetKernelArgSVMPointer", status)
         }
     }

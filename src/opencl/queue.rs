@@ -270,7 +270,7 @@ impl Queue {
 }
 
 impl Memory {
-    fn at(&self, offset: usize) -> *mut u8 {
+    pub(super) fn at(&self, offset: usize) -> *mut u8 {
         self.raw.0.cast::<u8>().wrapping_add(offset)
     }
 }

@@ -46,7 +46,8 @@ scalars!(
 pub(super) enum Given<'a> {
     Value(ValueBytes),
     Local { bytes: usize },
-    Buffer { storage: &'a Storage, read_only: bool },
+    Buffer { storage: &'a Storage, offset: usize, read_only: bool },
+    Null,
     Input(&'a [u8]),
     Output { bytes: &'a mut [u8], is_input_too: bool },
 }
@@ -58,7 +59,7 @@ impl Given<'_> {
             Self::Value(bytes) => bytes,
             Self::Input(bytes) => bytes,
             Self::Output { bytes, .. } => bytes,
-            Self::Local { .. } | Self::Buffer { .. } => &[],
+            Self::Local { .. } | Self::Buffer { .. } | Self::Null => &[],
         }
     }
 }
@@ -125,7 +126,18 @@ impl<'a> Arg<'a> {
     /// A buffer that this launch only reads, so that other readers run beside it. A pointer that
     /// the design declares `const` counts as that already.
     pub fn read_only<T: Pod>(buffer: &'a Buffer<T>) -> Self {
-        Self::of::<T>(Given::Buffer { storage: &buffer.storage, read_only: true })
+        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset: 0, read_only: true })
+    }
+
+    /// A pointer to one element of a [shared buffer](crate::Device::shared_buffer).
+    pub fn from_element<T: Pod>(buffer: &'a Buffer<T>, index: usize) -> Self {
+        let offset = index.saturating_mul(size_of::<T>());
+        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset, read_only: false })
+    }
+
+    /// A null pointer. XRT has none, so there it is an empty buffer.
+    pub fn null() -> Self {
+        Self::of::<u8>(Given::Null)
     }
 }
 
@@ -144,7 +156,7 @@ impl<T: Pod, const N: usize> From<[T; N]> for Arg<'_> {
 
 impl<'a, T: Pod> From<&'a Buffer<T>> for Arg<'a> {
     fn from(buffer: &'a Buffer<T>) -> Self {
-        Self::of::<T>(Given::Buffer { storage: &buffer.storage, read_only: false })
+        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset: 0, read_only: false })
     }
 }
 

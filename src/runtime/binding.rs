@@ -132,6 +132,11 @@ fn check(
             Given::Buffer { storage, .. } if !storage.device.is(device) => {
                 Err(format!("a buffer on {}", device.info()))
             }
+            Given::Buffer { storage, offset: offset @ 1.., .. }
+                if *offset > storage.tag.size || !storage.is_shared() =>
+            {
+                Err(format!("a shared buffer that reaches the offset of {offset} bytes"))
+            }
             // A number given for a pointer is a slip. A struct is meant to travel in a buffer.
             Given::Value(_) if host.element.is_some() || info.element.is_some() => {
                 Err("a buffer or a slice".into())
@@ -164,6 +169,7 @@ fn describe(arg: &Arg<'_>, device: &Device) -> String {
     let HostType { name, size, .. } = arg.host_type;
     match &arg.given {
         Given::Value(_) => format!("a value of {name} ({size} bytes)"),
+        Given::Null => "a null pointer".into(),
         Given::Local { bytes } => format!("{bytes} bytes of local memory"),
         Given::Buffer { storage, .. } if !storage.device.is(device) => {
             format!("{} on {}", storage.tag, storage.device.info())

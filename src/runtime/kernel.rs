@@ -124,10 +124,17 @@ impl Kernel {
             let setting = match given {
                 Given::Value(bytes) if !arg.is_buffer() => Setting::Value(mem::take(bytes)),
                 Given::Local { bytes } => Setting::Local(*bytes),
+                // To a driver it is a size with no value, as local memory is.
+                Given::Null if !design.device.0.habits.needs_bank => {
+                    banks.next();
+                    Setting::Local(size_of::<usize>())
+                }
                 pointer => {
+                    let offset =
+                        if let Given::Buffer { offset, .. } = pointer { *offset } else { 0 };
                     let bank = banks.next().and_then(|&bank| self.design.description().bank(bank?));
                     let access = match pointer {
-                        Given::Buffer { storage, read_only } => Access {
+                        Given::Buffer { storage, read_only, .. } => Access {
                             allocation: storage.move_to_device(bank)?,
                             writes: !*read_only && !arg.read_only,
                         },
@@ -135,7 +142,7 @@ impl Kernel {
                     };
                     let id = access.allocation.id;
                     accesses.push(access);
-                    Setting::Memory(id)
+                    Setting::Memory { id, offset }
                 }
             };
             settings.push((arg.index, setting));

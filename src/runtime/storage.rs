@@ -95,6 +95,10 @@ impl Storage {
         })
     }
 
+    pub fn is_shared(&self) -> bool {
+        matches!(&*self.place.read(), Place::Device { allocation, .. } if allocation.memory.is_shared)
+    }
+
     pub fn bank(&self) -> Option<u32> {
         match &*self.place.read() {
             Place::Host { .. } => None,

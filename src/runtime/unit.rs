@@ -22,7 +22,10 @@ pub(super) enum Setting {
     Value(ValueBytes),
     Local(usize),
     /// The id of an allocation, which this does not keep alive.
-    Memory(u64),
+    Memory {
+        id: u64,
+        offset: usize,
+    },
 }
 
 struct Handle {
@@ -120,18 +123,19 @@ impl Unit {
         };
         let mut accesses = accesses.iter();
         for ((index, setting), remembered) in settings.iter_mut().zip(&mut handle.remembered) {
-            let access = matches!(setting, Setting::Memory(_)).then(|| accesses.next()).flatten();
+            let access =
+                matches!(setting, Setting::Memory { .. }).then(|| accesses.next()).flatten();
             let outcome = match (&*setting, access) {
                 _ if remembered.as_ref() == Some(setting) => continue,
                 // SAFETY: by the caller.
                 (Setting::Value(bytes), _) => unsafe { handle.kernel.set_value(*index, bytes) },
                 (Setting::Local(size), _) => handle.kernel.set_local(*index, *size),
-                (Setting::Memory(_), None) => continue,
-                (Setting::Memory(_), Some(Access { allocation, .. })) => {
+                (Setting::Memory { .. }, None) => continue,
+                (Setting::Memory { offset, .. }, Some(Access { allocation, .. })) => {
                     if self.fabric.habits.retains_args {
                         allocation.note_retained_by(self);
                     }
-                    handle.kernel.set_memory(*index, &allocation.memory)
+                    handle.kernel.set_memory(*index, &allocation.memory, *offset)
                 }
             };
             if let Err(error) = outcome {
@@ -147,7 +151,7 @@ impl Unit {
 
     /// Makes the driver let go of memory that is being freed.
     pub fn release(&self, allocation: u64) {
-        let memory = Some(Setting::Memory(allocation));
+        let memory = Some(Setting::Memory { id: allocation, offset: 0 });
         self.handle.lock().take_if(|handle| handle.remembered.contains(&memory));
     }
 }

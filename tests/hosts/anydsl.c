@@ -88,7 +88,7 @@ static void stages(void) {
     void* x = uploaded();
     const char* names[] = {"produce", "relay", "kick", "consume"};
     for (int i = 0; i < 4; i++) {
-        anydsl_launch_kernel(OPENCL, "stages.cl", names[i], one, one, (void*[]){&x}, (uint32_t[]){8}, (uint32_t[]){8},
+        anydsl_launch_kernel(OPENCL, i == 3 ? "./stages.cl" : "stages.cl", names[i], one, one, (void*[]){&x}, (uint32_t[]){8}, (uint32_t[]){8},
                              (uint32_t[]){8}, (uint8_t[]){BUFFER}, i == 0 || i == 3);
         anydsl_release(OPENCL, uploaded());
     }
@@ -104,8 +104,9 @@ int main(int argc, char** argv) {
     if (!strcmp(argv[1], "cuda")) anydsl_alloc(CUDA, 1);
     if (!strcmp(argv[1], "stray")) anydsl_copy(HOST, data, 0, OPENCL, data, 0, 4);
     if (!strcmp(argv[1], "unified")) {
-        int *x = anydsl_alloc_unified(OPENCL, 4), n = 1;
-        *x = 4;
+        int *whole = anydsl_alloc_unified(OPENCL, 64), *x = whole + 3, *none = anydsl_alloc(OPENCL, 0), n = 1;
+        anydsl_launch_kernel(OPENCL, "module.cl", "four_if_null", one, one, (void*[]){&x, &none},
+                             (uint32_t[]){8, 8}, (uint32_t[]){8, 8}, (uint32_t[]){8, 8}, (uint8_t[]){BUFFER, BUFFER}, 2);
         anydsl_launch_kernel(OPENCL, "module.cl", "negate", one, one, (void*[]){&x, &n},
                              (uint32_t[]){8, 4}, (uint32_t[]){8, 4}, (uint32_t[]){8, 4}, (uint8_t[]){BUFFER, VALUE}, 2);
         anydsl_synchronize(OPENCL);

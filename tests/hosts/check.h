@@ -12,7 +12,7 @@
     do { cl_int code = (call); if (code) { printf("line %d: status %d\n", __LINE__, code); exit(4); } } while (0)
 #define SET(kernel, index, value) OK(clSetKernelArg(kernel, index, sizeof(value), &(value)))
 
-static char* read_file(const char* path, size_t* size) {
+static inline char* read_file(const char* path, size_t* size) {
     static char content[1 << 20];
     FILE* file = fopen(path, "rb");
     EXPECT(file);

@@ -1,5 +1,6 @@
 /* A host that builds tests/designs/pipeline.cl from source. Its argument picks what it does. */
 #include "check.h"
+#include <pthread.h>
 #include <unistd.h>
 
 enum { COUNT = 1000 };
@@ -62,6 +63,31 @@ static void one_queue(void) {
     exit(7);
 }
 
+static cl_command_queue shared_queue;
+
+static void* launch_many(void* kernel) {
+    for (int i = 0; i < 1000; i++) OK(clEnqueueTask(shared_queue, kernel, 0, NULL, NULL));
+    return NULL;
+}
+
+/* Neither kernel moves an item. */
+static void mishaps(cl_kernel first, cl_kernel second) {
+    shared_queue = clCreateCommandQueue(context, device, 0, NULL);
+    pthread_t thread;
+    pthread_create(&thread, NULL, launch_many, first);
+    launch_many(second);
+    pthread_join(thread, NULL);
+    OK(clFinish(shared_queue));
+
+    cl_event gate = clCreateUserEvent(context, NULL), cancelled;
+    EXPECT(clEnqueueTask(shared_queue, first, 1, NULL, NULL) == CL_INVALID_EVENT_WAIT_LIST);
+    OK(clEnqueueTask(shared_queue, first, 1, &gate, &cancelled));
+    OK(clSetUserEventStatus(gate, -1));
+    EXPECT(clWaitForEvents(1, &cancelled) != CL_SUCCESS);
+    OK(clEnqueueTask(shared_queue, first, 0, NULL, NULL));
+    OK(clFinish(shared_queue));
+}
+
 int main(int argc, char** argv) {
     cl_platform_id platform;
     size_t size;
@@ -95,6 +121,13 @@ int main(int argc, char** argv) {
     SET(consume, 0, out);
     SET(consume, 1, n);
     OK(clReleaseMemObject(clCreateBuffer(context, 0, 1, NULL, NULL)));
-    if (!strcmp(argv[1], "events")) events(); else one_queue();
+    if (!strcmp(argv[1], "mishaps")) {
+        n = 0;
+        SET(produce, 1, n);
+        SET(consume, 1, n);
+        mishaps(produce, consume);
+    }
+    if (!strcmp(argv[1], "events")) events();
+    if (!strcmp(argv[1], "one-queue")) one_queue();
     puts("passed");
 }

@@ -9,6 +9,9 @@ const MODULE: &str = "typedef struct { long term; char factor; } Step;
 kernel void scale(global int* x, global Step* step) {
     x[get_global_id(0)] = x[get_global_id(0)] * step->factor + step->term;
 }
+kernel void four_if_null(global int* x, global int* maybe) {
+    *x = maybe ? 0 : 4;
+}
 kernel void negate(global int* x, int n) {
     while (n--) x[n] = -x[n];
 }";

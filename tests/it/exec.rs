@@ -46,6 +46,28 @@ fn a_deadlock_is_printed_and_fails_the_waiting_call() {
 }
 
 #[test]
+fn threads_share_a_queue_and_a_failed_event_cancels_only_its_launch() {
+    let machine = Machine::pocl().file("pipeline.cl", PIPELINE).host("plain", &loader());
+    assert_eq!(machine.fpgart("exec -- timeout 60 ./plain mishaps").output(), "passed\n");
+}
+
+#[test]
+fn options_reach_every_kind_of_build() {
+    let store = "kernel void store(global int* x) { *x = 1000 * N + 100 * sizeof 1.0 + C; }";
+    let line = |extra: &str, character: &str| {
+        format!(
+            "exec -DN=7 -- ./options '{extra}{store}' \"-cl-single-precision-constant -DC={character}\""
+        )
+    };
+    let machine = Machine::pocl().host("options", &loader());
+    assert_eq!(machine.fpgart(&line("", "'1'")).output(), "7449 7449 7449 ");
+    assert_eq!(machine.fpgart(&line("channel int c;", "'1'")).output(), "7449 7449 ");
+    let Some(emulator) = Machine::with(Stack::Emulator) else { return };
+    let emulator = emulator.set("FPGART_DEVICE", "intel").host("options", &loader());
+    assert_eq!(emulator.fpgart(&line("", "1")).output(), "7401 7401 7401 ");
+}
+
+#[test]
 fn pyopencl_runs_a_channel_design() {
     let Some(python) = required(stacks().join("python/bin/python")) else { return };
     let machine = Machine::pocl().file("pipeline.cl", PIPELINE);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::env;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::Arc;
 
@@ -48,6 +48,12 @@ fn load(device: &Device, file: &CStr) -> fpgart::Result<Design> {
     device.load(if vendor == Vendor::Intel { spec.define("INTELFPGA_CL", 1) } else { spec })
 }
 
+/// One spelling for each module, whose file may be there only as a bitstream.
+fn real(file: &CStr) -> PathBuf {
+    let path = Path::new(OsStr::from_bytes(file.to_bytes()));
+    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+}
+
 fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {
     let mut modules = MODULES.lock();
     let position = modules
@@ -55,14 +61,20 @@ fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {
         .position(|module| module.mask == mask && *module.file == *file)
         .unwrap_or_else(|| {
             let device = opencl_device(mask, "anydsl_launch_kernel");
-            let design = or_fail(load(device, file).or_else(|error| match error {
-                // A board holds one design at a time.
-                Error::Occupied { .. } => {
-                    modules.retain(|module| module.mask != mask);
-                    load(device, file)
-                }
-                error => Err(error),
-            }));
+            let is_same =
+                |module: &&Module| module.mask == mask && real(&module.file) == real(file);
+            let known = modules.iter().find(is_same).map(|module| module.design.clone());
+            let design =
+                or_fail(known.map_or_else(|| load(device, file), Ok).or_else(
+                    |error| match error {
+                        // A board holds one design at a time.
+                        Error::Occupied { .. } => {
+                            modules.retain(|module| module.mask != mask);
+                            load(device, file)
+                        }
+                        error => Err(error),
+                    },
+                ));
             modules.push(Module { mask, file: file.into(), design, kernels: Vec::new() });
             modules.len() - 1
         });
@@ -86,7 +98,9 @@ enum Given<'a> {
     Bytes(Cow<'a, [u8]>),
     /// A struct that travels in a buffer.
     Behind(Cow<'a, [u8]>),
-    Buffer(Arc<Buffer<u8>>),
+    /// With an offset.
+    Buffer((Arc<Buffer<u8>>, usize)),
+    Null,
 }
 
 /// `size` leaves out a struct's tail padding, which the kernel counts.
@@ -105,7 +119,7 @@ unsafe fn given<'a>(
     };
     match kind {
         POINTER => match unsafe { *address.cast::<*const c_void>() } {
-            pointer if pointer.is_null() => Given::Behind(Cow::default()),
+            pointer if pointer.is_null() => Given::Null,
             pointer => Given::Buffer(buffer(pointer)),
         },
         STRUCT if declared.is_some_and(ArgInfo::is_buffer) => Given::Behind(bytes(padded)),
@@ -145,7 +159,8 @@ unsafe extern "C" fn anydsl_launch_kernel(
     let args = values.iter().map(|value| match value {
         Given::Bytes(bytes) => Arg::bytes(bytes),
         Given::Behind(bytes) => Arg::from(&**bytes),
-        Given::Buffer(buffer) => Arg::from(&**buffer),
+        Given::Buffer((buffer, offset)) => Arg::from_element(buffer, *offset),
+        Given::Null => Arg::null(),
     });
     or_fail(kernel.launch(args.collect::<Vec<_>>())).detach();
 }

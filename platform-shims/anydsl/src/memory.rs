@@ -16,8 +16,13 @@ use crate::{fail, or_fail, unsigned};
 /// By the pointer that the program has for each.
 static BUFFERS: RwLock<BTreeMap<usize, Arc<Buffer<u8>>>> = RwLock::new(BTreeMap::new());
 
-pub fn buffer(pointer: *const c_void) -> Arc<Buffer<u8>> {
-    let found = BUFFERS.read().get(&pointer.addr()).cloned();
+/// The buffer that a pointer leads into, and its offset there. Only unified memory has addresses.
+pub fn buffer(pointer: *const c_void) -> (Arc<Buffer<u8>>, usize) {
+    let found = BUFFERS.read().range(..=pointer.addr()).next_back().and_then(|(start, buffer)| {
+        let offset = pointer.addr() - start;
+        (offset == 0 || (offset < buffer.len() && buffer.shared_address().is_some()))
+            .then(|| (buffer.clone(), offset))
+    });
     found.unwrap_or_else(|| {
         fail(format!(
             "{pointer:?} is not a device's memory from anydsl_alloc, or has been released"
@@ -114,21 +119,21 @@ unsafe extern "C" fn anydsl_copy(
         _ if size == 0 => {}
         (None, None) => unsafe { target.copy_from(source, size) },
         (None, Some(_)) => {
-            _ = or_fail(
-                buffer(to).write_at(to_offset, unsafe { slice::from_raw_parts(source, size) }),
-            )
+            let (to, start) = buffer(to);
+            or_fail(to.write_at(start + to_offset, unsafe { slice::from_raw_parts(source, size) }));
         }
         (Some(_), None) => {
-            _ = or_fail(
-                buffer(from)
-                    .read_at(from_offset, unsafe { slice::from_raw_parts_mut(target, size) }),
-            )
+            let ((from, start), target) =
+                (buffer(from), unsafe { slice::from_raw_parts_mut(target, size) });
+            or_fail(from.read_at(start + from_offset, target));
         }
         (Some(_), Some(_)) => {
-            _ = or_fail(buffer(from).copy_range_to(
-                from_offset..from_offset.saturating_add(size),
-                &buffer(to),
-                to_offset,
+            let ((from, start), (to, to_start)) = (buffer(from), buffer(to));
+            let start = start + from_offset;
+            _ = or_fail(from.copy_range_to(
+                start..start.saturating_add(size),
+                &to,
+                to_start + to_offset,
             ))
         }
     }

@@ -86,7 +86,7 @@ pub(super) mod request {
     pub const AWAIT_ROOM: u64 = 2;
     pub const POLL_DATA: u64 = 3;
     pub const POLL_ROOM: u64 = 4;
-    pub const NEXT_ITEM: u64 = 5;
+    pub const PASS: u64 = 5;
     pub const BARRIER: u64 = 6;
     pub const ALLOCATE: u64 = 7;
     pub const BAD_INDEX: u64 = 8;

@@ -129,8 +129,8 @@ impl Fiber {
     }
 
     /// All that the suspended work-item has in private, as a start and a length.
-    pub fn private_memory(&self, item: &Item) -> (u64, usize) {
-        (item.stack.get(), self.top - item.stack.get() as usize)
+    pub fn used_from(&self, stack_pointer: u64) -> (u64, usize) {
+        (stack_pointer, self.top - stack_pointer as usize)
     }
 
     /// Abandons the work-item wherever it is.

@@ -21,25 +21,36 @@ const BYTES_PER_TURN: u64 = 256;
 /// Memory that may be uninitialised, and so is only ever handled by C's functions.
 struct Snapshot {
     position: [u64; 4],
-    bytes: Vec<u8>,
+    /// For each work-item.
+    stacks: Vec<Vec<u8>>,
+    size: u64,
 }
 
 impl Snapshot {
     fn of(task: &Task, most_bytes: u64) -> Option<Self> {
-        let (position, (start, length)) =
-            task.position().filter(|(_, (_, length))| *length as u64 <= most_bytes)?;
-        let mut bytes = vec![0_u8; length];
-        // SAFETY: the range is the used part of a suspended fiber's stack.
-        unsafe { memcpy(bytes.as_mut_ptr().cast(), pointer(start), length) };
-        Some(Self { position, bytes })
+        let size = task.private_memory().map(|(_, length)| length as u64).sum();
+        let copy = |(start, length)| {
+            let mut bytes = vec![0_u8; length];
+            // SAFETY: the range is the used part of a suspended fiber's stack.
+            unsafe { memcpy(bytes.as_mut_ptr().cast(), pointer(start), length) };
+            bytes
+        };
+        (1..=most_bytes).contains(&size).then(|| Self {
+            position: task.position(),
+            stacks: task.private_memory().map(copy).collect(),
+            size,
+        })
     }
 
     fn matches(&self, task: &Task) -> bool {
-        task.position().is_some_and(|(position, (start, length))| {
+        let is_same = |((start, length), bytes): ((u64, usize), &Vec<u8>)| {
             // SAFETY: as in `of`, and both ranges have this length.
-            (position, length) == (self.position, self.bytes.len())
-                && unsafe { memcmp(self.bytes.as_ptr().cast(), pointer(start), length) } == 0
-        })
+            length == bytes.len()
+                && unsafe { memcmp(bytes.as_ptr().cast(), pointer(start), length) } == 0
+        };
+        task.position() == self.position
+            && task.private_memory().count() == self.stacks.len()
+            && task.private_memory().zip(&self.stacks).all(is_same)
     }
 }
 
@@ -138,7 +149,7 @@ impl Machine {
             let Some(task) = &self.seats[actor].task else { break };
             match &snapshot {
                 Some(snapshot) if snapshot.matches(task) => return Ok(Round::Closed(needs)),
-                Some(snapshot) => compared += snapshot.bytes.len() as u64,
+                Some(snapshot) => compared += snapshot.size / snapshot.stacks.len() as u64,
                 None => snapshot = Snapshot::of(task, most_bytes),
             }
             if snapshot.is_none() || compared / 64 > most_bytes {

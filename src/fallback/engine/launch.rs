@@ -61,6 +61,8 @@ pub(crate) struct Launch {
     /// Whether the host has been told of its failure.
     pub is_reported: AtomicBool,
     pub on_end: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+    /// Tells whether the driver has given it up, after the failure of an event that it waits for.
+    pub has_lost_gate: Mutex<Option<Box<dyn Fn() -> bool + Send>>>,
     pub mailbox: Arc<Mailbox>,
 }
 
@@ -73,6 +75,10 @@ impl Launch {
 
     pub fn is_ready(&self) -> bool {
         self.gates.load(Ordering::Acquire) == 0
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.has_lost_gate.lock().as_ref().is_some_and(|has_lost_gate| has_lost_gate())
     }
 
     pub fn fault(&self) -> Option<&Fault> {
@@ -91,6 +97,7 @@ impl Launch {
     pub fn end(&self, outcome: Result<(), Fault>) {
         self.outcome.get_or_init(|| outcome);
         self.after.lock().clear();
+        self.has_lost_gate.lock().take();
         let on_end = self.on_end.lock().take();
         on_end.into_iter().for_each(|on_end| on_end());
     }

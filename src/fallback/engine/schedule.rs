@@ -62,6 +62,7 @@ pub(super) struct Machine {
     pub pending: BTreeMap<usize, VecDeque<Pending>>,
     arrivals: u64,
     last_arrival: Instant,
+    examined: Instant,
     running: usize,
     /// Launches whose end the host has not been told yet.
     ended: Vec<Arc<Launch>>,
@@ -91,6 +92,7 @@ impl Machine {
             pending: BTreeMap::new(),
             arrivals: 0,
             last_arrival: Instant::now(),
+            examined: Instant::now(),
             running: 0,
             ended: Vec::new(),
             settings: Settings::default(),
@@ -121,12 +123,11 @@ impl Machine {
 
     /// Runs until the design is released, or stops with a fault.
     pub fn run(&mut self) -> Result<(), Fault> {
-        let mut examined = Instant::now();
         while self.read_mail().map_err(kernel_fault)? {
             let has_moved = self.serve_ports().map_err(kernel_fault)?;
-            // Autorun kernels that never rest get one slice after the last launch, and then wait.
             if self.running > 0 || has_moved {
                 self.slice()?;
+                self.drain()?;
             }
             self.announce().map_err(kernel_fault)?;
             let patience = self.admit()?;
@@ -135,10 +136,13 @@ impl Machine {
             {
                 continue;
             }
-            if examined.elapsed() >= TICK {
-                examined = Instant::now();
+            if self.examined.elapsed() >= TICK {
+                self.examined = Instant::now();
                 self.wake_volatile_pollers()?;
                 self.examine()?;
+                if !self.ended.is_empty() {
+                    continue;
+                }
             }
             if self.queue.is_empty() || self.running == 0 {
                 let has_files = !self.ported.is_empty();
@@ -147,6 +151,19 @@ impl Machine {
                     self.mailbox.wait((!is_at_rest).then_some(patience));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// After the last launch, autorun kernels that never rest run only while the channels empty.
+    fn drain(&mut self) -> Result<(), Fault> {
+        let mut before = u64::MAX;
+        while self.running == 0 && !self.ended.is_empty() && !self.queue.is_empty() {
+            let items = self.fabric.rings.iter().map(Ring::fill).sum();
+            if items == 0 || items >= std::mem::replace(&mut before, items) {
+                break;
+            }
+            self.slice()?;
         }
         Ok(())
     }
@@ -198,7 +215,7 @@ impl Machine {
             {
                 continue;
             }
-            if !launch.is_ready() {
+            if !launch.is_ready() && !launch.is_cancelled() {
                 match GRACE
                     .saturating_sub(head.awaited_since.get_or_insert_with(Instant::now).elapsed())
                 {
@@ -221,8 +238,8 @@ impl Machine {
         let inherited = std::mem::take(&mut *launch.after.lock())
             .iter()
             .find_map(|earlier| earlier.fault().cloned());
-        if let Some(fault) = inherited {
-            launch.end(Err(fault));
+        if inherited.is_some() || !launch.is_ready() {
+            launch.end(inherited.map_or(Ok(()), Err));
             return Ok(());
         }
         let layout = self.fabric.layout.clone();
@@ -258,7 +275,13 @@ impl Machine {
             let Some(actor) = next else { break };
             let budget = self.random.as_mut().map_or(TURN, |random| 1 << random.u32(0..6));
             let stop = self.turn(actor, budget)?;
+            let has_used_turn = matches!(stop, Stop::Yielded);
             self.follow(actor, stop).map_err(kernel_fault)?;
+            // A slice of heavy passes can take seconds.
+            if has_used_turn && self.examined.elapsed() >= 2 * TICK {
+                self.examined = Instant::now() - TICK;
+                self.examine()?;
+            }
             if self.quiet > 64 {
                 self.rest_idle_pollers()?;
             }

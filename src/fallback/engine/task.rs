@@ -30,14 +30,22 @@ pub(super) enum Stop {
 enum WorkItem {
     New,
     Runnable(Fiber),
-    AtBarrier(Fiber),
+    /// At this point of `lower/loops.rs`, or at a barrier.
+    Waiting(Fiber, u64),
     Ended,
 }
+
+/// The point of a barrier, which comes after every other.
+const BARRIER: u64 = u64::MAX;
 
 /// The fibers come first, as they point into the rest.
 pub(super) struct Task {
     work_items: Vec<WorkItem>,
     current: usize,
+    /// Each work-item's stack pointer when it last gave way to another.
+    stacks: Vec<u64>,
+    /// Whether a poll has failed since waiting work-items last went on.
+    has_polled: bool,
     pub item: Box<Item>,
     /// `None` for an autorun kernel.
     pub launch: Option<Arc<Launch>>,
@@ -74,6 +82,8 @@ impl Task {
         let mut task = Self {
             work_items: (0..group_size).map(|_| WorkItem::New).collect(),
             current: 0,
+            stacks: vec![0; group_size as usize],
+            has_polled: false,
             item: Box::default(),
             launch: launch.clone(),
             stack_size: Stack::size_among(group_size * info.copies),
@@ -123,11 +133,25 @@ impl Task {
         Ok(start)
     }
 
-    /// Which work-item is running, and its private memory.
-    pub fn position(&self) -> Option<([u64; 4], (u64, usize))> {
-        let WorkItem::Runnable(fiber) = &self.work_items[self.current] else { return None };
+    /// Which work-item is running.
+    pub fn position(&self) -> [u64; 4] {
         let [x, y, z] = self.item.group_id.each_ref().map(|id| id.get());
-        Some(([x, y, z, self.current as u64], fiber.private_memory(&self.item)))
+        [x, y, z, self.current as u64]
+    }
+
+    /// All that its suspended work-items have in private, as starts and lengths.
+    pub fn private_memory(&self) -> impl Iterator<Item = (u64, usize)> {
+        self.work_items.iter().enumerate().filter_map(|(position, work_item)| {
+            let (WorkItem::Runnable(fiber) | WorkItem::Waiting(fiber, _)) = work_item else {
+                return None;
+            };
+            let is_current = position == self.current;
+            Some(fiber.used_from(if is_current {
+                self.item.stack.get()
+            } else {
+                self.stacks[position]
+            }))
+        })
     }
 
     /// Runs until it cannot go on, or has used its budget.
@@ -155,19 +179,23 @@ impl Task {
             let site = self.item.site.get() as usize;
             let need = |writes| Need { ring: fabric.ring_at(subject), writes, site };
             match request {
-                _ if has_ended || request == request::BARRIER => {
+                _ if has_ended || matches!(request, request::BARRIER | request::PASS) => {
+                    let point =
+                        if request == request::PASS { self.item.extra[0].get() } else { BARRIER };
+                    self.stacks[self.current] = self.item.stack.get();
                     if let WorkItem::Runnable(fiber) = std::mem::replace(slot, WorkItem::Ended) {
                         match has_ended {
                             true => spares.stacks.push(fiber.into_stack()),
-                            false => *slot = WorkItem::AtBarrier(fiber),
+                            false => *slot = WorkItem::Waiting(fiber, point),
                         }
                     }
                 }
-                request::NEXT_ITEM => {}
                 request::AWAIT_DATA => return Ok(Stop::Blocked(need(false))),
                 request::AWAIT_ROOM => return Ok(Stop::Blocked(need(true))),
-                request::POLL_DATA => return Ok(Stop::Polled(need(false))),
-                request::POLL_ROOM => return Ok(Stop::Polled(need(true))),
+                request::POLL_DATA | request::POLL_ROOM => {
+                    self.has_polled = true;
+                    return Ok(Stop::Polled(need(request == request::POLL_ROOM)));
+                }
                 request::ALLOCATE.. => {
                     self.serve(fabric, request, subject, site)?;
                     continue;
@@ -204,10 +232,10 @@ impl Task {
                 self.printed_values.push(value.to_vec());
             }
             request::PRINT => {
+                // The earlier values are those of a call that has this one among its arguments.
+                let first = self.printed_values.len().saturating_sub(site);
                 // SAFETY: the design's own code is trusted to pass a format that suits its values.
-                unsafe {
-                    printf::print(pointer(subject), &std::mem::take(&mut self.printed_values))
-                };
+                unsafe { printf::print(pointer(subject), &self.printed_values.split_off(first)) };
                 self.item.has_moved.set(1);
             }
             _ => {
@@ -223,18 +251,31 @@ impl Task {
         Ok(())
     }
 
+    /// An item that polls may be waiting for one that is further on, so then all go on.
+    fn release_earliest(&mut self) {
+        let point_of = |work_item: &WorkItem| match work_item {
+            WorkItem::Waiting(_, point) => Some(*point),
+            _ => None,
+        };
+        let Some(earliest) = self.work_items.iter().filter_map(point_of).min() else { return };
+        let last =
+            if std::mem::take(&mut self.has_polled) { earliest.max(BARRIER - 1) } else { earliest };
+        for work_item in &mut self.work_items {
+            *work_item = match std::mem::replace(work_item, WorkItem::Ended) {
+                WorkItem::Waiting(fiber, point) if point <= last => WorkItem::Runnable(fiber),
+                other => other,
+            };
+        }
+    }
+
     /// Returns `false` after the last one of a launch.
     fn next_work_item(&mut self) -> bool {
         let can_run =
             |work_item: &WorkItem| matches!(work_item, WorkItem::New | WorkItem::Runnable(_));
-        let mut order = (self.current + 1..self.work_items.len()).chain(0..=self.current);
-        let mut next = order.find(|&position| can_run(&self.work_items[position]));
+        let mut next =
+            (self.current + 1..self.work_items.len()).find(|&at| can_run(&self.work_items[at]));
         if next.is_none() {
-            for work_item in &mut self.work_items {
-                if let WorkItem::AtBarrier(fiber) = std::mem::replace(work_item, WorkItem::Ended) {
-                    *work_item = WorkItem::Runnable(fiber);
-                }
-            }
+            self.release_earliest();
             next = self.work_items.iter().position(can_run);
         }
         if next.is_none() {
@@ -249,6 +290,7 @@ impl Task {
             self.work_items.fill_with(|| WorkItem::New);
         }
         self.current = next.unwrap_or(0);
+        self.item.stack.set(self.stacks[self.current]);
         let (at, [width, height, _]) =
             (self.current as u32, self.item.local_size.each_ref().map(|size| size.get() as u32));
         set_three(

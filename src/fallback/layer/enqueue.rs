@@ -12,7 +12,7 @@ use cl_sys::*;
 use parking_lot::Mutex;
 
 use super::events::{self, Started, Waits};
-use super::kernels::{Kernel, Setting, dataflow_kernel};
+use super::kernels::{Kernel, Setting, dataflow_kernel, needs_small_groups};
 use super::{pipes, pocl};
 use crate::Status;
 use crate::fallback::FAULT_TARGET;
@@ -35,6 +35,7 @@ unsafe extern "system" fn task(
         let command = Command::new("clEnqueueTask", queue, (count, waits), event);
         events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
             None => Ok((pocl().clEnqueueTask(queue, kernel, count, waits, event), None)),
+            Some(_) if (count == 0) != waits.is_null() => Err(CL_INVALID_EVENT_WAIT_LIST),
             Some(record) => launch(
                 Command { event, ..command },
                 earlier,
@@ -59,12 +60,17 @@ unsafe extern "system" fn ndrange(
     unsafe {
         let command = Command::new("clEnqueueNDRangeKernel", queue, (count, waits), event);
         events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
-            None => Ok((
-                pocl().clEnqueueNDRangeKernel(
+            None => {
+                let small = (local.is_null() && needs_small_groups(kernel))
+                    .then(|| small_group(kernel, list(global, dimensions)));
+                let local =
+                    small.as_ref().and_then(Option::as_ref).map_or(local, |size| size.as_ptr());
+                let status = pocl().clEnqueueNDRangeKernel(
                     queue, kernel, dimensions, offset, global, local, count, waits, event,
-                ),
-                None,
-            )),
+                );
+                Ok((status, None))
+            }
+            Some(_) if (count == 0) != waits.is_null() => Err(CL_INVALID_EVENT_WAIT_LIST),
             Some(_) if !(1..=3).contains(&dimensions) => Err(CL_INVALID_WORK_DIMENSION),
             Some(record) => {
                 let range = range(
@@ -79,6 +85,21 @@ unsafe extern "system" fn ndrange(
     }
 }
 
+unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
+    let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
+    let required =
+        query_value::<[usize; 3]>("clGetKernelWorkGroupInfo", |size, value, size_out| unsafe {
+            pocl().clGetKernelWorkGroupInfo(kernel, null_mut(), what, size, value, size_out)
+        });
+    required.ok().filter(|sizes| !sizes.contains(&0))
+}
+
+/// pocl would pick up to 4,096 items, and keep the private memory of all on one stack.
+unsafe fn small_group(kernel: Handle, global: &[usize]) -> Option<[usize; 3]> {
+    let width = (1..=16).rev().find(|&width| global.first().is_some_and(|all| all % width == 0))?;
+    unsafe { required_size(kernel) }.or(Some([width, 1, 1]))
+}
+
 unsafe fn range(
     kernel: Handle,
     offset: &[usize],
@@ -91,18 +112,7 @@ unsafe fn range(
     if global.is_empty() || global.contains(&0) {
         return Err(CL_INVALID_GLOBAL_WORK_SIZE);
     }
-    let required =
-        query_value::<[usize; 3]>("clGetKernelWorkGroupInfo", |size, value, size_out| unsafe {
-            pocl().clGetKernelWorkGroupInfo(
-                kernel,
-                null_mut(),
-                CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
-                size,
-                value,
-                size_out,
-            )
-        });
-    let required = required.ok().filter(|sizes| !sizes.contains(&0)).map(|sizes| padded(&sizes, 1));
+    let required = unsafe { required_size(kernel) }.map(|sizes| padded(&sizes, 1));
     let (dimensions, global) = (global.len() as u64, padded(global, 1));
     // Intel's runtime also takes the largest groups that it can.
     let largest = || {
@@ -224,6 +234,9 @@ unsafe fn launch(
             api.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, size, value, size_out)
         });
         let context = context.map_err(|error| error.status.0)? as Handle;
+        if context != design.context() {
+            return Err(CL_INVALID_CONTEXT);
+        }
         let engine = design.engine().map_err(|why| {
             log::info!(target: FAULT_TARGET, "{why}");
             events::tell(context, &why);
@@ -245,6 +258,7 @@ unsafe fn launch(
             is_awaited: AtomicBool::new(false),
             is_reported: AtomicBool::new(false),
             on_end: Mutex::default(),
+            has_lost_gate: Mutex::default(),
             mailbox: engine.mailbox.clone(),
         });
 
@@ -278,12 +292,13 @@ unsafe fn launch(
                 drop((Arc::from_raw(gate.start), Arc::from_raw(gate.launch)));
                 return Err(status);
             }
-            gates.push(events::Held(Raw(event)));
+            gates.push(Arc::new(events::Held(Raw(event))));
         }
         let mut status = CL_SUCCESS;
         let done = events::Held(Raw(api.clCreateUserEvent(context, &mut status)));
         checked(status)?;
-        let all: Vec<Handle> = gates.iter().chain([&done]).map(|event| event.0.0).collect();
+        let all: Vec<Handle> =
+            gates.iter().map(|gate| &**gate).chain([&done]).map(|event| event.0.0).collect();
         checked(api.clEnqueueNativeKernel(
             queue,
             Some(nothing),
@@ -310,6 +325,11 @@ unsafe fn launch(
             }
             pocl().clSetUserEventStatus(done.0.0, CL_COMPLETE);
         }));
+        let watched = gates.clone();
+        let has_failed = |gate: &Arc<events::Held>| {
+            events::event_info::<i32>(gate.0.0, CL_EVENT_COMMAND_EXECUTION_STATUS) < 0
+        };
+        *launch.has_lost_gate.lock() = Some(Box::new(move || watched.iter().any(has_failed)));
         engine.submit(launch.clone());
         Ok((CL_SUCCESS, gates.pop().map(|gate| Started { launch, gate })))
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cl_sys::*;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 
 use super::kernels::has_dataflow;
 use super::{Registry, pocl};
@@ -37,7 +37,7 @@ impl Drop for Held {
 pub(super) struct Started {
     pub launch: Arc<Launch>,
     /// Its times up to the start are the launch's.
-    pub gate: Held,
+    pub gate: Arc<Held>,
 }
 
 struct Tracked {
@@ -106,6 +106,9 @@ pub(super) unsafe fn follow(
         return enqueue(&Waits::default(), command.event)
             .map_or_else(|status| status, |(status, _)| status);
     }
+    // The scheduler and pocl must see the launches of several threads in one order.
+    static ORDER: ReentrantMutex<()> = ReentrantMutex::new(());
+    let _in_order = (!command.blocking).then(|| ORDER.lock());
     static LANES: AtomicUsize = AtomicUsize::new(0);
     let properties: u64 = unsafe { queue_info(command.queue, CL_QUEUE_PROPERTIES) };
     let is_in_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
@@ -252,7 +255,7 @@ unsafe extern "system" fn release(event: Handle) -> i32 {
     unsafe { pocl().clReleaseEvent(event) }
 }
 
-unsafe fn event_info<T: bytemuck::Pod>(event: Handle, what: u32) -> T {
+pub(super) unsafe fn event_info<T: bytemuck::Pod>(event: Handle, what: u32) -> T {
     let answer = query_value("clGetEventInfo", |size, value, size_out| unsafe {
         pocl().clGetEventInfo(event, what, size, value, size_out)
     });

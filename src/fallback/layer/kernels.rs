@@ -61,6 +61,27 @@ pub(super) fn dataflow_kernel(handle: Handle) -> Option<Arc<Kernel>> {
     has_dataflow().then(|| KERNELS.get(handle))?.filter(|kernel| kernel.number.is_some())
 }
 
+pub(super) fn needs_small_groups(handle: Handle) -> bool {
+    KERNELS.get(handle).is_some_and(|kernel| kernel.build.has_large_arrays)
+}
+
+/// pocl renames its built-ins with macros, which also catch the user's kernels and arguments.
+pub(super) fn as_written(name: &str) -> &str {
+    name.strip_prefix("_cl_").unwrap_or(name)
+}
+
+unsafe fn create_in_pocl(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
+    unsafe {
+        let handle = pocl().clCreateKernel(program, name, status);
+        match CString::new(format!("_cl_{}", text(name))) {
+            Ok(renamed) if handle.is_null() && !name.is_null() => {
+                pocl().clCreateKernel(program, renamed.as_ptr(), status)
+            }
+            _ => handle,
+        }
+    }
+}
+
 pub(super) fn answer(table: Table) -> Table {
     table
         .clCreateKernel(create)
@@ -93,7 +114,7 @@ unsafe fn register(handle: Handle, kernel: Kernel) -> Handle {
 unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
     unsafe {
         let Some((program, build)) = built(program) else {
-            return pocl().clCreateKernel(program, name, status);
+            return create_in_pocl(program, name, status);
         };
         let Some(inner) = &build.program else {
             return refuse(status, CL_INVALID_PROGRAM_EXECUTABLE);
@@ -102,7 +123,7 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
         if build.design.is_some() && wanted.as_bytes() == MAIN.to_bytes() {
             return refuse(status, CL_INVALID_KERNEL_NAME);
         }
-        let handle = pocl().clCreateKernel(inner.0.0, name, status);
+        let handle = create_in_pocl(inner.0.0, name, status);
         if handle.is_null() {
             return handle;
         }
@@ -133,6 +154,7 @@ unsafe extern "system" fn create_all(
         let Ok(names) = names else { return CL_INVALID_PROGRAM_EXECUTABLE };
         let names: Vec<CString> = names
             .split_terminator(';')
+            .map(as_written)
             .flat_map(CString::new)
             .filter(|name| **name != *MAIN)
             .collect();
@@ -227,6 +249,12 @@ unsafe extern "system" fn info(
             {
                 reply.text("autorun")
             }
+            (CL_KERNEL_FUNCTION_NAME, _) => {
+                let name = query_text("clGetKernelInfo", |size, value, size_out| {
+                    pocl().clGetKernelInfo(handle, what, size, value, size_out)
+                });
+                name.map_or_else(|error| error.status.0, |name| reply.text(as_written(&name)))
+            }
             _ => pocl().clGetKernelInfo(handle, what, room, value, size_out),
         }
     }
@@ -246,13 +274,14 @@ unsafe extern "system" fn argument_info(
         {
             return Reply::new(room, value, size_out).value(CL_KERNEL_ARG_TYPE_PIPE);
         }
-        if what == CL_KERNEL_ARG_TYPE_NAME
+        if matches!(what, CL_KERNEL_ARG_TYPE_NAME | CL_KERNEL_ARG_NAME)
             && let Ok(name) = query_text("clGetKernelArgInfo", |size, value, size_out| {
                 pocl().clGetKernelArgInfo(handle, index, what, size, value, size_out)
             })
-            && let Some(rest) = name.strip_prefix("_Float16").or(name.strip_prefix("fpgart_half"))
         {
-            return Reply::new(room, value, size_out).text(&format!("half{rest}"));
+            let half = name.strip_prefix("_Float16").or(name.strip_prefix("fpgart_half"));
+            let name = half.map_or(as_written(&name).into(), |rest| format!("half{rest}"));
+            return Reply::new(room, value, size_out).text(&name);
         }
         pocl().clGetKernelArgInfo(handle, index, what, room, value, size_out)
     }

@@ -1,35 +1,24 @@
 //! Programs. The host's handle keeps its source, and a second program of pocl's is what is built.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
+use std::slice;
 use std::sync::{Arc, OnceLock};
-use std::{env, slice};
 
 use cl_sys::*;
 use parking_lot::Mutex;
 
+use super::compile::compile;
+use super::kernels::as_written;
 use super::{Registry, counted, pocl};
 use crate::bitstream::KEPT_SOURCE_MAGIC;
 use crate::fallback::engine::Engine;
 use crate::fallback::layout::Layout;
-use crate::fallback::lower::{Lowered, lower};
 use crate::opencl::CallError;
 use crate::opencl::api::{Callback, Handle, Raw, query_text, query_value};
 use crate::opencl::layer::{Reply, Table, list, store, text};
-use crate::source::{BuildOptions, Source, Unit};
 
 pub(super) const MAIN: &CStr = c"fpgart_main";
-/// Options of the vendors' compilers that mean nothing here.
-const VENDOR_FLAGS: [&str; 8] = [
-    "-U",
-    "-fp-relaxed",
-    "-fpc",
-    "-ffp-",
-    "-march=",
-    "-board=",
-    "-no-interleaving",
-    "-cl-uniform-work-group-size",
-];
 
 pub(super) static PROGRAMS: Registry<Program> = Registry::new();
 
@@ -39,12 +28,16 @@ pub(super) struct Program {
     pub build: Mutex<Option<Arc<Build>>>,
 }
 
+#[derive(Default)]
 pub(super) struct Build {
     /// `None` if the source never reached pocl.
     pub program: Option<Arc<Owned>>,
     pub design: Option<Arc<Design>>,
-    options: String,
-    log: String,
+    pub has_large_arrays: bool,
+    /// What stands for its binary, where pocl's would lose what was learnt from the source.
+    pub kept_source: Option<String>,
+    pub options: String,
+    pub log: String,
 }
 
 pub(super) struct Owned(pub Raw);
@@ -58,8 +51,6 @@ impl Drop for Owned {
 /// A program with channels or autorun kernels.
 pub(in crate::fallback) struct Design {
     pub layout: Arc<Layout>,
-    /// What stands for its binary.
-    kept_source: String,
     engine: OnceLock<Result<Engine, String>>,
     program: Arc<Owned>,
     device: Raw,
@@ -160,32 +151,6 @@ unsafe fn first_of(program: Handle, what: u32) -> Handle {
     handles[0]
 }
 
-/// The error is a status and a log.
-fn prepare(
-    source: &[u8],
-    line: &str,
-    extensions: &str,
-) -> Result<(Unit, Lowered, CString), (i32, String)> {
-    let mut options = BuildOptions::default();
-    options.parse(line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
-    options.models.extend(
-        env::var_os("FPGART_MODELS")
-            .iter()
-            .flat_map(env::split_paths)
-            .filter(|path| path.is_file()),
-    );
-    let failure = |log| (CL_BUILD_PROGRAM_FAILURE, log);
-    let unit = Source::on_disk("<source>".into(), source).flatten(&options);
-    let unit = unit.map_err(|error| failure(format!("error: {error}")))?;
-    let lowered = lower(&unit, &options.flags, extensions).map_err(failure)?;
-    options.flags.retain(|flag| !VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem)));
-    if lowered.is_rewritten && !options.flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
-        options.flags.push("-cl-std=CL1.2".into());
-    }
-    let flags = CString::new(unit.flags(&options)).unwrap_or_default();
-    Ok((unit, lowered, flags))
-}
-
 unsafe extern "system" fn build(
     handle: Handle,
     count: u32,
@@ -209,78 +174,24 @@ unsafe extern "system" fn build(
             .first()
             .copied()
             .unwrap_or_else(|| first_of(handle, CL_PROGRAM_DEVICES));
-        let extensions = query_text("clGetDeviceInfo", |size, value, size_out| {
-            pocl().clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, size, value, size_out)
-        });
-        let mut build =
-            Build { program: None, design: None, options: text(options), log: String::new() };
-        let status = match prepare(&program.source, &build.options, &extensions.unwrap_or_default())
-        {
-            Err((status, log)) => {
-                build.log = log;
-                status
-            }
-            Ok((unit, lowered, flags)) => {
-                let (context, text, mut status) =
-                    (first_of(handle, CL_PROGRAM_CONTEXT), &lowered.text, CL_SUCCESS);
-                let inner = pocl().clCreateProgramWithSource(
-                    context,
-                    1,
-                    &text.as_ptr(),
-                    &text.len(),
-                    &mut status,
-                );
-                if inner.is_null() {
-                    return status;
-                }
-                let owned = Arc::new(Owned(Raw(inner)));
-                status =
-                    pocl().clBuildProgram(inner, count, devices, flags.as_ptr(), None, null_mut());
-                let log = query_text("clGetProgramBuildInfo", |size, value, size_out| {
-                    pocl().clGetProgramBuildInfo(
-                        inner,
-                        device,
-                        CL_PROGRAM_BUILD_LOG,
-                        size,
-                        value,
-                        size_out,
-                    )
-                });
-                let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
-                build.log =
-                    format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
-                build.design = lowered.layout.filter(|_| status == CL_SUCCESS).map(|layout| {
-                    Arc::new(Design {
-                        layout: Arc::new(layout),
-                        kept_source: format!("{KEPT_SOURCE_MAGIC}{}", unit.text),
-                        engine: OnceLock::new(),
-                        program: owned.clone(),
-                        device: Raw(device),
-                    })
-                });
-                build.program = Some(owned);
-                status
-            }
-        };
+        let context = first_of(handle, CL_PROGRAM_CONTEXT);
+        let (build, status) =
+            compile(&program.source, text(options), context, (device, list(devices, count)));
         let _previous = program.build.lock().replace(Arc::new(build));
         notify.inspect(|notify| notify(handle, data));
         status
     }
 }
 
-/// A kernel's signature is compiled more than once, and the user has no use for places in the prelude.
-fn tidy(log: &str) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let without_prelude = |line: &str| match line.split_once(" <Spelling=<fpgart>") {
-        Some((before, rest)) => {
-            format!("{before}{}\n", rest.split_once('>').map_or("", |(_, after)| after))
-        }
-        None => format!("{line}\n"),
-    };
-    log.lines().map(without_prelude).filter(|line| seen.insert(line.clone())).collect()
-}
-
 impl Design {
+    pub(super) fn new(layout: Layout, program: Arc<Owned>, device: Handle) -> Self {
+        Self { layout: Arc::new(layout), engine: OnceLock::new(), program, device: Raw(device) }
+    }
+
+    pub(super) fn context(&self) -> Handle {
+        unsafe { first_of(self.program.0.0, CL_PROGRAM_CONTEXT) }
+    }
+
     /// Has pocl make machine code, and starts the scheduler, when it is first needed.
     pub fn engine(&self) -> Result<&Engine, String> {
         let run_main = |argument: u64| unsafe {
@@ -329,15 +240,18 @@ unsafe extern "system" fn info(
             });
             count.unwrap_or(1) as usize
         };
-        match (what, design) {
-            (CL_PROGRAM_NUM_KERNELS, Some(design)) => reply.value(design.layout.kernels.len()),
-            (CL_PROGRAM_KERNEL_NAMES, Some(design)) => reply.text(
+        let kept = build.as_ref().and_then(|build| build.kept_source.as_ref());
+        let inner = build.as_ref().and_then(|build| build.program.as_ref());
+        let inner = inner.map_or(handle, |inner| inner.0.0);
+        match (what, design, kept) {
+            (CL_PROGRAM_NUM_KERNELS, Some(design), _) => reply.value(design.layout.kernels.len()),
+            (CL_PROGRAM_KERNEL_NAMES, Some(design), _) => reply.text(
                 &Vec::from_iter(design.layout.kernels.iter().map(|kernel| &*kernel.name)).join(";"),
             ),
-            (CL_PROGRAM_BINARY_SIZES, Some(design)) => {
-                reply.bytes(&design.kept_source.len().to_ne_bytes().repeat(devices()))
+            (CL_PROGRAM_BINARY_SIZES, _, Some(kept)) => {
+                reply.bytes(&kept.len().to_ne_bytes().repeat(devices()))
             }
-            (CL_PROGRAM_BINARIES, Some(design)) => {
+            (CL_PROGRAM_BINARIES, _, Some(kept)) => {
                 let size = devices() * size_of::<Handle>();
                 if !value.is_null() && room < size {
                     return CL_INVALID_VALUE;
@@ -346,26 +260,24 @@ unsafe extern "system" fn info(
                     .iter()
                     .filter(|target| !target.is_null())
                 {
-                    target.copy_from(design.kept_source.as_ptr(), design.kept_source.len());
+                    target.copy_from(kept.as_ptr(), kept.len());
                 }
                 store(size_out, size);
                 CL_SUCCESS
             }
-            (
-                CL_PROGRAM_NUM_KERNELS
-                | CL_PROGRAM_KERNEL_NAMES
-                | CL_PROGRAM_BINARY_SIZES
-                | CL_PROGRAM_BINARIES,
-                None,
-            ) => {
-                let inner = build.as_ref().and_then(|build| build.program.as_ref());
-                pocl().clGetProgramInfo(
-                    inner.map_or(handle, |inner| inner.0.0),
-                    what,
-                    room,
-                    value,
-                    size_out,
-                )
+            (CL_PROGRAM_KERNEL_NAMES, ..) => {
+                let names = query_text("clGetProgramInfo", |size, value, size_out| {
+                    pocl().clGetProgramInfo(inner, what, size, value, size_out)
+                });
+                match names {
+                    Ok(names) => {
+                        reply.text(&Vec::from_iter(names.split(';').map(as_written)).join(";"))
+                    }
+                    Err(error) => error.status.0,
+                }
+            }
+            (CL_PROGRAM_NUM_KERNELS | CL_PROGRAM_BINARY_SIZES | CL_PROGRAM_BINARIES, ..) => {
+                pocl().clGetProgramInfo(inner, what, room, value, size_out)
             }
             _ => pocl().clGetProgramInfo(handle, what, room, value, size_out),
         }

@@ -1,9 +1,9 @@
-//! Rewriting a function's statements: its scopes, its loops and its declarations.
+//! Rewriting a function's statements: its scopes, its branches and its declarations.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::rewrite::Rewriter;
-use super::survey::{declares_storage, has_no_condition};
+use super::survey::declares_storage;
 use super::syntax::{CONSTANT, Declaration, Declarator, LOCAL};
 use super::tree::{Kind, Node, Output, any};
 use crate::bitstream::MAX_NESTING;
@@ -28,7 +28,12 @@ pub(super) struct Body<'r, 'a> {
     pub scopes: Vec<HashMap<&'a str, Binding>>,
     /// Whether its local and constant variables must go elsewhere, since it is no kernel.
     pub loses_storage: bool,
-    pub labels: HashSet<&'a str>,
+    /// Each with the number of channel calls before it.
+    pub labels: HashMap<&'a str, usize>,
+    pub channel_calls: usize,
+    /// See `loops.rs`. The passes include those in the functions that it calls.
+    pub points: usize,
+    pub passes: usize,
     pub depth: usize,
 }
 
@@ -60,7 +65,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// Rewrites the first statement, and returns what follows it.
-    fn statement(&mut self, nodes: &'a [Node]) -> Result<&'a [Node], String> {
+    pub fn statement(&mut self, nodes: &'a [Node]) -> Result<&'a [Node], String> {
         let Some(first) = nodes.first() else { return Ok(nodes) };
         self.depth += 1;
         if self.depth > MAX_NESTING {
@@ -71,7 +76,7 @@ impl<'a> Body<'_, 'a> {
             [pragma, rest @ ..] if pragma.unrolling().is_some() => self.repeat(rest, Some(pragma)),
             [block, rest @ ..] if block.is("{") => self.block(block).map(|()| rest),
             [word, header, ..] if word.is_any(&["if", "switch"]) && header.is("(") => {
-                self.branch(nodes)
+                self.rejoining(nodes)
             }
             [word, header, ..] if word.is_any(&["for", "while"]) && header.is("(") => {
                 self.repeat(nodes, None)
@@ -96,14 +101,28 @@ impl<'a> Body<'_, 'a> {
                     nodes.iter().position(|node| node.is(":")).map_or(nodes.len(), |end| end + 1)
                 }
                 [label, colon, ..] if label.kind == Kind::Word && colon.is(":") => {
-                    self.labels.insert(&label.text);
+                    self.labels.insert(&label.text, self.channel_calls);
                     2
                 }
                 _ => return Ok(nodes),
             };
-            self.output.nodes(&nodes[..length]);
+            // Code of ours may come between a loop and its hint.
+            let is_hint = |word: &Node| word.is_any(&["nounroll", "clang"]);
+            if !(self.program.on_fibers && nodes[0].inner.first().is_some_and(is_hint)) {
+                self.output.nodes(&nodes[..length]);
+            }
             nodes = &nodes[length..];
         }
+    }
+
+    /// Work-items that skip a branch wait for those that make passes in it.
+    fn rejoining(&mut self, nodes: &'a [Node]) -> Result<&'a [Node], String> {
+        let passes = self.passes;
+        self.output.code("{");
+        let rest = self.branch(nodes)?;
+        let pass = if self.passes > passes { self.pass() } else { String::new() };
+        self.output.code(format_args!("{pass}; }}"));
+        Ok(rest)
     }
 
     /// A chain of `else if` is a loop here, so that its length is not limited.
@@ -123,89 +142,17 @@ impl<'a> Body<'_, 'a> {
         }
     }
 
-    fn uses_channels(&self, nodes: &[Node]) -> bool {
-        let survey = &self.program.survey;
-        any(nodes, &|node| node.word().is_some_and(|word| survey.leads_to(word, |_| true)))
-    }
-
-    /// A loop that uses a channel makes each pass for every work-item before the next pass, unless
-    /// it is unrolled in full. A loop that may never end lets other kernels run.
-    fn repeat(
-        &mut self,
-        nodes: &'a [Node],
-        pragma: Option<&'a Node>,
-    ) -> Result<&'a [Node], String> {
-        if nodes.len() < 2 {
-            self.output.nodes(nodes);
-            return Ok(&[]);
-        }
-        let count = pragma
-            .and_then(Node::unrolling)
-            .filter(|count| !matches!(count, [zero] if zero.is("0")));
-        let is_gone = count.is_some_and(<[_]>::is_empty);
-        // With channels, unrolling would only make the build slow. A name here is no macro any more.
-        if !self.program.on_fibers
-            && count.is_some_and(|count| !any(count, &|node| node.word().is_some()))
-        {
-            self.output.nodes(pragma);
-        }
-        let length = statement_length(nodes, self.depth);
-        let is_shared = self.program.on_fibers && !is_gone && self.uses_channels(&nodes[..length]);
-        let is_open = !nodes[0].is("for") || has_no_condition(&nodes[1]);
-        let mut prefix = String::new();
-        prefix.extend(is_shared.then_some("fpgart_pass(fpgart), "));
-        prefix.extend((is_open && self.program.on_fibers).then_some("fpgart_tick(fpgart), "));
-        if is_shared {
-            self.output.code(if nodes[0].is("do") { "{ fpgart_pass(fpgart);" } else { "{" });
-        }
-        self.scopes.push(HashMap::new());
-        self.output.node(&nodes[0]);
-        let rest = if nodes[0].is("do") {
-            match self.statement(&nodes[1..])? {
-                [word, header, end, rest @ ..] if word.is("while") && header.is("(") => {
-                    self.output.node(word);
-                    self.header(header, &prefix)?;
-                    self.output.node(end);
-                    rest
-                }
-                rest => rest,
-            }
-        } else {
-            self.header(&nodes[1], &prefix)?;
-            self.statement(&nodes[2..])?
-        };
-        self.scopes.pop();
-        if is_shared {
-            self.output.code("fpgart_pass(fpgart); }");
-        }
-        Ok(rest)
-    }
-
-    fn header(&mut self, header: &'a Node, prefix: &str) -> Result<(), String> {
-        self.output.token(&header.place, "(");
-        let mut condition = &header.inner[..];
-        if let Some(end) = condition.iter().position(|node| node.is(";")) {
-            self.simple(&condition[..=end])?;
-            condition = &condition[end + 1..];
-        }
-        self.output.text += prefix;
-        if !prefix.is_empty() && has_no_condition(header) {
-            self.output.code("1");
-        }
-        self.expression(condition)?;
-        self.output.text += ")";
-        Ok(())
-    }
-
     /// A declaration, a jump or an expression, with its semicolon.
-    fn simple(&mut self, nodes: &'a [Node]) -> Result<(), String> {
+    pub fn simple(&mut self, nodes: &'a [Node]) -> Result<(), String> {
         let (code, end) = nodes
             .split_at(nodes.len() - usize::from(nodes.last().is_some_and(|node| node.is(";"))));
         match (code, self.program.types.declaration(code)) {
             ([word, label], _) if word.is("goto") => {
-                let is_loop = self.program.on_fibers && self.labels.contains(&*label.text);
-                if is_loop {
-                    self.output.code("{ fpgart_pass(fpgart); fpgart_tick(fpgart);");
+                let calls_before = self.labels.get(&*label.text).filter(|_| self.program.on_fibers);
+                let is_loop = calls_before.is_some();
+                if let Some(&calls) = calls_before {
+                    let pass = if calls < self.channel_calls { self.pass() } else { String::new() };
+                    self.output.code(format_args!("{{ {pass}; fpgart_tick(fpgart);"));
                 }
                 self.output.nodes(nodes);
                 self.output.text += if is_loop { "}" } else { "" };
@@ -224,6 +171,9 @@ impl<'a> Body<'_, 'a> {
             for &declarator in &declaration.declarators {
                 match declarator.name().filter(|_| !declarator.is_pointer()) {
                     Some(name) if is_local => self.local(declaration, declarator, name)?,
+                    Some(_) if self.needs_block(declaration, declarator) => {
+                        self.private_constant(declaration, declarator)?
+                    }
                     Some(name) => self.constant(declaration, declarator, name)?,
                     None => self.variables(declaration, &[declarator])?,
                 }
@@ -232,6 +182,27 @@ impl<'a> Body<'_, 'a> {
             return Ok(());
         }
         self.variables(declaration, &declaration.declarators)
+    }
+
+    /// Whether it uses a name that is not known outside its function.
+    fn needs_block(&self, declaration: &Declaration<'a>, declarator: Declarator<'a>) -> bool {
+        let is_inner = |node: &Node| {
+            matches!(node.word().and_then(|word| self.binding(word)), Some(Binding::Unchanged))
+                && declarator.name().is_none_or(|own| own.text != node.text)
+        };
+        any(declaration.specifiers, &is_inner) || any(declarator.0, &is_inner)
+    }
+
+    fn private_constant(
+        &mut self,
+        declaration: &Declaration<'a>,
+        declarator: Declarator<'a>,
+    ) -> Result<(), String> {
+        let is_dropped = |node: &Node| node.is_any(CONSTANT) || node.is_any(&["static", "const"]);
+        self.output.token(&declaration.specifiers[0].place, "const");
+        self.output.nodes(declaration.specifiers.iter().filter(|node| !is_dropped(node)));
+        declarator.name().inspect(|name| self.bind(name, Binding::Unchanged));
+        self.expression(declarator.0)
     }
 
     fn variables(
@@ -244,6 +215,11 @@ impl<'a> Body<'_, 'a> {
             node.is("static") && declaration.says(&["const", "constant", "__constant"])
         };
         self.output.nodes(declaration.specifiers.iter().filter(|node| !is_needless(node)));
+        if declaration.says(&["enum"]) {
+            let lists = declaration.specifiers.iter().filter(|node| node.is("{"));
+            let members = lists.flat_map(Node::parts).filter_map(<[_]>::first);
+            members.for_each(|name| self.bind(name, Binding::Unchanged));
+        }
         for (position, declarator) in names.iter().enumerate() {
             self.output.text += if position > 0 { "," } else { "" };
             declarator.name().inspect(|name| self.bind(name, Binding::Unchanged));
@@ -312,28 +288,5 @@ impl<'a> Body<'_, 'a> {
         self.output.code(format_args!("{shape}* fpgart_at_{number} = ({shape}*){address}"));
         self.bind(name, Binding::Replaced(format!("(*fpgart_at_{number})")));
         Ok(())
-    }
-}
-
-/// The number of nodes in the first statement.
-fn statement_length(nodes: &[Node], depth: usize) -> usize {
-    let then = |start: usize| start + statement_length(&nodes[start..], depth + 1);
-    let to_semicolon = |start: usize| {
-        nodes[start..]
-            .iter()
-            .position(|node| node.is(";"))
-            .map_or(nodes.len(), |end| start + end + 1)
-    };
-    match nodes {
-        _ if depth > MAX_NESTING => nodes.len(),
-        [block, ..] if block.is("{") => 1,
-        [first, ..] if first.kind == Kind::Pragma => then(1),
-        [word, ..] if word.is("do") => to_semicolon(then(1)),
-        [word, _, ..] if word.is("if") => match then(2) {
-            end if nodes.get(end).is_some_and(|next| next.is("else")) => then(end + 1),
-            end => end,
-        },
-        [word, next, ..] if word.is_any(&["for", "while", "switch"]) || next.is(":") => then(2),
-        _ => to_semicolon(0),
     }
 }

@@ -1,5 +1,6 @@
 //! The vendors' spellings that need no knowledge of the program: attributes, pragmas and types.
 
+use super::syntax::KERNEL;
 use super::tree::{Kind, Node};
 
 /// Hints for the hardware compilers. So is every attribute that starts with `xcl_`.
@@ -116,6 +117,10 @@ impl Dialect {
                     node.text = format!("((half){digits}f)").into();
                 }
                 node.inner = self.translate(node.inner);
+                let mut head = kept.iter().rev().take_while(|node| !node.is_any(&[";", "{", "("]));
+                if node.is("(") && head.any(|node| node.is_any(KERNEL)) {
+                    self.fix_argument_sizes(&mut node.inner);
+                }
                 kept.push(node);
             }
         }
@@ -130,6 +135,20 @@ impl Dialect {
             .filter(|(_, is_stray)| !is_stray)
             .map(|(node, _)| node)
             .collect()
+    }
+
+    /// Xilinx's compiler takes arguments of a pointer's size, which OpenCL forbids.
+    fn fix_argument_sizes(&mut self, parameters: &mut [Node]) {
+        let by_value = |nodes: &&mut [Node]| !nodes.iter().any(|node| node.is_any(&["*", "["]));
+        for node in parameters.split_mut(|node| node.is(",")).filter(by_value).flatten() {
+            let sign = match &*node.text {
+                "size_t" | "uintptr_t" => "u",
+                "ptrdiff_t" | "intptr_t" => "",
+                _ => continue,
+            };
+            node.text = format!("{sign}{}", if usize::BITS == 64 { "long" } else { "int" }).into();
+            self.is_spoken = true;
+        }
     }
 
     fn bit_int(&mut self, at: &Node, bits: Vec<Node>, kept: &mut Vec<Node>) {

@@ -91,7 +91,7 @@ impl<'a> Rewriter<'a> {
         number: usize,
         output: &mut Output,
     ) -> Result<Vec<(u32, usize)>, String> {
-        let (mut arguments, mut pipes) = (String::from("fpgart"), Vec::new());
+        let (mut arguments, mut pipes) = (String::from("fpgart, 1UL << 63"), Vec::new());
         for (position, nodes) in kernel.parameters.iter().enumerate() {
             let declaration = self.declaration(nodes)?;
             let declarator = declaration.declarators[0];

@@ -31,6 +31,9 @@ impl<'a> Body<'_, 'a> {
                     self.output.nodes([node, tag]);
                     nodes = rest;
                 }
+                (Some("__func__"), _) => {
+                    self.output.token(&node.place, &format!("{:?}", self.function))
+                }
                 (Some(name), [list, rest @ ..]) if list.is("(") && self.binding(name).is_none() => {
                     self.call(node, list)?;
                     nodes = rest;
@@ -66,7 +69,12 @@ impl<'a> Body<'_, 'a> {
 
     fn call(&mut self, callee: &'a Node, list: &'a Node) -> Result<(), String> {
         let (name, arguments) = (&*callee.text, list.parts());
+        if self.program.has_passes.contains(name) {
+            self.passes += 1;
+            self.program.has_passes.insert(self.function);
+        }
         let (survey, on_fibers) = (&self.program.survey, self.program.on_fibers);
+        self.channel_calls += usize::from(survey.leads_to(name, |_| true));
         if let Some(operation) = survey.operation(name).filter(|_| on_fibers) {
             return self.operation(callee, operation, &arguments);
         }
@@ -87,6 +95,10 @@ impl<'a> Body<'_, 'a> {
             if is_built_in { format!("fpgart_{name}") } else { self.program.name_of(name) };
         self.output.token(&callee.place, &new_name);
         self.output.token(&list.place, if takes_item { "(fpgart" } else { "(" });
+        if takes_item && on_fibers && !is_built_in {
+            let point = self.point();
+            self.output.code(format_args!(", {point}"));
+        }
         for (position, argument) in arguments.into_iter().enumerate() {
             self.output.text += if position > 0 || takes_item { "," } else { "" };
             let access = uses.as_ref().filter(|(all, ..)| all.contains(&position));
@@ -198,10 +210,11 @@ impl<'a> Body<'_, 'a> {
         values: &[&'a [Node]],
     ) -> Result<(), String> {
         self.output.token(&callee.place, "({");
+        let print = format!("print({}, ", values.len());
         for (call, argument) in
-            values.iter().map(|value| ("print_value", *value)).chain([("print", format)])
+            values.iter().map(|value| ("print_value(", *value)).chain([(&*print, format)])
         {
-            self.output.code(format_args!("fpgart_{call}(("));
+            self.output.code(format_args!("fpgart_{call}("));
             self.expression(argument)?;
             self.output.text += "));";
         }

@@ -15,7 +15,7 @@ typedef struct {
 
 enum {
     FPGART_YIELD, FPGART_AWAIT_DATA, FPGART_AWAIT_ROOM, FPGART_POLL_DATA, FPGART_POLL_ROOM,
-    FPGART_NEXT_ITEM, FPGART_BARRIER, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE,
+    FPGART_PASS, FPGART_BARRIER, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE,
     FPGART_PRINT
 };
 
@@ -88,9 +88,14 @@ FPGART_INLINE void fpgart_tick(fpgart_item* item) {
     if (__builtin_expect(--item->budget == 0, 0)) fpgart_ask(item, FPGART_YIELD, 0, 0);
 }
 
+// A function's points lie between its call's point and the next, twelve bits further down.
+#define FPGART_POINT(n) (fpgart_caller + (2 * n + 1) * ((fpgart_caller & -fpgart_caller) >> 12))
+
 // Lets the rest of the work-group catch up.
-FPGART_INLINE void fpgart_pass(fpgart_item* item) {
-    if (item->has_peers) fpgart_ask(item, FPGART_NEXT_ITEM, 0, 0);
+FPGART_INLINE void fpgart_pass(fpgart_item* item, ulong point) {
+    if (!item->has_peers) return;
+    item->extra[0] = point;
+    fpgart_ask(item, FPGART_PASS, 0, 0);
 }
 
 FPGART_INLINE size_t fpgart_index(fpgart_item* item, long index, size_t bound, uint site) {
@@ -187,7 +192,8 @@ FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value
 #define fpgart_get_pipe_max_packets(site, pipe) ((uint)FPGART_RING(pipe)->depth)
 #define fpgart_get_pipe_num_packets(site, pipe) ({ \
     fpgart_ring* fpgart_counted = FPGART_RING(pipe); \
-    fpgart_ask(fpgart, FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
+    fpgart_ask(fpgart, fpgart_counted->written == fpgart_counted->read ? FPGART_POLL_DATA : FPGART_POLL_ROOM, (size_t)fpgart_counted, site); \
+    fpgart_ask(fpgart, fpgart_is_stalled(fpgart_counted, true) ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
     (uint)(fpgart_counted->written - fpgart_counted->read); })
 
 #define FPGART_QUERY(name, outside, answer) \
@@ -248,6 +254,6 @@ FPGART_INLINE size_t fpgart_local(fpgart_item* item, uint number, size_t size) {
 // The condition promotes a value as a variadic call would.
 #define fpgart_print_value(value) ({ \
     __auto_type fpgart_given = value; \
-    __auto_type fpgart_promoted = 1 ? fpgart_given : fpgart_given; \
+    __auto_type fpgart_promoted = 1 ? fpgart_given : (char)0; \
     fpgart_ask(fpgart, FPGART_PRINT_VALUE, (size_t)&fpgart_promoted, sizeof fpgart_promoted); })
-#define fpgart_print(format) ({ fpgart_ask(fpgart, FPGART_PRINT, (size_t)format, 0); 0; })
+#define fpgart_print(count, format) ({ fpgart_ask(fpgart, FPGART_PRINT, (size_t)format, count); 0; })

@@ -38,7 +38,9 @@ FPGART_TERNARY(fma) FPGART_TERNARY(mad) FPGART_TERNARY(clamp)
     FPGART_OVERLOAD float##n convert_float##n(fpgart_half##n x) { return FPGART_WIDE(n, x); } \
     FPGART_OVERLOAD fpgart_half##n convert_half##n(float##n x) { return FPGART_NARROW(n, x); }
 FPGART_VECTORS(FPGART_CONVERT_N, _)
-FPGART_OVERLOAD float convert_float(_Float16 x) { return x; }
+#define FPGART_FROM_HALF(type) FPGART_OVERLOAD type convert_##type(_Float16 x) { return x; }
+FPGART_FROM_HALF(float) FPGART_FROM_HALF(char) FPGART_FROM_HALF(uchar) FPGART_FROM_HALF(short)
+FPGART_FROM_HALF(ushort) FPGART_FROM_HALF(int) FPGART_FROM_HALF(uint) FPGART_FROM_HALF(long) FPGART_FROM_HALF(ulong)
 FPGART_OVERLOAD _Float16 convert_half(float x) { return x; }
 
 #define FPGART_LOADS(space, n) \
@@ -48,6 +50,14 @@ FPGART_OVERLOAD _Float16 convert_half(float x) { return x; }
 #define FPGART_SPACES(f, n) \
     FPGART_LOADS(constant, n) FPGART_STORES(global, n) FPGART_STORES(local, n) FPGART_STORES(private, n)
 FPGART_SPACES(_, ) FPGART_VECTORS(FPGART_SPACES, _)
+
+#define FPGART_GATHER(space, n) FPGART_OVERLOAD fpgart_half##n vload##n(size_t i, const space _Float16* p) { \
+    return __builtin_astype(vload##n(i, (const space ushort*)p), fpgart_half##n); }
+#define FPGART_SCATTER(space, n) FPGART_GATHER(space, n) FPGART_OVERLOAD void vstore##n(fpgart_half##n x, size_t i, space _Float16* p) { \
+    vstore##n(__builtin_astype(x, ushort##n), i, (space ushort*)p); }
+#define FPGART_MOVES(f, n) \
+    FPGART_GATHER(constant, n) FPGART_SCATTER(global, n) FPGART_SCATTER(local, n) FPGART_SCATTER(private, n)
+FPGART_VECTORS(FPGART_MOVES, _)
 
 #undef as_half
 #define as_half(x) __builtin_astype((x), _Float16)

@@ -5,6 +5,7 @@ mod channels;
 mod dialect;
 mod entry;
 mod expression;
+mod loops;
 mod preprocess;
 mod rewrite;
 mod survey;
@@ -24,8 +25,16 @@ const STANDARD_MACROS: &str = "__OPENCL_VERSION__=120 CL_VERSION_1_0=100 CL_VERS
     CL_VERSION_1_2=120 CL_VERSION_2_0=200 CL_VERSION_3_0=300 __ENDIAN_LITTLE__=1 CHAR_BIT=8 \
     CHAR_MAX=127 UCHAR_MAX=255 SHRT_MAX=32767 USHRT_MAX=65535 INT_MAX=2147483647 \
     UINT_MAX=0xffffffff LONG_MAX=0x7fffffffffffffffL ULONG_MAX=0xffffffffffffffffUL \
-    M_PI=M_PI M_PI_F=M_PI_F FLT_MAX=FLT_MAX FLT_MIN=FLT_MIN FLT_EPSILON=FLT_EPSILON NULL=NULL \
-    INFINITY=INFINITY NAN=NAN CLK_CHANNEL_MEM_FENCE=CLK_CHANNEL_MEM_FENCE";
+    SCHAR_MAX=127 SCHAR_MIN=(-128) CHAR_MIN=(-128) SHRT_MIN=(-32768) INT_MIN=(-2147483647-1) \
+    LONG_MIN=(-0x7fffffffffffffffL-1) FLT_DIG=6 FLT_MANT_DIG=24 FLT_RADIX=2 FLT_MAX_EXP=128 \
+    FLT_MIN_EXP=(-125) DBL_DIG=15 DBL_MANT_DIG=53 DBL_MAX_EXP=1024 DBL_MIN_EXP=(-1021)";
+/// The same, where the value is left to the compiler.
+const OPAQUE_MACROS: &str = "FLT_MAX FLT_MIN FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON MAXFLOAT \
+    HUGE_VAL HUGE_VALF INFINITY NAN NULL CLK_LOCAL_MEM_FENCE CLK_GLOBAL_MEM_FENCE \
+    CLK_CHANNEL_MEM_FENCE";
+/// Each is `M_…` and `M_…_F`.
+const MATH_CONSTANTS: &str =
+    "E LOG2E LOG10E LN2 LN10 PI PI_2 PI_4 1_PI 2_PI 2_SQRTPI SQRT2 SQRT1_2";
 const INTEL_MACROS: &str =
     "INTELFPGA_CL ALTERA_CL cl_intel_channels cl_altera_channels cl_intel_fpga_host_pipe";
 const HLS_SIGNS: [&str; 7] =
@@ -39,23 +48,33 @@ pub(super) struct Lowered {
     pub is_rewritten: bool,
     /// `None` unless the design has channels or autorun kernels.
     pub layout: Option<Layout>,
+    /// Whether a large work-group's private memory may outgrow a thread's stack.
+    pub has_large_arrays: bool,
     pub warnings: String,
     /// What to add to the log if the build fails.
     pub likely_causes: String,
 }
 
-/// `extensions` are the device's. The error is a build log.
-pub(super) fn lower(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered, String> {
+/// What a source is lowered for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Target<'a> {
+    pub extensions: &'a str,
+    /// Whether pocl's threads cannot run it, even if it has no channel.
+    pub needs_fibers: bool,
+}
+
+/// The error is a build log.
+pub(super) fn lower(unit: &Unit, flags: &[String], target: Target<'_>) -> Result<Lowered, String> {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     std::thread::scope(|scope| {
-        let work = thread.spawn_scoped(scope, || lower_here(unit, flags, extensions));
+        let work = thread.spawn_scoped(scope, || lower_here(unit, flags, target));
         let outcome =
             work.map_err(|cause| format!("error: cannot start a thread: {cause}"))?.join();
         outcome.unwrap_or_else(|_| Err("error: fpgart has a bug that this source runs into".into()))
     })
 }
 
-fn lower_here(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered, String> {
+fn lower_here(unit: &Unit, flags: &[String], target: Target<'_>) -> Result<Lowered, String> {
     let mentions = |words: &[&str]| words.iter().any(|word| unit.text.contains(word));
     let hls_refusal = |is_hls: bool| {
         if is_hls { format!("error: this is {HLS_REFUSAL}\n") } else { String::new() }
@@ -65,11 +84,12 @@ fn lower_here(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered
         text: format!("{vendor}{}", unit.text),
         is_rewritten: false,
         layout: None,
+        has_large_arrays: false,
         warnings: String::new(),
         likely_causes: hls_refusal(mentions(&HLS_SIGNS)),
     };
     let macros =
-        compiler_macros(flags, extensions, mentions(&["cl_intel_", "cl_altera_"])) + &vendor;
+        compiler_macros(flags, target.extensions, mentions(&["cl_intel_", "cl_altera_"])) + &vendor;
     let (nodes, warnings) = match preprocess::preprocess(&macros, unit) {
         Ok(preprocessed) => preprocessed,
         Err(log) if mentions(&["channel", "pipe", "ihc_apint"]) => {
@@ -83,7 +103,8 @@ fn lower_here(unit: &Unit, flags: &[String], extensions: &str) -> Result<Lowered
     lowered.likely_causes = hls_refusal(dialect.is_hls || mentions(&HLS_SIGNS));
 
     let items = syntax::items(&nodes);
-    let mut rewriter = Rewriter::new(&items, Types::of(&nodes));
+    let mut rewriter = Rewriter::new(&items, Types::of(&nodes), target.needs_fibers);
+    lowered.has_large_arrays = survey::has_large_arrays(&nodes, &rewriter.types);
     for (name, call) in rewriter.survey.undefined() {
         lowered.likely_causes += &call.place.error(format!(
             "function `{name}` has no body. If it comes from an RTL library, add the file with its C model\n"
@@ -141,14 +162,18 @@ fn compiler_macros(flags: &[String], extensions: &str, is_intels: bool) -> Strin
         is_intels.then_some("cl_khr_fp16"),
     ];
     let fixed = STANDARD_MACROS.split_whitespace().chain(extensions.split_whitespace());
-    defines(fixed.chain(chosen.into_iter().flatten()))
+    let math =
+        MATH_CONSTANTS.split(' ').flat_map(|name| [format!("M_{name}"), format!("M_{name}_F")]);
+    let opaque = OPAQUE_MACROS.split_whitespace().map(String::from).chain(math);
+    let opaque: String = opaque.map(|name| format!("#define {name} {name}\n")).collect();
+    defines(fixed.chain(chosen.into_iter().flatten())) + &opaque
 }
 
 /// Lowers any bytes, which must end in a program or a message.
 #[cfg(any(test, fuzzing))]
 pub fn lower_anything(bytes: &[u8]) {
     let unit = Unit { text: crate::source::decode(bytes), ..Unit::default() };
-    if let Err(log) = lower_here(&unit, &[], "") {
+    if let Err(log) = lower_here(&unit, &[], Target::default()) {
         assert!(log.contains("error"), "{log}");
     }
 }

@@ -26,11 +26,13 @@ pub(super) struct Rewriter<'a> {
     pub locals: Vec<&'a str>,
     pub constants: usize,
     takes_item: HashSet<&'a str>,
+    /// The functions in which work-items wait for each other.
+    pub has_passes: HashSet<&'a str>,
     pub output: Output,
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(items: &[Item<'a>], types: Types) -> Self {
+    pub fn new(items: &[Item<'a>], types: Types, needs_fibers: bool) -> Self {
         let survey = Survey::of(items, &types);
         let on_fibers = items.iter().any(|item| match item {
             Item::Function(function) => {
@@ -39,6 +41,7 @@ impl<'a> Rewriter<'a> {
             }
             Item::Other(nodes) => is_channel(nodes, &types),
         });
+        let on_fibers = on_fibers || needs_fibers;
         let takes_item = |name: &&str| match on_fibers {
             true => survey.needs_item(name),
             false => {
@@ -52,6 +55,7 @@ impl<'a> Rewriter<'a> {
             survey,
             on_fibers,
             takes_item,
+            has_passes: HashSet::new(),
             channels: Channels::default(),
             sites: Vec::new(),
             uses: BTreeSet::new(),
@@ -165,7 +169,10 @@ impl<'a> Rewriter<'a> {
             output: Output::default(),
             hoisted: Output::default(),
             scopes: vec![HashMap::new()],
-            labels: HashSet::new(),
+            labels: HashMap::new(),
+            channel_calls: 0,
+            points: 0,
+            passes: 0,
             depth: 0,
         };
         body.signature(function, is_split)?;
@@ -244,7 +251,7 @@ impl<'a> Body<'_, 'a> {
         self.output.token(&function.name.place, &self.program.name_of(self.function));
         let takes_item = self.program.takes_item(self.function);
         self.output.text += match (takes_item, self.program.on_fibers) {
-            (true, true) => "(fpgart_item* fpgart",
+            (true, true) => "(fpgart_item* fpgart, ulong fpgart_caller",
             (true, false) => "(local void** fpgart",
             (false, _) if function.parameters.is_empty() => "(void",
             (false, _) => "(",

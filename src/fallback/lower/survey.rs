@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::syntax::{CONSTANT, Declaration, Function, Item, LOCAL, Types};
+use super::channels::literal;
+use super::syntax::{CONSTANT, Declaration, Declarator, Function, Item, LOCAL, Types};
 use super::tree::{Node, any, split, walk};
 
 /// Each has a counterpart in `fibers.cl` that takes the work-item first.
@@ -93,9 +94,15 @@ pub(super) struct Survey<'a>(pub BTreeMap<&'a str, Facts<'a>>);
 impl<'a> Survey<'a> {
     pub fn of(items: &[Item<'a>], types: &Types) -> Self {
         let mut functions: BTreeMap<&str, Facts<'_>> = BTreeMap::new();
+        // Any function may use a type that says so.
+        let is_volatile = items.iter().any(
+            |item| matches!(item, Item::Other(nodes) if any(nodes, &|node| node.is("volatile"))),
+        );
         for item in items {
             if let Item::Function(function) = item {
-                functions.entry(&function.name.text).or_default().add(function, types);
+                let facts = functions.entry(&function.name.text).or_default();
+                facts.is_volatile |= is_volatile;
+                facts.add(function, types);
             }
         }
         let names: Vec<&str> = functions.keys().copied().collect();
@@ -172,7 +179,8 @@ impl<'a> Facts<'a> {
         let Some(body) = function.body else { return };
         self.is_defined = true;
         let is_volatile = |node: &Node| {
-            node.is("volatile") || node.word().is_some_and(|word| word.starts_with("atom"))
+            let stem = node.word().and_then(|word| word.split_once('_'));
+            node.is("volatile") || matches!(stem, Some(("atom" | "atomic", _)))
         };
         self.is_volatile |= any(&body.inner, &is_volatile)
             || function.parameters.iter().any(|nodes| any(nodes, &is_volatile));
@@ -182,7 +190,8 @@ impl<'a> Facts<'a> {
                 self.calls.entry(word).or_insert(node);
             }
             self.has_open_loop |= node.is_any(&["while", "goto"])
-                || (node.is("for") && next.is_some_and(has_no_condition));
+                || (node.is("for") && next.is_some_and(has_no_condition))
+                || (node.is("for") && self.is_volatile && next.is_some_and(reads_memory));
             if node.is("{") {
                 let statements = node.inner.split(|node| node.is_any(&[";", ":"]));
                 // A declaration may follow a block, with no semicolon between them.
@@ -204,8 +213,31 @@ pub(super) fn has_no_condition(header: &Node) -> bool {
     split(&header.inner, ";").get(1).is_some_and(|condition| condition.is_empty())
 }
 
+/// Whether a `for` loop's condition may.
+pub(super) fn reads_memory(header: &Node) -> bool {
+    let is_access = |node: &Node| node.is_any(&["[", "*", "->", "("]);
+    split(&header.inner, ";").get(1).is_some_and(|condition| any(condition, &is_access))
+}
+
+/// Whether any private array may have over a few thousand elements.
+pub(super) fn has_large_arrays(nodes: &[Node], types: &Types) -> bool {
+    const MOST_ELEMENTS: u64 = 2048;
+    let is_large = |declarator: &Declarator<'_>| {
+        let mut bounds = declarator.bounds().filter(|bound| !bound.inner.is_empty());
+        let elements = bounds.try_fold(1_u64, |all, bound| all.checked_mul(literal(bound)?));
+        elements.is_none_or(|elements| elements > MOST_ELEMENTS)
+    };
+    let statements = nodes.split(|node| node.is(";"));
+    let starts =
+        statements.flat_map(|all| [all, all.rsplit(|node| node.is("{")).next().unwrap_or(all)]);
+    let mut declarations = starts.filter_map(|nodes| types.declaration(nodes));
+    declarations
+        .any(|one| !one.says(LOCAL) && !one.says(CONSTANT) && one.declarators.iter().any(is_large))
+        || nodes.iter().any(|node| node.is("{") && has_large_arrays(&node.inner, types))
+}
+
 pub(super) fn declares_storage(declaration: &Declaration<'_>, space: &[&str]) -> bool {
-    let is_storage = |declarator: &super::syntax::Declarator<'_>| !declarator.is_pointer();
+    let is_storage = |declarator: &Declarator<'_>| !declarator.is_pointer();
     declaration.says(space)
         && !declaration.says(&["typedef"])
         && declaration.declarators.iter().any(is_storage)
@@ -216,7 +248,7 @@ pub(super) fn is_channel(nodes: &[Node], types: &Types) -> bool {
     let is_qualifier = |node: &Node| {
         !node.is_code()
             || node.is_any(&["extern", "static", "const", "read_only", "write_only"])
-            || node.is_any(&["__read_only", "__write_only"])
+            || node.is_any(&["__read_only", "__write_only", "signed", "unsigned"])
     };
     let start = nodes.iter().take_while(|node| is_qualifier(node)).count();
     nodes.get(start).is_some_and(|node| types.is_channel_keyword(node, &nodes[start + 1..]))

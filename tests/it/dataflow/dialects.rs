@@ -79,6 +79,26 @@ on_stacks!([Pocl] fn lax_c_runs_with_channels_and_without(_) {
     }
 });
 
+on_stacks!([Pocl] fn names_types_and_macros_mean_what_they_do_on_a_board(_) {
+    let source = r#"
+        #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        #if SHRT_MIN >= 0 || !defined(M_PI_2) || !defined(DBL_MAX)
+        #error a standard macro is missing
+        #endif
+        kernel void normalize(global int* length, size_t step) {
+            enum { SIZE = 2 };
+            typedef short entry;
+            constant entry table[SIZE] = {10, 20};
+            half halves[4] = {1, 2, 3, 4};
+            *length = table[step] + convert_int(vload4(0, halves).z) + 100 * sizeof __func__;
+        }"#;
+    for extra in ["", "unsigned channel int unused;"] {
+        let (design, mut length) = (load(&format!("{extra}{source}"))?, [0]);
+        design.kernel("normalize")?.run((fpgart::Arg::named("step", 1_usize), &mut length))?;
+        assert_eq!(length, [1023]);
+    }
+});
+
 on_stacks!([Pocl] fn standard_opencl_keeps_its_own_names(_) {
     let design = load("
         typedef int pipe_t;
@@ -174,9 +194,13 @@ fn printf_shows_at_once_even_from_an_autorun_kernel() {
         __attribute__((autorun)) kernel void show(void) {
             printf("%d %5.2f %s %v3hld %#lx %c 100%%\n", read_channel_intel(c), 1.5f, "text", (int3)(1, -2, 3), 255L, 'x');
         }
-        kernel void send(void) { write_channel_intel(c, -7); }"#;
+        int inner(int x) { printf("inner %d\n", x); return x; }
+        kernel void send(void) {
+            printf("outer %d %d %d\n", 1, inner(2), (ap_int<5>)-3);
+            write_channel_intel(c, -7);
+        }"#;
     assert_says!(
         Machine::pocl().file("k.cl", source).fpgart("run k send").output(),
-        "-7  1.50 text 1,-2,3 0xff x 100%\n"
+        "inner 2\nouter 1 2 -3\n-7  1.50 text 1,-2,3 0xff x 100%\n"
     );
 }

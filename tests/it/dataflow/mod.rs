@@ -3,6 +3,8 @@
 mod deadlock;
 mod dialects;
 mod differential;
+mod memory;
+mod order;
 mod ports;
 mod schedule;
 

@@ -54,6 +54,14 @@ fn existing(file: &Path) -> Result<PathBuf> {
         .with_context(|| format!("cannot read {}", file.display()))
 }
 
+/// Drivers know only double quotes, and only around an option's value.
+fn quoted(word: &str) -> String {
+    if !word.contains([' ', '"', '\'', '\\', '#']) {
+        return word.into();
+    }
+    format!("{} \"{}\"", &word[..2], word[2..].replace('\\', "\\\\").replace('"', "\\\""))
+}
+
 impl Exec {
     pub fn run(self, verbose: u8) -> Result<()> {
         let mut host = Command::new(&self.host[0]);
@@ -79,7 +87,8 @@ impl Exec {
         }
         let libraries = if is_fallback { folder.join(library::STAND_INS) } else { folder };
         host.env("LD_LIBRARY_PATH", prepended(libraries, "LD_LIBRARY_PATH"));
-        if library::is_linked_to_vendor(&self.host[0]) {
+        // The first word may be a wrapper, such as `timeout` or `mpirun`.
+        if self.host.iter().any(|word| library::is_linked_to_vendor(word)) {
             host.env("LD_PRELOAD", prepended(library::NAME, "LD_PRELOAD"));
         }
 
@@ -114,7 +123,7 @@ impl Exec {
             disguise: self.disguise,
             device_name: self.device_name.clone(),
             source: self.source.as_deref().map(existing).transpose()?,
-            options: shlex::try_join(words.iter().map(String::as_str))?,
+            options: Vec::from_iter(words.iter().map(|word| quoted(word))).join(" "),
             reports_channels: self.dataflow.channels,
         })
     }
