@@ -1,4 +1,4 @@
-.PHONY: demo test test-arm lint stacks bench fuzz install
+.PHONY: demo test test-arm test-new-pocl lint stacks bench fuzz install
 
 PREFIX ?= /usr/local
 ARM ?= aarch64 armv7
@@ -21,6 +21,12 @@ test: stacks
 
 test-arm:
 	scripts/test-arm.sh $(ARM)
+
+# Debian's pocl is old, and newer ones optimise kernels in other ways.
+test-new-pocl: stacks
+	[ -e $(STACKS)/pocl-7.1/lib/libpocl.so.2 ] || micromamba create -qy -p $(STACKS)/pocl-7.1 -c conda-forge pocl-core=7.1 pocl-cpu=7.1
+	cargo test --workspace --no-run
+	FPGART_TEST_POCL=$(STACKS)/pocl-7.1/lib/libpocl.so.2 timeout 1800 cargo test --workspace --test it -- ::Pocl dataflow:: exec:: anydsl::
 
 lint: stacks
 	cargo fmt --all --check

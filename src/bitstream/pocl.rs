@@ -6,7 +6,7 @@ use super::{Description, Format};
 pub(super) const MAGIC: &[u8] = b"poclbin\0";
 
 /// The versions known to have the layout that is walked here.
-const KNOWN_VERSIONS: [u32; 2] = [9, 10];
+const KNOWN_VERSIONS: [u32; 4] = [9, 10, 11, 12];
 const HEADER_SIZE: u64 = 77;
 
 pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {

@@ -117,7 +117,7 @@ impl Fiber {
         // SAFETY: by the caller.
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder<(), ()>, ()| unsafe {
             (*pointer::<Item>(item)).yielder.set(address(yielder));
-            main([&raw const item].as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0);
+            main([&raw const item, &0].as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0);
         });
         Self { coroutine: ManuallyDrop::new(coroutine), top }
     }

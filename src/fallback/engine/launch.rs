@@ -27,10 +27,9 @@ impl Range {
 pub(crate) enum Argument {
     Value(Vec<u8>),
     Local(usize),
-    /// A range of a buffer, whose address is known once the launch is ready.
+    /// A buffer, whose address is known once the launch is ready.
     Buffer {
         start: Arc<AtomicUsize>,
-        offset: usize,
         size: usize,
     },
     /// `None` leaves the pipe to its port, or to the kernel at its other end.
@@ -52,8 +51,8 @@ pub(crate) struct Launch {
     pub lane: usize,
     /// The launches that it waits for, directly or through other commands.
     pub after: Mutex<Vec<Arc<Launch>>>,
-    /// The commands in its queue that must still run before it is ready.
-    pub gates: AtomicUsize,
+    /// Whether the commands before it in its queue have run.
+    pub has_open_gate: AtomicBool,
     pub outcome: OnceLock<Result<(), Fault>>,
     pub has_started: AtomicBool,
     /// Whether the host has asked for its end, or for something that depends on it.
@@ -68,13 +67,12 @@ pub(crate) struct Launch {
 
 impl Launch {
     pub fn open_gate(&self) {
-        if self.gates.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.mailbox.ring();
-        }
+        self.has_open_gate.store(true, Ordering::Release);
+        self.mailbox.ring();
     }
 
     pub fn is_ready(&self) -> bool {
-        self.gates.load(Ordering::Acquire) == 0
+        self.has_open_gate.load(Ordering::Acquire)
     }
 
     pub fn is_cancelled(&self) -> bool {

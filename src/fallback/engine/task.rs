@@ -97,8 +97,8 @@ impl Task {
                 Argument::Local(size) => {
                     (task.allocate(*size as u64)? as usize).to_ne_bytes().into()
                 }
-                Argument::Buffer { start, offset, size } => {
-                    let start = start.load(Ordering::Acquire) + offset;
+                Argument::Buffer { start, size } => {
+                    let start = start.load(Ordering::Acquire);
                     task.shared_memory.push((start as u64, *size));
                     start.to_ne_bytes().into()
                 }

@@ -1,11 +1,11 @@
 //! Launching a dataflow kernel.
 //!
-//! It takes its place in pocl's queue as host functions: gates, which learn where its buffers are
-//! and tell the scheduler that it may start, and a last one that waits for the scheduler.
+//! It takes its place in pocl's queue as several commands: one for each buffer, which learns its
+//! address; a gate, which tells the scheduler that it may start; and one that waits for its end.
 
 use std::collections::BTreeMap;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use cl_sys::*;
@@ -17,7 +17,7 @@ use super::{pipes, pocl};
 use crate::Status;
 use crate::fallback::FAULT_TARGET;
 use crate::fallback::engine::{Argument, LARGEST_GROUP, Launch, Range};
-use crate::opencl::api::{Handle, Raw, query_value};
+use crate::opencl::api::{Handle, NativeKernel, Raw, query_value};
 use crate::opencl::layer::{Command, Table, list};
 
 pub(super) fn answer(table: Table) -> Table {
@@ -138,23 +138,38 @@ unsafe fn range(
     })
 }
 
-/// pocl copies it for `open_gate`, with the buffer's address in place of its handle.
-#[repr(C)]
-struct Gate {
-    memory: Handle,
-    start: *const AtomicUsize,
-    launch: *const Launch,
-}
-
-unsafe extern "system" fn open_gate(gate: Handle) {
-    unsafe {
-        let Gate { memory, start, launch } = gate.cast::<Gate>().read_unaligned();
-        Arc::from_raw(start).store(memory.expose_provenance(), Ordering::Release);
-        Arc::from_raw(launch).open_gate();
-    }
+/// `launch` leads to pocl's copy of a pointer from `Arc::into_raw`.
+unsafe extern "system" fn open_gate(launch: Handle) {
+    unsafe { Arc::from_raw(launch.cast::<*const Launch>().read_unaligned()) }.open_gate();
 }
 
 extern "system" fn nothing(_: Handle) {}
+
+/// Has pocl call a function in its turn. It is given no buffer: pocl 7 crashes on one with parts.
+unsafe fn enqueue_call(
+    queue: Handle,
+    (function, mut argument): (NativeKernel, *const Launch),
+    waits: &[Handle],
+    event: *mut Handle,
+) -> Result<(), i32> {
+    let (data, size) = ((&raw mut argument).cast(), size_of::<Handle>());
+    let (count, waits) =
+        (waits.len() as u32, if waits.is_empty() { null() } else { waits.as_ptr() });
+    checked(unsafe {
+        pocl().clEnqueueNativeKernel(
+            queue,
+            Some(function),
+            data,
+            size,
+            0,
+            null(),
+            null(),
+            count,
+            waits,
+            event,
+        )
+    })
+}
 
 unsafe fn memory_info(memory: Raw, what: u32) -> Result<usize, i32> {
     let answer = query_value("clGetMemObjectInfo", |size, value, size_out| unsafe {
@@ -165,7 +180,7 @@ unsafe fn memory_info(memory: Raw, what: u32) -> Result<usize, i32> {
 
 type Buffers = BTreeMap<Raw, Arc<AtomicUsize>>;
 
-/// Also returns the whole buffers that they are parts of.
+/// Also returns the buffers among them.
 unsafe fn arguments(kernel: &Kernel) -> Result<(Vec<Argument>, Buffers), i32> {
     let (mut arguments, mut buffers) = (Vec::new(), Buffers::new());
     for (index, setting) in (0..).zip(kernel.settings.lock().iter()) {
@@ -181,14 +196,8 @@ unsafe fn arguments(kernel: &Kernel) -> Result<(Vec<Argument>, Buffers), i32> {
                 Argument::Value(vec![0; size_of::<usize>()])
             }
             Some(Setting::Memory(memory)) => unsafe {
-                let parent = memory_info(*memory, CL_MEM_ASSOCIATED_MEMOBJECT)?;
-                let whole = if parent == 0 { *memory } else { Raw(parent as Handle) };
-                let start = buffers.entry(whole).or_default().clone();
-                Argument::Buffer {
-                    start,
-                    offset: memory_info(*memory, CL_MEM_OFFSET)?,
-                    size: memory_info(*memory, CL_MEM_SIZE)?,
-                }
+                let start = buffers.entry(*memory).or_default().clone();
+                Argument::Buffer { start, size: memory_info(*memory, CL_MEM_SIZE)? }
             },
         });
     }
@@ -207,28 +216,11 @@ unsafe fn launch(
 ) -> Result<(i32, Option<Started>), i32> {
     let (api, queue) = (pocl(), command.queue);
     let (design, number) = kernel.dataflow().ok_or(CL_INVALID_KERNEL)?;
-    let (count, waits) = (
-        command.waits.len() as u32,
-        if command.waits.is_empty() { null() } else { command.waits.as_ptr() },
-    );
     unsafe {
         // It is running already, and a second copy would take its items.
         if design.layout.kernels[number].autorun {
-            return Ok((
-                api.clEnqueueNativeKernel(
-                    queue,
-                    Some(nothing),
-                    null_mut(),
-                    0,
-                    0,
-                    null(),
-                    null(),
-                    count,
-                    waits,
-                    command.event,
-                ),
-                None,
-            ));
+            enqueue_call(queue, (nothing, null()), command.waits, command.event)?;
+            return Ok((CL_SUCCESS, None));
         }
         let context = query_value::<usize>("clGetCommandQueueInfo", |size, value, size_out| {
             api.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, size, value, size_out)
@@ -242,17 +234,14 @@ unsafe fn launch(
             events::tell(context, &why);
             Status::KERNEL_FAULT.0
         })?;
-        let (arguments, mut buffers) = arguments(kernel)?;
-        if buffers.is_empty() {
-            buffers.insert(Raw(null_mut()), Arc::default());
-        }
+        let (arguments, buffers) = arguments(kernel)?;
         let launch = Arc::new(Launch {
             kernel: number,
             range,
             arguments,
             lane: earlier.lane,
             after: Mutex::new(earlier.launches.clone()),
-            gates: AtomicUsize::new(buffers.len()),
+            has_open_gate: AtomicBool::new(false),
             outcome: OnceLock::new(),
             has_started: AtomicBool::new(false),
             is_awaited: AtomicBool::new(false),
@@ -262,57 +251,27 @@ unsafe fn launch(
             mailbox: engine.mailbox.clone(),
         });
 
-        // One buffer each, as pocl sorts a longer list but not the places of its addresses.
-        let mut gates = Vec::new();
+        // The gate's reference keeps the places for the addresses, also if it never opens.
+        let (kept, mut located) = (Arc::into_raw(launch.clone()), Vec::new());
         for (memory, start) in &buffers {
-            let mut gate = Gate {
-                memory: memory.0,
-                start: Arc::into_raw(start.clone()),
-                launch: Arc::into_raw(launch.clone()),
-            };
-            let (data, mut event): (Handle, _) = ((&raw mut gate).cast(), null_mut());
-            let (memories, places) = if memory.0.is_null() {
-                (null(), null())
-            } else {
-                (&raw const memory.0, &raw const data)
-            };
-            let status = api.clEnqueueNativeKernel(
-                queue,
-                Some(open_gate),
-                data,
-                size_of::<Gate>(),
-                u32::from(!memories.is_null()),
-                memories,
-                places,
-                count,
-                waits,
-                &mut event,
-            );
-            if status != CL_SUCCESS {
-                drop((Arc::from_raw(gate.start), Arc::from_raw(gate.launch)));
-                return Err(status);
-            }
-            gates.push(Arc::new(events::Held(Raw(event))));
+            let (place, mut event) = (start.as_ptr().expose_provenance() as u64, null_mut());
+            checked(design.enqueue_main(queue, (place, memory.0), command.waits, &mut event))?;
+            located.push(events::Held(Raw(event)));
         }
-        let mut status = CL_SUCCESS;
+        let located: Vec<Handle> = located.iter().map(|event| event.0.0).collect();
+        let (mut gate, mut status) = (null_mut(), CL_SUCCESS);
+        enqueue_call(
+            queue,
+            (open_gate, kept),
+            if located.is_empty() { command.waits } else { &located },
+            &mut gate,
+        )?;
+        let gate = Arc::new(events::Held(Raw(gate)));
         let done = events::Held(Raw(api.clCreateUserEvent(context, &mut status)));
         checked(status)?;
-        let all: Vec<Handle> =
-            gates.iter().map(|gate| &**gate).chain([&done]).map(|event| event.0.0).collect();
-        checked(api.clEnqueueNativeKernel(
-            queue,
-            Some(nothing),
-            null_mut(),
-            0,
-            0,
-            null(),
-            null(),
-            all.len() as u32,
-            all.as_ptr(),
-            command.event,
-        ))?;
+        enqueue_call(queue, (nothing, null()), &[gate.0.0, done.0.0], command.event)?;
 
-        let held: Vec<Raw> = buffers.into_keys().filter(|memory| !memory.0.is_null()).collect();
+        let held: Vec<Raw> = buffers.into_keys().collect();
         for memory in &held {
             api.clRetainMemObject(memory.0);
         }
@@ -325,12 +284,11 @@ unsafe fn launch(
             }
             pocl().clSetUserEventStatus(done.0.0, CL_COMPLETE);
         }));
-        let watched = gates.clone();
-        let has_failed = |gate: &Arc<events::Held>| {
-            events::event_info::<i32>(gate.0.0, CL_EVENT_COMMAND_EXECUTION_STATUS) < 0
-        };
-        *launch.has_lost_gate.lock() = Some(Box::new(move || watched.iter().any(has_failed)));
+        let watched = gate.clone();
+        let status =
+            move || events::event_info::<i32>(watched.0.0, CL_EVENT_COMMAND_EXECUTION_STATUS);
+        *launch.has_lost_gate.lock() = Some(Box::new(move || status() < 0));
         engine.submit(launch.clone());
-        Ok((CL_SUCCESS, gates.pop().map(|gate| Started { launch, gate })))
+        Ok((CL_SUCCESS, Some(Started { launch, gate })))
     }
 }

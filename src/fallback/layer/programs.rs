@@ -192,6 +192,35 @@ impl Design {
         unsafe { first_of(self.program.0.0, CL_PROGRAM_CONTEXT) }
     }
 
+    /// With a buffer, the kernel only stores that buffer's address at `address`.
+    pub(super) unsafe fn enqueue_main(
+        &self,
+        queue: Handle,
+        (address, buffer): (u64, Handle),
+        waits: &[Handle],
+        event: *mut Handle,
+    ) -> i32 {
+        let (api, list) = (pocl(), if waits.is_empty() { null() } else { waits.as_ptr() });
+        unsafe {
+            let kernel = api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
+            api.clSetKernelArg(kernel, 0, size_of_val(&address), (&raw const address).cast());
+            api.clSetKernelArg(kernel, 1, size_of_val(&buffer), (&raw const buffer).cast());
+            let status = api.clEnqueueNDRangeKernel(
+                queue,
+                kernel,
+                1,
+                null(),
+                &1,
+                &1,
+                waits.len() as u32,
+                list,
+                event,
+            );
+            api.clReleaseKernel(kernel);
+            status
+        }
+    }
+
     /// Has pocl make machine code, and starts the scheduler, when it is first needed.
     pub fn engine(&self) -> Result<&Engine, String> {
         let run_main = |argument: u64| unsafe {
@@ -203,12 +232,8 @@ impl Design {
                 &mut status,
             );
             CallError::check("clCreateCommandQueue", status)?;
-            let kernel = api.clCreateKernel(program, MAIN.as_ptr(), null_mut());
-            api.clSetKernelArg(kernel, 0, size_of_val(&argument), (&raw const argument).cast());
-            status =
-                api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &1, &1, 0, null(), null_mut());
+            status = self.enqueue_main(queue, (argument, null_mut()), &[], null_mut());
             api.clFinish(queue);
-            api.clReleaseKernel(kernel);
             api.clReleaseCommandQueue(queue);
             CallError::check("clEnqueueNDRangeKernel", status)
         };

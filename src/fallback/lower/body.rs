@@ -158,6 +158,11 @@ impl<'a> Body<'_, 'a> {
                 self.output.text += if is_loop { "}" } else { "" };
                 return Ok(());
             }
+            // Its function has gained parameters.
+            ([.., name, list], Some(_))
+                if list.is("(")
+                    && self.program.takes_item(&name.text)
+                    && !code.iter().any(|node| node.is("=")) => {}
             (_, Some(declaration)) => self.declaration(&declaration)?,
             (_, None) => self.expression(code)?,
         }
@@ -214,7 +219,13 @@ impl<'a> Body<'_, 'a> {
         let is_needless = |node: &Node| {
             node.is("static") && declaration.says(&["const", "constant", "__constant"])
         };
-        self.output.nodes(declaration.specifiers.iter().filter(|node| !is_needless(node)));
+        for node in declaration.specifiers.iter().filter(|node| !is_needless(node)) {
+            // The operand of `typeof` may name a variable that has moved.
+            match node.is("(") {
+                true => self.expression(std::slice::from_ref(node))?,
+                false => self.output.node(node),
+            }
+        }
         if declaration.says(&["enum"]) {
             let lists = declaration.specifiers.iter().filter(|node| node.is("{"));
             let members = lists.flat_map(Node::parts).filter_map(<[_]>::first);
@@ -282,6 +293,7 @@ impl<'a> Body<'_, 'a> {
             define(self)?;
             format!("fpgart_local(fpgart, {number}, sizeof({shape}))")
         } else {
+            self.program.needs_fibers |= self.needs_block(declaration, declarator);
             self.hoisting(define)?;
             format!("fpgart[{number}]")
         };

@@ -164,8 +164,13 @@ impl Dialect {
         let attribute = Node { kind: Kind::Attribute, inner: arguments, ..first.respelt(name) };
         let is_hint = IGNORED_ATTRIBUTES.contains(&name) || name.starts_with("xcl_");
         if name == "ap_int" {
+            // It may also stand after the name of a typedef.
+            let has_name =
+                matches!(&kept[..], [.., int, name] if int.is("int") && name.kind == Kind::Word);
+            let name = kept.pop_if(|_| has_name);
             kept.pop_if(|previous| previous.is("int"));
             self.bit_int(first, attribute.inner, kept);
+            kept.extend(name);
         } else if name == "opencl_unroll_hint" {
             self.is_spoken |= matches!(&attribute.inner[..], [count] if count.is("0"));
             let inner = [first.respelt("unroll")].into_iter().chain(attribute.inner).collect();

@@ -1,4 +1,5 @@
-//! `fpgart_main`, through which the scheduler describes a design and starts its kernels.
+//! `fpgart_main`, through which the scheduler describes a design, finds a buffer's address, and
+//! starts a kernel.
 
 use super::channels;
 use super::rewrite::Rewriter;
@@ -48,7 +49,8 @@ impl<'a> Rewriter<'a> {
         }
 
         self.output.text += "\n#line 1 \"<fpgart>\"
-            kernel void fpgart_main(ulong fpgart_address) {
+            kernel void fpgart_main(ulong fpgart_address, global char* fpgart_located) {
+            if (fpgart_located) { *FPGART_AT(size_t, fpgart_address) = (size_t)fpgart_located; return; }
             fpgart_item* fpgart = FPGART_AT(fpgart_item, fpgart_address);
             if (fpgart->kernel_number == (ulong)-1) {
             ulong* fpgart_number = FPGART_AT(ulong, fpgart->args);

@@ -117,6 +117,9 @@ fn lower_here(unit: &Unit, flags: &[String], target: Target<'_>) -> Result<Lower
     let on_fibers = rewriter.on_fibers;
     let likely_causes = &lowered.likely_causes;
     rewriter.items(&items).map_err(|log| format!("{log}\n{likely_causes}"))?;
+    if rewriter.needs_fibers {
+        return lower_here(unit, flags, Target { needs_fibers: true, ..target });
+    }
     let layout = on_fibers.then(|| rewriter.finish(&items)).transpose()?;
     let prelude = [
         "#line 1 \"<fpgart>\"\n#pragma clang diagnostic ignored \"-Wunused-value\"\n",

@@ -18,6 +18,8 @@ pub(super) struct Rewriter<'a> {
     pub types: Types,
     pub survey: Survey<'a>,
     pub on_fibers: bool,
+    /// Whether it has turned out that a local variable cannot be declared by its kernels.
+    pub needs_fibers: bool,
     pub channels: Channels<'a>,
     pub sites: Vec<Site>,
     /// A function, a channel that it names, whether it writes, and the subscripts that are numbers.
@@ -54,6 +56,7 @@ impl<'a> Rewriter<'a> {
             types,
             survey,
             on_fibers,
+            needs_fibers: false,
             takes_item,
             has_passes: HashSet::new(),
             channels: Channels::default(),
@@ -161,7 +164,16 @@ impl<'a> Rewriter<'a> {
         if is_split && function.body.is_some() {
             self.stub(function)?;
         }
-        let lent = self.lends_locals(function).then(|| self.lent_locals(function));
+        // pocl 7 deletes a call to a function that can be proved never to return.
+        let may_stay = self.on_fibers
+            && self.survey.0[&*function.name.text].has_open_loop
+            && function
+                .head
+                .iter()
+                .rfind(|node| node.is_code())
+                .is_some_and(|node| node.is("void"));
+        let way_out = (is_split || may_stay).then(|| "if (!fpgart->actor) return;".into());
+        let prologue = self.lends_locals(function).then(|| self.lent_locals(function)).or(way_out);
         let mut body = Body {
             loses_storage: self.on_fibers || !function.is_kernel(),
             program: self,
@@ -176,11 +188,11 @@ impl<'a> Rewriter<'a> {
             depth: 0,
         };
         body.signature(function, is_split)?;
-        match (function.body, lent) {
+        match (function.body, prologue) {
             (None, _) => body.output.code(";"),
             (Some(block), None) => body.block(block)?,
-            (Some(block), Some(lent)) => {
-                body.output.code(format_args!("{{ {lent}"));
+            (Some(block), Some(prologue)) => {
+                body.output.code(format_args!("{{ {prologue}"));
                 body.statements(&block.inner)?;
                 body.output.code("}");
             }

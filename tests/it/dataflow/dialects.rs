@@ -85,17 +85,27 @@ on_stacks!([Pocl] fn names_types_and_macros_mean_what_they_do_on_a_board(_) {
         #if SHRT_MIN >= 0 || !defined(M_PI_2) || !defined(DBL_MAX)
         #error a standard macro is missing
         #endif
+        typedef int wraps __attribute__((__ap_int(3)));
+        int through_local(int x) {
+            const int size = 4;
+            local int tile[size];
+            tile[1] = x;
+            __typeof__(tile[1] + 0) copy = tile[1];
+            return copy;
+        }
         kernel void normalize(global int* length, size_t step) {
+            int through_local(int);
             enum { SIZE = 2 };
             typedef short entry;
             constant entry table[SIZE] = {10, 20};
             half halves[4] = {1, 2, 3, 4};
             *length = table[step] + convert_int(vload4(0, halves).z) + 100 * sizeof __func__;
+            *length += through_local((wraps)7);
         }"#;
     for extra in ["", "unsigned channel int unused;"] {
         let (design, mut length) = (load(&format!("{extra}{source}"))?, [0]);
         design.kernel("normalize")?.run((fpgart::Arg::named("step", 1_usize), &mut length))?;
-        assert_eq!(length, [1023]);
+        assert_eq!(length, [1022]);
     }
 });
 

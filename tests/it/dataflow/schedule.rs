@@ -32,6 +32,15 @@ on_stacks!([Pocl] fn autorun_copies_restart_and_keep_their_state(_) {
     assert_eq!([collected(&design, &[], 1)?, collected(&design, &[], 1)?], [[1124], [2248]]);
 });
 
+on_stacks!([Pocl] fn a_function_that_never_returns_still_runs(_) {
+    let design = load("
+        channel int ticks;
+        __attribute__((noinline)) void count(void) { for (int now = 0;; now++) write_channel_intel(ticks, now); }
+        __attribute__((autorun)) kernel void clock(void) { count(); }
+        kernel void collect(global int* out) { for (int i = 0; i < 3; i++) out[i] = read_channel_intel(ticks); }")?;
+    assert_eq!(collected(&design, &[], 3)?, [0, 1, 2]);
+});
+
 fn processor_ticks() -> u64 {
     let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
     stat.rsplit(')')
