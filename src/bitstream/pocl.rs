@@ -14,7 +14,8 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     let (version, kernels, files) = (header.u32(16)?, header.u32(20)?, header.u32(32)?);
     if KNOWN_VERSIONS.contains(&version) {
         header.limit("parts", u64::from(kernels) + u64::from(files), MAX_ROWS)?;
-        let mut offset = HEADER_SIZE;
+        // Version 10 adds the size of the program's variables.
+        let mut offset = HEADER_SIZE + if version >= 10 { 8 } else { 0 };
         for _ in 0..files {
             offset += 8 + file.part("the program's code", offset + 8, file.u64(offset)?)?.len();
         }
