@@ -49,6 +49,15 @@ test_on() (
     export "${variable}_LINKER=$gnu-gcc" "${variable}_RUNNER=timeout 900 $qemu -L $root"
     export OCL_ICD_VENDORS=libpocl.so.2 FPGART_DEVICE=fallback POCL_CACHE_DIR=$PWD/target/pocl-$1 FPGART_CACHE_DIR=
     "${CARGO:-cargo}" test "${build_std[@]}" --target $target --manifest-path tests/arm/Cargo.toml --target-dir target/arm
+    [ "$1" = aarch64 ] || exit 0
+
+    # A deployed host is small, as docs/embedded.md builds it, and still works.
+    "${CARGO:-cargo}" build --profile small --target $target --no-default-features --example vadd --target-dir target/arm
+    host=target/arm/$target/small/vadd
+    $gnu-strip -R .eh_frame -R .eh_frame_hdr target/arm/$target/small/examples/vadd -o $host
+    stat -c 'vadd has %s bytes' $host
+    [ "$(stat -c %s $host)" -lt $((1 << 20)) ]
+    timeout 900 $qemu -L "$root" $host
 )
 
 [ $# = 0 ] && set -- aarch64 armv7

@@ -49,10 +49,6 @@ runs_a_host "$scratch/pre fix/bin/fpgart"
 grep -q 'FPGART EXEC' "$scratch/pre fix/share/man/man1/fpgart.1"
 [ "$(nm -D --defined-only "$scratch/pre fix/lib/fpgart/libruntime.so" | grep -c ' anydsl_')" = 40 ]
 
-# A deployed host is small.
-cargo build --quiet --profile small --no-default-features --example vadd
-[ "$(stat -c %s "$CARGO_TARGET_DIR/small/examples/vadd")" -lt $((1 << 20)) ]
-
 rm -f "$CARGO_TARGET_DIR"/package/fpgart-*.crate
 cargo package --quiet --allow-dirty --no-verify -p fpgart
 mkdir "$scratch/crate" "$scratch/repository"

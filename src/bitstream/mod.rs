@@ -42,6 +42,7 @@ pub use element::{ElementType, NumberKind};
 pub(crate) use file::KEPT_SOURCE_MAGIC;
 pub use file::{Bitstream, ReadError};
 pub use fit::{Check, Misfit, Outcome, Verdict};
+#[cfg(feature = "cache")]
 pub(crate) use region::hex;
 pub use region::{Damage, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES};
 pub use resolve::{Attempt, Reason, Resolution, ResolveError, Resolver};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+#[cfg(feature = "cache")]
 use super::cache::{CacheEntry, Record};
 use super::device::State;
 use super::signature;
@@ -21,8 +22,10 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
     let unit = file.source().flatten(options)?;
     let flags = unit.flags(options);
     // Headers that only the compiler can find could change with no change to the key.
+    #[cfg(feature = "cache")]
     let cache =
         CacheEntry::new(&device.info, &unit.text, &flags).filter(|_| !unit.has_computed_includes);
+    #[cfg(feature = "cache")]
     if let Some((Record { kernels, log }, binary)) = cache.as_ref().and_then(CacheEntry::read) {
         match Program::from_binary(&device.context, &binary)
             .and_then(|program| program.build(&flags).map(|()| program))
@@ -57,6 +60,7 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
     for kernel in built.kernels.iter_mut().filter(|kernel| kernel.required_local_size.is_none()) {
         kernel.ndrange = ndranges.contains(kernel.name.as_str());
     }
+    #[cfg(feature = "cache")]
     if let Some(cache) = cache
         && let Ok(binary) = built.program.binary()
     {

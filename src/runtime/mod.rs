@@ -10,6 +10,7 @@ mod arg;
 mod asynchronous;
 mod binding;
 mod buffer;
+#[cfg(feature = "cache")]
 mod cache;
 mod compile;
 mod design;

@@ -128,7 +128,17 @@ impl Source {
 
 /// Text with LF line ends, from UTF-8 or from whatever a byte order mark announces.
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    // encoding_rs would add a sixth to the size of a deployed host.
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units).into()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+    };
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
