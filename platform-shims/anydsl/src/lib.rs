@@ -2,7 +2,6 @@
 //!
 //! Its ABI has no way to return an error, so a failure prints one message and aborts.
 
-#![cfg(feature = "exports")]
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "AnyDSL defines these functions")]
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each uses what the program vouched for")]
 

@@ -2,6 +2,4 @@
 //!
 //! A release build of the command carries a copy of this library inside it; see `build.rs`.
 
-#![cfg(feature = "exports")]
-
 fpgart::export_opencl_front!();

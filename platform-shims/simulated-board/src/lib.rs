@@ -10,7 +10,6 @@
 //! | `SIM_BOARD_QUIRKS` | any of the words that [`board::has_quirk`] is asked for, with commas |
 //! | `SIM_BOARD_FAIL`, `SIM_BOARD_LOSE` | see [`faults`] |
 
-#![cfg(feature = "exports")]
 #![allow(
     clippy::undocumented_unsafe_blocks,
     reason = "each call passes on what the host vouched for"

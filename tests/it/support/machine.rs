@@ -47,6 +47,20 @@ pub fn build_folder() -> PathBuf {
     env::current_exe().unwrap().parent().unwrap().into()
 }
 
+/// As dev-dependencies, the shims would bring the fallback into every build of an example.
+fn build_shims() {
+    static BUILT: std::sync::Once = std::sync::Once::new();
+    // A test that runs in a process of its own has no such variable, and has its parent's build.
+    let Some(cargo) = env::var_os("CARGO") else { return };
+    BUILT.call_once(|| {
+        let mut build = Command::new(cargo);
+        build.args(["build", "--quiet", "--workspace", "--lib"]).current_dir(super::repository());
+        build.args((!cfg!(debug_assertions)).then_some("--release"));
+        build.arg("--target-dir").arg(build_folder().join("../.."));
+        assert!(build.status().unwrap().success());
+    });
+}
+
 pub fn simulated_board() -> PathBuf {
     build_folder().join("libsimulated_board.so")
 }
@@ -54,6 +68,7 @@ pub fn simulated_board() -> PathBuf {
 impl Machine {
     /// A machine with no driver and no card. Its path has a space and an accent, as users' do.
     pub fn bare() -> Self {
+        build_shims();
         let folder = tempfile::Builder::new().prefix("fpgart é ").tempdir().unwrap();
         let inherited = [
             "PATH",
