@@ -43,11 +43,15 @@ test_on() (
     esac
     root=$stacks/$architecture
     scripts/setup.sh packages qemu-user "gcc-$gnu" "libc6-dev-$architecture-cross"
+    # pocl links each kernel, for which it needs the cross linker and its libraries.
+    qemu="timeout 900 $qemu -L $root -E COMPILER_PATH=/usr/$gnu/bin"
+    qemu+=" -E LIBRARY_PATH=$(dirname "$($gnu-gcc -print-libgcc-file-name)"):/usr/$gnu/lib"
     make_root "$root" $architecture
     choose_rust $target
     variable=CARGO_TARGET_$(tr a-z- A-Z_ <<<$target)
-    export "${variable}_LINKER=$gnu-gcc" "${variable}_RUNNER=timeout 900 $qemu -L $root"
-    export OCL_ICD_VENDORS=libpocl.so.2 FPGART_DEVICE=fallback POCL_CACHE_DIR=$PWD/target/pocl-$1 FPGART_CACHE_DIR=
+    export "${variable}_LINKER=$gnu-gcc" "${variable}_RUNNER=$qemu"
+    # pocl looks for its data beside its library, with a call that qemu does not redirect into the root.
+    export OCL_ICD_VENDORS=$root/usr/lib/$gnu/libpocl.so.2 FPGART_DEVICE=fallback POCL_CACHE_DIR=$PWD/target/pocl-$1 FPGART_CACHE_DIR=
     "${CARGO:-cargo}" test "${build_std[@]}" --target $target --manifest-path tests/arm/Cargo.toml --target-dir target/arm
     [ "$1" = aarch64 ] || exit 0
 
@@ -57,7 +61,7 @@ test_on() (
     $gnu-strip -R .eh_frame -R .eh_frame_hdr target/arm/$target/small/examples/vadd -o $host
     stat -c 'vadd has %s bytes' $host
     [ "$(stat -c %s $host)" -lt $((1 << 20)) ]
-    timeout 900 $qemu -L "$root" $host
+    $qemu $host
 )
 
 [ $# = 0 ] && set -- aarch64 armv7
