@@ -58,7 +58,7 @@ test_on() (
     # A deployed host is small, as docs/embedded.md builds it, and still works.
     "${CARGO:-cargo}" build --profile small --target $target --no-default-features --example vadd --target-dir target/arm
     host=target/arm/$target/small/vadd
-    $gnu-strip -R .eh_frame -R .eh_frame_hdr target/arm/$target/small/examples/vadd -o $host
+    $gnu-strip -R .eh_frame -R .eh_frame_hdr -R .gcc_except_table target/arm/$target/small/examples/vadd -o $host
     stat -c 'vadd has %s bytes' $host
     [ "$(stat -c %s $host)" -lt $((1 << 20)) ]
     $qemu $host
