@@ -82,6 +82,8 @@ fn main() -> Result<()> {
             SOURCE.into()
         },
     )?;
+    // Every loader takes a folder of .icd files.
+    fs::write(folder.path().join("only.icd"), format!("{}\n", device.library.display()))?;
     compile(folder.path(), "direct", &["-lOpenCL"])?;
     compile(folder.path(), "timed", &["-DTIMED", "-lOpenCL"])?;
     compile(
@@ -94,7 +96,7 @@ fn main() -> Result<()> {
         let mut command = Command::new("timeout");
         command
             .arg("120")
-            .env("OCL_ICD_VENDORS", &device.library)
+            .env("OCL_ICD_VENDORS", folder.path())
             .env_remove("OCL_ICD_FILENAMES")
             .stderr(Stdio::null());
         match contestant {
