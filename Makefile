@@ -52,11 +52,12 @@ bench: stacks
 	scripts/on-stack.sh emulator cargo bench -q --bench dataflow
 	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect
 
+# RUSTC_BOOTSTRAP lets a stable compiler take the sanitizer's flags.
 fuzz:
-	cargo fuzz --version || cargo install cargo-fuzz
+	cargo fuzz --version || cargo install --locked cargo-fuzz
 	cargo run -q --manifest-path fuzz/Cargo.toml --example seeds --target-dir target -- fuzz/corpus
 	for target in $$(cargo fuzz list); do \
-		cargo +nightly fuzz run $$target -- -max_total_time=$(FUZZ_SECONDS) -timeout=1 -malloc_limit_mb=64 || exit; \
+		RUSTC_BOOTSTRAP=1 cargo fuzz run $$target -- -max_total_time=$(FUZZ_SECONDS) -timeout=1 -malloc_limit_mb=64 || exit; \
 	done
 
 install: BUILT ?= target/release

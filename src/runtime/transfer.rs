@@ -101,7 +101,8 @@ impl<'a> Transfer<'a> {
         bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Timing> {
-        self.device.wait_for(self.deadline, self, &self.submit(bytes, enqueue)?).map(Timing::of)
+        let ticket = self.submit(bytes, enqueue)?;
+        self.device.wait_for(self.deadline.for_transfer(), self, &ticket).map(Timing::of)
     }
 
     /// For a command that uses the caller's memory. There is no deadline.
@@ -112,7 +113,7 @@ impl<'a> Transfer<'a> {
     ) -> Result<Timing> {
         let ticket = self.submit(bytes, enqueue)?;
         let _borrowed = Outlast(self.device, &ticket);
-        self.device.wait_for(Deadline::after(None), self, &ticket).map(Timing::of)
+        self.device.wait_for(Deadline::after(None).for_transfer(), self, &ticket).map(Timing::of)
     }
 
     /// `None` if `host` can be used as it is.

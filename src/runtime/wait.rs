@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// For this long a wait only yields, since the shortest sleep outlasts a short kernel.
 const EAGER: Duration = Duration::from_micros(200);
+/// The same for a transfer, whose rate even one short sleep would spoil.
+const EAGER_IN_TRANSFER: Duration = Duration::from_millis(4);
 /// After that it sleeps for this share of the time waited, which bounds how late it can be.
 const SLEEP_DIVISOR: u32 = 64;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -30,11 +32,16 @@ const STALL: Duration = Duration::from_millis(100);
 pub(super) struct Deadline {
     start: Instant,
     limit: Option<Duration>,
+    eager: Duration,
 }
 
 impl Deadline {
     pub fn after(limit: Option<Duration>) -> Self {
-        Self { start: Instant::now(), limit }
+        Self { start: Instant::now(), limit, eager: EAGER }
+    }
+
+    pub fn for_transfer(self) -> Self {
+        Self { eager: EAGER_IN_TRANSFER, ..self }
     }
 
     pub fn is_set(&self) -> bool {
@@ -42,8 +49,8 @@ impl Deadline {
     }
 }
 
-fn pause(waited: Duration) {
-    match waited < EAGER {
+fn pause(waited: Duration, eager: Duration) {
+    match waited < eager {
         true => thread::yield_now(),
         false => thread::sleep((waited / SLEEP_DIVISOR).min(LONGEST_SLEEP)),
     }
@@ -87,7 +94,7 @@ impl State {
                 log::warn!("{timeout}");
                 next_log *= 2;
             }
-            pause(waited);
+            pause(waited, deadline.eager);
         }
     }
 
@@ -157,6 +164,6 @@ pub(super) fn wait_for_room(schedule: &mut MutexGuard<'_, Schedule>, unit: &Unit
             return;
         }
         // The device has work enough, and its driver can use the processor.
-        MutexGuard::unlocked(schedule, || pause(EAGER + start.elapsed()));
+        MutexGuard::unlocked(schedule, || pause(start.elapsed(), Duration::ZERO));
     }
 }
