@@ -25,8 +25,13 @@ impl FileSystem for Headers {
             Err(_) if path.ends_with("ihc_apint.h") => arbitrary_precision_header(),
             text => text?,
         };
-        Ok(SourceBytes::new(expose_unrolling(&text)))
+        Ok(SourceBytes::new(prepare(&text)))
     }
+}
+
+/// The preprocessor panics on a file that ends in a continued line, so each gets an empty one.
+fn prepare(text: &str) -> String {
+    expose_unrolling(text) + "\n\n"
 }
 
 /// Respells `#pragma unroll WIDTH` as the attribute that means the same, in which macros expand.
@@ -58,7 +63,7 @@ fn arbitrary_precision_header() -> String {
 /// Returns the tree and the warnings. The error is a build log.
 pub(super) fn preprocess(macros: &str, unit: &Unit) -> Result<(Vec<Node>, String), String> {
     let (mut interner, mut sources) = (Interner::new(), SourceMap::new());
-    let text = format!("{macros}{}", expose_unrolling(&unit.text)).into_bytes();
+    let text = format!("{macros}{}", prepare(&unit.text)).into_bytes();
     let main = sources.add("<options>", text).map_err(|error| error.to_string())?;
     let mut search = SearchPath::new();
     unit.include_dirs.iter().for_each(|folder| search.push_bracket(folder));

@@ -12,6 +12,19 @@ on_stacks!([Pocl] fn channels_hold_through_macros_helpers_and_shadows(_) {
     assert_eq!(["late", "lane_a", "lane_b", "grid[1][2][1]", "more_pairs", "levels"].map(depth), [5, 1, 8, 3, 2, 4]);
 });
 
+on_stacks!([Pocl] fn a_file_may_end_in_a_continued_line(_) {
+    for ending in ["\\", "\\\n", "\\\r\n"] {
+        write("./seven.h", format!("#define SEVEN 7 {ending}"));
+        let design = fpgart::load(write("./main.cl", format!("#define HEADER \"seven.h\"
+            #include HEADER
+            channel int c;
+            kernel void produce(void) {{ write_channel_intel(c, SEVEN); }}
+            kernel void collect(global int* out) {{ *out = read_channel_intel(c); }}
+            #define UNUSED {ending}")))?;
+        assert_eq!(collected(&design, &["produce"], 1)?, [7], "{ending:?}");
+    }
+});
+
 on_stacks!([Pocl] fn pipes_of_both_vendors_carry_data(_) {
     let xilinx = load("
         #ifndef __xilinx__
