@@ -12,7 +12,7 @@ use std::{fs, io};
 #[cfg(feature = "fallback")]
 pub(crate) use flatten::Unit;
 #[cfg(feature = "fallback")]
-pub(crate) use lexer::{Kind as TokenKind, Lexer};
+pub(crate) use lexer::{Kind as TokenKind, Lexer, Token};
 pub(crate) use work_items::functions_that_use_ids;
 
 /// The largest source, with all its headers, in bytes.

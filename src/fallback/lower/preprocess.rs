@@ -13,7 +13,7 @@ use rucc_session::{FileSystem, SearchPath};
 
 use super::tree::{Kind, Node, Place};
 use crate::bitstream::MAX_NESTING;
-use crate::source::{self, Lexer, TokenKind, Unit};
+use crate::source::{self, Lexer, Token, TokenKind, Unit};
 
 /// The disk, and the one header that comes with Intel's compiler.
 #[derive(Debug)]
@@ -29,27 +29,34 @@ impl FileSystem for Headers {
     }
 }
 
-/// The preprocessor panics on a file that ends in a continued line, so each gets an empty one.
 fn prepare(text: &str) -> String {
-    expose_unrolling(text) + "\n\n"
-}
-
-/// Respells `#pragma unroll WIDTH` as the attribute that means the same, in which macros expand.
-fn expose_unrolling(text: &str) -> String {
-    let (mut exposed, mut copied) = (String::new(), 0);
+    let (mut prepared, mut copied) = (String::new(), 0);
     for directive in Lexer::new(text).filter(|token| token.kind == TokenKind::Directive) {
-        let words: Vec<_> = directive.words().collect();
-        if let [pragma, unroll, .., last] = &words[..]
-            && (pragma.text, unroll.text) == ("pragma", "unroll")
-        {
-            let (count, rest) = directive.text.split_at(last.end());
-            let count = &count[unroll.end()..];
-            exposed += &text[copied..directive.offset];
-            exposed += &format!("__attribute__((opencl_unroll_hint({count}))){rest}");
+        if let Some(respelled) = respell(&directive) {
+            prepared += &text[copied..directive.offset];
+            prepared += &respelled;
             copied = directive.end();
         }
     }
-    exposed + &text[copied..]
+    // The preprocessor panics on a file that ends in a continued line.
+    prepared + &text[copied..] + "\n\n"
+}
+
+fn respell(directive: &Token<'_>) -> Option<String> {
+    let words: Vec<_> = directive.words().collect();
+    let [first, second, .., last] = &words[..] else { return None };
+    let (head, rest) = directive.text.split_at(last.end());
+    match (first.text, second.text) {
+        // The attribute means the same, and macros expand in it.
+        ("pragma", "unroll") => {
+            Some(format!("__attribute__((opencl_unroll_hint({}))){rest}", &head[second.end()..]))
+        }
+        // The preprocessor reports such a macro, but panics where it is used.
+        ("define", _) if head.ends_with("##") => {
+            Some(format!("#error a macro cannot end in a paste: {}", directive.text))
+        }
+        _ => None,
+    }
 }
 
 fn arbitrary_precision_header() -> String {

@@ -178,6 +178,7 @@ on_stacks!([Pocl] fn messages_point_into_the_users_files(_) {
         ("channel int c;\nkernel void k(int c) { read_channel_intel(c); }", "`c` is a variable here"),
         ("channel int c;\nkernel void k(void) { write_channel_intel(c); }", "takes 2 arguments, not 1"),
         ("channel int c;\nkernel void k(void) { (; }", "cannot close the `(` at <source>:2"),
+        ("\n#define LANE(n) lane_##\nchannel int LANE(0);", "<source>:2:8: a macro cannot end in a paste"),
         ("__attribute__((autorun)) kernel void k(int n) {}", "takes no arguments"),
         ("__attribute__((autorun, reqd_work_group_size(4096, 4096, 1))) kernel void a(void) {} kernel void k(void) {}", "a group of 1 to 4096"),
         ("channel int c;\nkernel void k(int n,) {}", "<source>:2:13: a parameter is missing"),
