@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rucc_base::Interner;
 use rucc_diag::{Severity, SourceBytes, SourceMap, Span};
@@ -15,9 +16,14 @@ use super::tree::{Kind, Node, Place};
 use crate::bitstream::MAX_NESTING;
 use crate::source::{self, Lexer, Token, TokenKind, Unit};
 
+/// Only includes that a macro names come this far. The others are inlined already.
+const MOST_INCLUDES: usize = 10_000;
+
 /// The disk, and the one header that comes with Intel's compiler.
-#[derive(Debug)]
-struct Headers;
+#[derive(Debug, Default)]
+struct Headers {
+    reads: AtomicUsize,
+}
 
 impl FileSystem for Headers {
     fn read(&self, path: &Path) -> io::Result<SourceBytes> {
@@ -25,6 +31,9 @@ impl FileSystem for Headers {
             Err(_) if path.ends_with("ihc_apint.h") => arbitrary_precision_header(),
             text => text?,
         };
+        if self.reads.fetch_add(1, Ordering::Relaxed) >= MOST_INCLUDES {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         Ok(SourceBytes::new(prepare(&text)))
     }
 }
@@ -67,16 +76,39 @@ fn arbitrary_precision_header() -> String {
     format!("#pragma once\n{}{one_bit}\n", types.collect::<String>())
 }
 
+/// Nested calls of a macro take memory by the square of their depth, before [`nest`] can refuse them.
+fn nests_too_deep(text: &str) -> bool {
+    let mut depth = 0_usize;
+    Lexer::new(text).any(|token| {
+        depth = match (token.kind, token.text) {
+            // Both branches of an `#if` may open the same bracket.
+            (TokenKind::Directive, _) => 0,
+            (_, "(") => depth + 1,
+            (_, ")") => depth.saturating_sub(1),
+            _ => depth,
+        };
+        depth > 4 * MAX_NESTING
+    })
+}
+
 /// Returns the tree and the warnings. The error is a build log.
 pub(super) fn preprocess(macros: &str, unit: &Unit) -> Result<(Vec<Node>, String), String> {
+    if nests_too_deep(&unit.text) {
+        return Err(format!("error: brackets nest over {MAX_NESTING} deep\n"));
+    }
     let (mut interner, mut sources) = (Interner::new(), SourceMap::new());
     let text = format!("{macros}{}", prepare(&unit.text)).into_bytes();
     let main = sources.add("<options>", text).map_err(|error| error.to_string())?;
     let mut search = SearchPath::new();
     unit.include_dirs.iter().for_each(|folder| search.push_bracket(folder));
-    let mut preprocessor = Preprocessor::new();
-    let mut context = Context::new(&mut interner, &mut sources, &Headers, &search);
+    let (mut preprocessor, headers) = (Preprocessor::new(), Headers::default());
+    let mut context = Context::new(&mut interner, &mut sources, &headers, &search);
     let tokens = preprocessor.run(main, &mut context);
+    if headers.reads.into_inner() > MOST_INCLUDES {
+        return Err(format!(
+            "error: over {MOST_INCLUDES} includes: does a header lack its guard?\n"
+        ));
+    }
 
     let mut texts: HashMap<&str, Rc<str>> = HashMap::new();
     let mut share = |text| texts.entry(text).or_insert_with(|| text.into()).clone();

@@ -25,6 +25,13 @@ on_stacks!([Pocl] fn a_file_may_end_in_a_continued_line(_) {
     }
 });
 
+on_stacks!([Pocl] fn a_source_that_would_never_be_preprocessed_is_refused(_) {
+    let twice = "#define SELF \"twice.cl\"\n#include SELF\n#include SELF\nchannel int c;";
+    assert_says!(error_of(fpgart::load(write("./twice.cl", twice))), "over 10000 includes");
+    let calls = format!("{}1{}", "F(".repeat(50_000), ")".repeat(50_000));
+    assert_says!(error_of(load(&format!("#define F(x) x\nchannel int c[{calls}];"))), "nest over 256 deep");
+});
+
 on_stacks!([Pocl] fn pipes_of_both_vendors_carry_data(_) {
     let xilinx = load("
         #ifndef __xilinx__
