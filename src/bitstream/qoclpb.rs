@@ -40,7 +40,7 @@ fn records(file: Region<'_>, count: u32, is_64_bit: bool) -> Result<Vec<Record>,
         });
     }
     if offset != file.len() {
-        let why = format_args!("its records end at {offset}, but it has {} bytes", file.len());
+        let why = format!("its records end at {offset}, but it has {} bytes", file.len());
         return Err(file.malformed(why));
     }
     Ok(records)

@@ -125,8 +125,7 @@ fn read_connections(
         } else if design.banks.binary_search_by_key(&memory, |bank| bank.index).is_ok() {
             unit.banks.entry(arg).or_default().push(memory);
         } else if !design.banks.is_empty() {
-            let why =
-                format_args!("{} is wired to memory {memory}, which is not listed", unit.name);
+            let why = format!("{} is wired to memory {memory}, which is not listed", unit.name);
             return Err(table.malformed(why));
         }
     }
