@@ -91,6 +91,11 @@ pub(crate) trait Query: Fn(usize, Handle, *mut usize) -> cl_int {}
 
 impl<F: Fn(usize, Handle, *mut usize) -> cl_int> Query for F {}
 
+/// A list as OpenCL takes it: its count, and a pointer that is null if it is empty.
+pub(crate) fn raw_list<T>(items: &[T]) -> (u32, *const T) {
+    (items.len() as u32, if items.is_empty() { ptr::null() } else { items.as_ptr() })
+}
+
 pub(crate) fn query_value<T: Pod>(call: &'static str, query: impl Query) -> Result<T, CallError> {
     let mut value = T::zeroed();
     CallError::check(call, query(size_of::<T>(), (&raw mut value).cast(), ptr::null_mut()))?;

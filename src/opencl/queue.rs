@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cl_sys::*;
 
-use super::api::{Api, Handle, Raw, query_value};
+use super::api::{Api, Handle, Raw, query_value, raw_list};
 use super::{CallError, Context, KernelHandle, Memory, Status};
 
 /// The extent of an NDRange launch.
@@ -55,9 +55,9 @@ impl Queue {
         enqueue: impl FnOnce(Api, u32, *const Handle, *mut Handle) -> cl_int,
     ) -> Result<Event, CallError> {
         let waits = Vec::from_iter(waits.iter().map(|event| event.raw.0));
-        let list = if waits.is_empty() { ptr::null() } else { waits.as_ptr() };
+        let (count, list) = raw_list(&waits);
         let (api, mut event) = (self.context.api(), ptr::null_mut());
-        self.context.check(call, enqueue(api, waits.len() as u32, list, &mut event))?;
+        self.context.check(call, enqueue(api, count, list, &mut event))?;
         Ok(Event { api, raw: Raw(event) })
     }
 

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::CString;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cl_sys::*;
@@ -11,7 +11,7 @@ use super::pocl;
 use super::programs::{Build, Design, Owned};
 use crate::bitstream::KEPT_SOURCE_MAGIC;
 use crate::fallback::lower::{Target, lower};
-use crate::opencl::api::{Handle, Raw, query_text, query_value};
+use crate::opencl::api::{Handle, Raw, query_text, query_value, raw_list};
 use crate::source::{BuildOptions, Source, Unit};
 
 /// Options of the vendors' compilers that mean nothing here.
@@ -101,8 +101,7 @@ unsafe fn build(
         return Err((status, String::new()));
     }
     let program = Arc::new(Owned(Raw(inner)));
-    let (count, devices) =
-        (devices.len() as u32, if devices.is_empty() { null() } else { devices.as_ptr() });
+    let (count, devices) = raw_list(devices);
     status =
         unsafe { pocl().clBuildProgram(inner, count, devices, flags.as_ptr(), None, null_mut()) };
     let log = query_text("clGetProgramBuildInfo", |size, value, size_out| unsafe {

@@ -17,7 +17,7 @@ use super::{pipes, pocl};
 use crate::Status;
 use crate::fallback::FAULT_TARGET;
 use crate::fallback::engine::{Argument, LARGEST_GROUP, Launch, Range};
-use crate::opencl::api::{Handle, NativeKernel, Raw, query_value};
+use crate::opencl::api::{Handle, NativeKernel, Raw, query_value, raw_list};
 use crate::opencl::layer::{Command, Table, list};
 
 pub(super) fn answer(table: Table) -> Table {
@@ -153,8 +153,7 @@ unsafe fn enqueue_call(
     event: *mut Handle,
 ) -> Result<(), i32> {
     let (data, size) = ((&raw mut argument).cast(), size_of::<Handle>());
-    let (count, waits) =
-        (waits.len() as u32, if waits.is_empty() { null() } else { waits.as_ptr() });
+    let (count, waits) = raw_list(waits);
     checked(unsafe {
         pocl().clEnqueueNativeKernel(
             queue,

@@ -15,7 +15,7 @@ use crate::bitstream::KEPT_SOURCE_MAGIC;
 use crate::fallback::engine::Engine;
 use crate::fallback::layout::Layout;
 use crate::opencl::CallError;
-use crate::opencl::api::{Callback, Handle, Raw, query_text, query_value};
+use crate::opencl::api::{Callback, Handle, Raw, query_text, query_value, raw_list};
 use crate::opencl::layer::{Reply, Table, list, store, text};
 
 pub(super) const MAIN: &CStr = c"fpgart_main";
@@ -200,22 +200,13 @@ impl Design {
         waits: &[Handle],
         event: *mut Handle,
     ) -> i32 {
-        let (api, list) = (pocl(), if waits.is_empty() { null() } else { waits.as_ptr() });
+        let (api, (count, list)) = (pocl(), raw_list(waits));
         unsafe {
             let kernel = api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
             api.clSetKernelArg(kernel, 0, size_of_val(&address), (&raw const address).cast());
             api.clSetKernelArg(kernel, 1, size_of_val(&buffer), (&raw const buffer).cast());
-            let status = api.clEnqueueNDRangeKernel(
-                queue,
-                kernel,
-                1,
-                null(),
-                &1,
-                &1,
-                waits.len() as u32,
-                list,
-                event,
-            );
+            let status =
+                api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &1, &1, count, list, event);
             api.clReleaseKernel(kernel);
             status
         }
