@@ -69,21 +69,12 @@ fn main() -> Result<()> {
     }
     let (built, folder) = (fs::canonicalize(&arguments[1])?, tempfile::tempdir()?);
     let device = fpgart::selected_devices("auto")?.remove(0);
-    let design = folder.path().join(if device.board.vendor == Vendor::Xilinx {
-        "put.xclbin"
-    } else {
-        "put.cl"
-    });
-    fs::write(
-        &design,
-        if device.board.vendor == Vendor::Xilinx {
-            xclbin::Xclbin::of(SOURCE).bytes()
-        } else {
-            SOURCE.into()
-        },
-    )?;
-    // Every loader takes a folder of .icd files.
-    fs::write(folder.path().join("only.icd"), format!("{}\n", device.library.display()))?;
+    let (name, content) = match device.board.vendor {
+        Vendor::Xilinx => ("put.xclbin", xclbin::Xclbin::of(SOURCE).bytes()),
+        _ => ("put.cl", SOURCE.into()),
+    };
+    let design = folder.path().join(name);
+    fs::write(&design, content)?;
     compile(folder.path(), "direct", &["-lOpenCL"])?;
     compile(folder.path(), "timed", &["-DTIMED", "-lOpenCL"])?;
     compile(
@@ -96,7 +87,7 @@ fn main() -> Result<()> {
         let mut command = Command::new("timeout");
         command
             .arg("120")
-            .env("OCL_ICD_VENDORS", folder.path())
+            .env("OCL_ICD_VENDORS", &device.library)
             .env_remove("OCL_ICD_FILENAMES")
             .stderr(Stdio::null());
         match contestant {
