@@ -119,7 +119,9 @@ on_stacks!([Pocl] fn the_fallbacks_binary_loads_again_and_a_cut_one_is_refused(_
     let binary = fpgart::load(DesignSpec::source(ANSWER).define("VALUE", 3))?.binary()?;
     write("./main.bin", &binary);
     assert_eq!(answer("main")?.0, 3);
-    for length in [20, 100, binary.len() / 2, binary.len() - 200] {
+    // A cut of one byte is told only on Debian's pocl.
+    let last = std::env::var_os("FPGART_TEST_POCL").is_none().then(|| binary.len() - 1);
+    for length in [20, 100, binary.len() / 2, binary.len() - 200].into_iter().chain(last) {
         assert_says!(error_of(fpgart::load(write("./cut.bin", &binary[..length]))), "truncated");
     }
     assert_says!(error_of(fpgart::load(write("./junk.bin", "junk"))), "a binary of unknown kind");
