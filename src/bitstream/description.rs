@@ -173,6 +173,28 @@ pub struct KernelInfo {
     pub required_local_size: Option<[usize; 3]>,
     /// Its compute units. Only an xclbin names them.
     pub units: Vec<UnitInfo>,
+    /// Whether the host steers it through its registers, and no driver starts it.
+    #[serde(default)]
+    pub user_managed: bool,
+    /// The control registers of each of its units. Only an xclbin lists them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub registers: Vec<Register>,
+}
+
+/// A value in the control registers of a compute unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Register {
+    /// Its name: an argument's, a field's such as `params.gain`, or one that XRT fills in.
+    pub name: String,
+    /// Its offset in bytes.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// The index of the argument that it holds. `None` if XRT fills it in, as it does `group_id`.
+    pub arg: Option<u32>,
+    /// Where it starts in that argument's value, in bytes.
+    pub offset_in_arg: u32,
 }
 
 /// How an argument reaches its kernel.
@@ -221,12 +243,17 @@ pub struct ArgInfo {
     pub size: Option<usize>,
     /// Whether the kernel is declared never to write through it.
     pub read_only: bool,
+    /// On an Intel board with several memories, the indices of the banks that it reaches. An xclbin
+    /// states this for each [unit](UnitInfo::banks).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub banks: Vec<u32>,
 }
 
 impl ArgInfo {
     pub(crate) fn new(index: u32, kind: ArgKind) -> Self {
         let read_only = kind == ArgKind::Constant;
-        Self { index, name: None, kind, type_name: None, element: None, size: None, read_only }
+        let (name, type_name, element, size) = (None, None, None, None);
+        Self { index, name, kind, type_name, element, size, read_only, banks: Vec::new() }
     }
 
     /// Records the name and the declared type. An empty string means that it is not known.
@@ -294,6 +321,9 @@ pub struct UnitInfo {
     pub name: String,
     /// For each buffer argument's index, the indices of the banks that it reaches.
     pub banks: BTreeMap<u32, Vec<u32>>,
+    /// The address of its registers. A free-running unit may have none.
+    #[serde(default)]
+    pub address: Option<u64>,
 }
 
 /// A memory bank.
@@ -306,6 +336,8 @@ pub struct Bank {
     pub name: String,
     /// Its size in bytes.
     pub size: u64,
+    /// The address at which it starts on the card, if the file says.
+    pub address: Option<u64>,
     /// Whether the design is wired to it.
     pub used: bool,
 }

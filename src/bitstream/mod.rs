@@ -34,8 +34,8 @@ pub(crate) const HLS_REFUSAL: &str =
 pub use board::{Board, Shell, Vendor};
 pub use bundle::{BundleError, Packer, unpack};
 pub use description::{
-    ArgInfo, ArgKind, Bank, Clock, Description, Entry, Format, KernelInfo, Stream, StreamEnd,
-    Target, UnitInfo,
+    ArgInfo, ArgKind, Bank, Clock, Description, Entry, Format, KernelInfo, Register, Stream,
+    StreamEnd, Target, UnitInfo,
 };
 pub use element::{ElementType, NumberKind};
 #[cfg(feature = "fallback")]

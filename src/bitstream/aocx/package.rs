@@ -93,7 +93,8 @@ fn read_board_spec(spec: &Element, design: &mut Description) {
         for (number, interface) in memory.children("interface").enumerate() {
             let Some(size) = interface.number("size") else { continue };
             let (index, name) = (design.banks.len() as u32, format!("{stem:.32}[{number}]"));
-            design.banks.push(Bank { index, name, size, used: true });
+            let address = interface.number("address");
+            design.banks.push(Bank { index, name, size, address, used: true });
         }
     }
 }

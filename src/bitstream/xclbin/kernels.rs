@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::bitstream::region::{Damage, Region};
 use crate::bitstream::xml::Element;
-use crate::bitstream::{ArgInfo, ArgKind, Clock, Description, KernelInfo, Target, UnitInfo};
+use crate::bitstream::{
+    ArgInfo, ArgKind, Clock, Description, KernelInfo, Register, Target, UnitInfo,
+};
 
 /// The header cuts the platform's name at this length.
 const LONGEST_HEADER_NAME: usize = 63;
@@ -51,8 +53,11 @@ fn kernel(kernel: &Element) -> KernelInfo {
         .find("compileWorkGroupSize")
         .and_then(|size| Some([size.number("x")?, size.number("y")?, size.number("z")?]))
         .filter(|size| !size.contains(&0));
-    let unit =
-        |unit: &Element| UnitInfo { name: unit.get("name").to_owned(), ..UnitInfo::default() };
+    let unit = |unit: &Element| UnitInfo {
+        name: unit.get("name").to_owned(),
+        address: unit.find("addrRemap").and_then(|place| place.number("base")),
+        ..UnitInfo::default()
+    };
     KernelInfo {
         name: kernel.get("name").to_owned(),
         autorun: kernel.get("hwControlProtocol") == "ap_ctrl_none",
@@ -60,7 +65,21 @@ fn kernel(kernel: &Element) -> KernelInfo {
         ndrange: required_local_size.is_some_and(|size| size != [1; 3]),
         required_local_size,
         units: kernel.children("instance").map(unit).collect(),
+        user_managed: kernel.get("hwControlProtocol") == "user_managed",
+        registers: kernel.children("arg").filter_map(register).collect(),
     }
+}
+
+/// Streams and local memory have rows too, but nothing in the registers.
+fn register(row: &Element) -> Option<Register> {
+    let register = Register {
+        name: row.get("name").to_owned(),
+        offset: row.number("offset")?,
+        size: row.number("size")?,
+        arg: row.number("id"),
+        offset_in_arg: row.number("hostOffset").unwrap_or(0),
+    };
+    matches!(row.number("addressQualifier"), Some(0..=2_u8)).then_some(register)
 }
 
 fn args(kernel: &Element) -> Vec<ArgInfo> {

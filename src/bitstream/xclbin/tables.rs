@@ -14,6 +14,7 @@ const COMPUTE_UNIT_TYPES: [u32; 2] = [1, 7];
 /// No bank has 256 GiB. A size this large is in bytes, as PYNQ and `sw_emu` builds state it.
 const TOO_MANY_KIB: u64 = 1 << 28;
 const AP_CTRL_NONE: u8 = 2;
+const NO_REGISTERS: u64 = u64::MAX;
 const MONITOR_TYPES: [u8; 3] = [3, 7, 8];
 
 /// For each IP_LAYOUT row that is a compute unit, the positions of its kernel and of itself.
@@ -57,7 +58,8 @@ fn read_memories(
         } else {
             let stated = row.u64(8)?;
             let size = if stated < TOO_MANY_KIB { stated * 1024 } else { stated };
-            design.banks.push(Bank { index, name, size, used: row.u8(1)? != 0 });
+            let (address, used) = (Some(row.u64(16)?), row.u8(1)? != 0);
+            design.banks.push(Bank { index, name, size, address, used });
         }
     }
     Ok(streams)
@@ -96,9 +98,12 @@ fn read_units(table: Region<'_>, design: &mut Description) -> Result<UnitRows, D
         if listed.insert(position) {
             kernel.units.clear();
         }
-        kernel.autorun |= ip_type == COMPUTE_UNIT_TYPES[0] && row.u8(5)? == AP_CTRL_NONE;
+        // A user-managed kernel has this protocol here too.
+        kernel.autorun |=
+            ip_type == COMPUTE_UNIT_TYPES[0] && row.u8(5)? == AP_CTRL_NONE && !kernel.user_managed;
         rows.insert(index, (position, kernel.units.len()));
-        kernel.units.push(UnitInfo { name: unit_name.to_owned(), ..UnitInfo::default() });
+        let address = Some(row.u64(8)?).filter(|&address| address != NO_REGISTERS);
+        kernel.units.push(UnitInfo { name: unit_name.to_owned(), address, ..UnitInfo::default() });
     }
     Ok(rows)
 }
