@@ -68,12 +68,22 @@ pub enum Error {
     /// The arguments do not match the kernel's signature.
     #[error("{signature}: {problem}")]
     Argument { signature: String, problem: ArgProblem },
+    /// No driver starts this kernel, so a launch would drop its arguments.
+    #[error(
+        "{kernel} is free-running or user-managed, so it is steered through its registers, and not launched"
+    )]
+    NotLaunchable { kernel: String },
     /// The global or local size is missing or does not suit the kernel.
     #[error("kernel {kernel} {problem}")]
     WorkSize { kernel: String, problem: String },
-    /// A buffer is in a bank that no suitable compute unit is wired to.
+    /// A buffer has to stay in a bank that no suitable compute unit is wired to.
     #[error("{buffer} is in {bank}, but argument {arg} reaches only {}", list(reachable))]
     UnreachableBank { buffer: String, bank: String, arg: String, reachable: Vec<String> },
+    /// A buffer has to move, but a group or a unit's registers refer to it where it is.
+    #[error(
+        "cannot move {buffer} to {bank}: a group that is not launched yet, or a unit's registers, hold it in another bank"
+    )]
+    Held { buffer: String, bank: String },
     /// There is no room for a buffer.
     #[error("cannot allocate {bytes} bytes ({}): {limit}", size(*bytes))]
     TooLarge { bytes: u128, limit: String },

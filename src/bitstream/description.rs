@@ -181,6 +181,14 @@ pub struct KernelInfo {
     pub registers: Vec<Register>,
 }
 
+impl KernelInfo {
+    /// Whether it takes something from the host, and yet no driver starts it.
+    pub fn is_steered_by_registers(&self) -> bool {
+        let takes_something = || self.args.iter().any(|arg| arg.kind != ArgKind::Stream);
+        self.user_managed || (self.autorun && takes_something())
+    }
+}
+
 /// A value in the control registers of a compute unit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

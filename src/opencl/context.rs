@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, c_char, c_void};
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -154,6 +155,17 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// A sub-buffer. The range is inside this buffer object, and aligned as the device demands.
+    pub fn part(&self, bytes: Range<usize>) -> Result<Self, CallError> {
+        let (context, mut region) = (&self.context, [bytes.start, bytes.len()]);
+        // SAFETY: a live buffer, and the two words of a `cl_buffer_region`.
+        let raw = context.create("clCreateSubBuffer", |status| unsafe {
+            let (kind, region) = (cl_sys::CL_BUFFER_CREATE_TYPE_REGION, region.as_mut_ptr().cast());
+            context.api().clCreateSubBuffer(self.raw.0, CL_MEM_READ_WRITE, kind, region, status)
+        })?;
+        Ok(Self { context: context.clone(), raw, size: bytes.len(), is_shared: false })
+    }
+
     /// The address that the host and kernels share.
     pub fn shared_address(&self) -> Option<usize> {
         self.is_shared.then_some(self.raw.0 as usize)

@@ -196,6 +196,18 @@ impl Queue {
         })
     }
 
+    /// Brings a new buffer to the device, with no transfer and no defined content.
+    ///
+    /// # Safety
+    /// `memory` is a buffer object that lives until the event ends.
+    pub unsafe fn migrate_undefined(&self, memory: &Memory) -> Result<Event, CallError> {
+        let (queue, flags) = (self.raw.0, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+        // SAFETY: by the caller.
+        self.enqueue("clEnqueueMigrateMemObjects", &[], |api, count, waits, event| unsafe {
+            api.clEnqueueMigrateMemObjects(queue, 1, &memory.raw.0, flags, count, waits, event)
+        })
+    }
+
     /// Maps all of `memory`. The address may be used once the event has completed.
     ///
     /// # Safety

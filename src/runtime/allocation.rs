@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -45,10 +46,10 @@ impl Drop for Charge {
     }
 }
 
-/// The latest commands of one lane that used a buffer, by their numbers there. 0 is none.
-#[derive(Clone, Copy)]
+/// The latest commands of one lane that used one range of a buffer, by their numbers there. 0 is none.
 pub(super) struct LaneUse {
     pub lane: usize,
+    pub bytes: Range<usize>,
     pub last_use: u64,
     pub last_write: u64,
 }

@@ -1,6 +1,7 @@
 //! What a host can pass to a kernel.
 
 use std::any::{TypeId, type_name};
+use std::ops::Range;
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -43,10 +44,18 @@ scalars!(
     f32: Float, f64: Float
 );
 
+/// The bytes of a buffer that an argument stands for.
+#[derive(Clone)]
+pub(super) enum Reach {
+    /// All of them, through a pointer to this one.
+    From(usize),
+    Only(Range<usize>),
+}
+
 pub(super) enum Given<'a> {
     Value(ValueBytes),
     Local { bytes: usize },
-    Buffer { storage: &'a Storage, offset: usize, read_only: bool },
+    Buffer { storage: &'a Storage, reach: Reach, read_only: bool },
     Null,
     Input(&'a [u8]),
     Output { bytes: &'a mut [u8], is_input_too: bool },
@@ -72,7 +81,7 @@ impl Given<'_> {
 /// | `[f32; 4]` | a vector, `float4` |
 /// | `&[T]`, `&Vec<T>` | a pointer; uploaded for this launch |
 /// | `&mut [T]`, `&mut Vec<T>` | a pointer; uploaded, and read back by the wait |
-/// | `&Buffer<T>` | a pointer; nothing is transferred |
+/// | `&Buffer<T>`, [`Arg::range`] | a pointer; nothing is transferred |
 ///
 /// Integers may differ in sign from the kernel's type. `u8` data suits a pointer of any type.
 ///
@@ -94,6 +103,10 @@ pub struct Arg<'a> {
 impl<'a> Arg<'a> {
     fn of<T: Pod>(given: Given<'a>) -> Self {
         Self { name: None, given, host_type: HostType::of::<T>() }
+    }
+
+    fn buffer<T: Pod>(buffer: &'a Buffer<T>, reach: Reach, read_only: bool) -> Self {
+        Self::of::<T>(Given::Buffer { storage: &buffer.storage, reach, read_only })
     }
 
     /// Passes an argument by name. The unnamed ones fill the other places in order.
@@ -126,13 +139,34 @@ impl<'a> Arg<'a> {
     /// A buffer that this launch only reads, so that other readers run beside it. A pointer that
     /// the design declares `const` counts as that already.
     pub fn read_only<T: Pod>(buffer: &'a Buffer<T>) -> Self {
-        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset: 0, read_only: true })
+        Self::buffer(buffer, Reach::From(0), true)
     }
 
     /// A pointer to one element of a [shared buffer](crate::Device::shared_buffer).
     pub fn from_element<T: Pod>(buffer: &'a Buffer<T>, index: usize) -> Self {
-        let offset = index.saturating_mul(size_of::<T>());
-        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset, read_only: false })
+        Self::buffer(buffer, Reach::From(index.saturating_mul(size_of::<T>())), false)
+    }
+
+    /// Some elements of a buffer, which the kernel sees as a buffer of their own. Launches on
+    /// ranges that do not overlap do not wait for each other.
+    ///
+    /// A range must start at a multiple of 4,096 bytes, as those of [`Buffer::split`] do.
+    ///
+    /// ```
+    /// use fpgart::Arg;
+    ///
+    /// let design = fpgart::load("vadd")?;
+    /// let (ones, sum) = (design.device().upload(&[1.0_f32; 5000])?, design.device().buffer::<f32>(5000)?);
+    /// for part in sum.split(4) {
+    ///     let range = |buffer| Arg::range(buffer, part.clone());
+    ///     design.kernel("vadd")?.launch((range(&ones), range(&ones), range(&sum), part.len() as u32))?.detach();
+    /// }
+    /// assert_eq!(sum.to_vec()?, [2.0; 5000]);
+    /// # Ok::<(), fpgart::Error>(())
+    /// ```
+    pub fn range<T: Pod>(buffer: &'a Buffer<T>, elements: Range<usize>) -> Self {
+        let bytes = |index: usize| index.saturating_mul(size_of::<T>());
+        Self::buffer(buffer, Reach::Only(bytes(elements.start)..bytes(elements.end)), false)
     }
 
     /// A null pointer. XRT has none, so there it is an empty buffer.
@@ -156,7 +190,7 @@ impl<T: Pod, const N: usize> From<[T; N]> for Arg<'_> {
 
 impl<'a, T: Pod> From<&'a Buffer<T>> for Arg<'a> {
     fn from(buffer: &'a Buffer<T>) -> Self {
-        Self::of::<T>(Given::Buffer { storage: &buffer.storage, offset: 0, read_only: false })
+        Self::buffer(buffer, Reach::From(0), false)
     }
 }
 

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::Device;
-use super::arg::{Arg, Given, HostType};
+use super::arg::{Arg, Given, HostType, Reach};
+use super::buffer::{RANGE_ALIGNMENT, range_step};
 use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo, NumberKind};
 
 /// How a launch's arguments differ from the kernel's signature.
@@ -132,10 +133,26 @@ fn check(
             Given::Buffer { storage, .. } if !storage.device.is(device) => {
                 Err(format!("a buffer on {}", device.info()))
             }
-            Given::Buffer { storage, offset: offset @ 1.., .. }
+            Given::Buffer { storage, reach: Reach::From(offset @ 1..), .. }
                 if *offset > storage.tag.size || !storage.is_shared() =>
             {
                 Err(format!("a shared buffer that reaches the offset of {offset} bytes"))
+            }
+            Given::Buffer { storage, reach: Reach::Only(range), .. }
+                if range.start >= range.end || range.end > storage.tag.size =>
+            {
+                Err(format!(
+                    "at least one of the buffer's {} bytes, and no others",
+                    storage.tag.size
+                ))
+            }
+            Given::Buffer { reach: Reach::Only(range), .. }
+                if !range.start.is_multiple_of(RANGE_ALIGNMENT) =>
+            {
+                let step = range_step(host.size);
+                Err(format!(
+                    "a range that starts at a multiple of {step} elements, as a card demands"
+                ))
             }
             // A number given for a pointer is a slip. A struct is meant to travel in a buffer.
             Given::Value(_) if host.element.is_some() || info.element.is_some() => {
@@ -173,6 +190,10 @@ fn describe(arg: &Arg<'_>, device: &Device) -> String {
         Given::Local { bytes } => format!("{bytes} bytes of local memory"),
         Given::Buffer { storage, .. } if !storage.device.is(device) => {
             format!("{} on {}", storage.tag, storage.device.info())
+        }
+        Given::Buffer { storage, reach: Reach::Only(bytes), .. } => {
+            let [start, end] = [bytes.start, bytes.end].map(|byte| byte / size.max(1));
+            format!("elements {start}..{end} of {}, which are of {name}", storage.tag)
         }
         Given::Buffer { storage, .. } => {
             format!("{} with elements of {name} ({size} bytes)", storage.tag)

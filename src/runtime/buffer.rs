@@ -7,11 +7,21 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::design::Resident;
 use super::storage::{Site, Storage};
 use super::{Device, Timing};
 use crate::bitstream::Bank;
 use crate::error::size;
 use crate::{Error, Result};
+
+/// XRT's alignment for a sub-buffer, and the strictest of any driver. It holds on every device, so
+/// that a host which passes on the fallback passes on a card.
+pub(super) const RANGE_ALIGNMENT: usize = 4096;
+
+/// The fewest elements of this size that make a multiple of [`RANGE_ALIGNMENT`].
+pub(super) fn range_step(element: usize) -> usize {
+    RANGE_ALIGNMENT >> element.trailing_zeros().min(RANGE_ALIGNMENT.trailing_zeros())
+}
 
 /// Elements that stay on a device between launches.
 ///
@@ -49,7 +59,8 @@ impl Device {
 
     /// A buffer of `len` zeros in one of the loaded design's [banks](crate::bitstream::Description::banks).
     ///
-    /// A device whose design has no banks, such as the fallback, takes any name.
+    /// It stays there: a kernel that cannot reach that bank gets an error, where another buffer
+    /// would move. A device whose design has no banks, such as the fallback, takes any name.
     pub fn buffer_in_bank<T: Pod>(&self, len: usize, bank: &str) -> Result<Buffer<T>> {
         let banks = self.banks();
         match banks.iter().find(|known| known.name == bank) {
@@ -57,7 +68,11 @@ impl Device {
                 name: bank.into(),
                 known: banks.into_iter().map(|bank| bank.name).collect(),
             }),
-            bank => self.zeroed(len, Site::Bank(bank)),
+            bank => {
+                let buffer = self.zeroed(len, Site::Bank(bank))?;
+                *buffer.storage.fixed_in.lock() = bank.map(|bank| bank.name.clone());
+                Ok(buffer)
+            }
         }
     }
 
@@ -79,6 +94,15 @@ impl Device {
         banks.filter(|bank| bank.used).cloned().collect()
     }
 
+    /// Whether it is a buffer's first kernel that says where the buffer belongs.
+    fn places_by_kernel(&self) -> bool {
+        let has_placed_args = |resident: &Resident| {
+            let mut args = resident.program.description.kernels.iter().flat_map(|it| &it.args);
+            args.any(|arg| !arg.banks.is_empty())
+        };
+        self.0.habits.needs_bank || self.0.resident.lock().as_ref().is_some_and(has_placed_args)
+    }
+
     fn zeroed<T: Pod>(&self, len: usize, site: Site<'_>) -> Result<Buffer<T>> {
         let buffer = self.unwritten(len, site)?;
         buffer.storage.clear().map(|()| buffer)
@@ -94,6 +118,10 @@ impl Device {
                 format!("the design's largest bank, {}, has {}", largest.name, size(largest.size));
             return Err(Error::TooLarge { bytes, limit });
         }
+        let site = match site {
+            Site::Anywhere if !self.places_by_kernel() => Site::Bank(None),
+            site => site,
+        };
         Ok(Buffer { storage: Storage::new(self, bytes, site, None)?, len, element: PhantomData })
     }
 }
@@ -124,6 +152,16 @@ impl<T: Pod> Buffer<T> {
     pub fn bank(&self) -> Option<String> {
         let index = self.storage.bank()?;
         self.device().banks().into_iter().find(|bank| bank.index == index).map(|bank| bank.name)
+    }
+
+    /// Divides its elements into at most `parts` ranges of about the same length, each of which
+    /// [`Arg::range`](crate::Arg::range) takes.
+    pub fn split(&self, parts: usize) -> Vec<Range<usize>> {
+        let step = range_step(size_of::<T>());
+        let steps = self.len.div_ceil(step);
+        let parts = parts.max(1).min(steps);
+        let start = |part: usize| (steps / parts * part + part.min(steps % parts)) * step;
+        (0..parts).map(|part| start(part)..start(part + 1).min(self.len)).collect()
     }
 
     /// For a [shared buffer](Device::shared_buffer), the address at which the host and kernels see it.

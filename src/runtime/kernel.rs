@@ -5,23 +5,25 @@ use std::{fmt, mem};
 
 use smallvec::SmallVec;
 
-use super::arg::Given;
+use super::allocation::Allocation;
+use super::arg::{Given, Reach};
 use super::binding::{bind, declared};
 use super::extent::work_size;
 use super::launch::Readback;
 use super::placement::{Need, Plan};
-use super::schedule::{Access, Accesses, Blocker};
+use super::schedule::{Access, Accesses, Blocker, Part};
 use super::storage::{Site, Storage};
 use super::unit::{Setting, Unit};
 use super::{Arg, Args, Design, Extent, Launch, Timing};
-use crate::bitstream::{ArgInfo, Bank, KernelInfo};
+use crate::bitstream::{ArgInfo, Bank, Description, KernelInfo};
 use crate::opencl::WorkSize;
 use crate::{Error, Result};
 
 /// A kernel of a loaded design. It is cheap to clone, and any thread may launch it.
 ///
 /// Without a [global size](Self::global_size), a launch is one work-item. Launching an autorun
-/// kernel does nothing: it is running already.
+/// kernel does nothing: it is running already. One that takes arguments, and a user-managed one,
+/// are steered through their [registers](Self::registers).
 #[derive(Clone)]
 pub struct Kernel {
     pub(super) design: Design,
@@ -100,10 +102,13 @@ impl Kernel {
     pub(super) fn prepare<'a>(
         &self,
         args: &mut [Arg<'a>],
-        grouped: &[Arc<Unit>],
+        grouped: &[Ready],
         readbacks: &mut Vec<Readback<'a>>,
     ) -> Result<Option<Ready>> {
         let (info, design) = (self.info(), &self.design.0);
+        if info.is_steered_by_registers() {
+            return Err(Error::NotLaunchable { kernel: info.to_string() });
+        }
         bind(info, &design.device, args)
             .map_err(|problem| Error::Argument { signature: info.to_string(), problem })?;
         if info.autorun {
@@ -113,9 +118,9 @@ impl Kernel {
             .map_err(|problem| Error::WorkSize { kernel: info.name.clone(), problem })?;
 
         let units = &design.units[self.index];
-        let (unit, plan) = match self.unit.map_or(&units[..], |unit| &units[unit..=unit]) {
-            [only] if only.banks.is_empty() => (only, Plan::new()),
-            units => design.place(units, &needs(info, args), grouped)?,
+        let (unit, plan, _held) = match self.unit.map_or(&units[..], |unit| &units[unit..=unit]) {
+            [only] if only.banks.is_empty() => (only, Plan::new(), Held::new()),
+            units => self.place(units, args, grouped)?,
         };
 
         let mut banks = plan.iter();
@@ -130,19 +135,19 @@ impl Kernel {
                     Setting::Local(size_of::<usize>())
                 }
                 pointer => {
-                    let offset =
-                        if let Given::Buffer { offset, .. } = pointer { *offset } else { 0 };
                     let bank = banks.next().and_then(|&bank| self.design.description().bank(bank?));
-                    let access = match pointer {
-                        Given::Buffer { storage, read_only, .. } => Access {
-                            allocation: storage.move_to_device(bank)?,
-                            writes: !*read_only && !arg.read_only,
-                        },
-                        slice => self.lend(arg, slice, bank, readbacks)?,
+                    let (access, offset) = match pointer {
+                        Given::Buffer { storage, reach, read_only } => {
+                            let writes = !*read_only && !arg.read_only;
+                            narrow(Access::whole(storage.move_to_device(bank)?, writes), reach)?
+                        }
+                        slice => (self.lend(arg, slice, bank, readbacks)?, 0),
                     };
                     let id = access.allocation.id;
+                    let is_part =
+                        access.part.as_ref().is_some_and(|part| part.sub_buffer.is_some());
                     accesses.push(access);
-                    Setting::Memory { id, offset }
+                    if is_part { Setting::Part { id } } else { Setting::Memory { id, offset } }
                 }
             };
             settings.push((arg.index, setting));
@@ -169,27 +174,93 @@ impl Kernel {
             storage.write(0, data)?;
         }
         let allocation = storage.move_to_device(bank)?;
-        if let Given::Output { bytes, .. } = given
-            && !arg.read_only
-        {
+        // A kernel may write through a `const` pointer by a cast.
+        if let Given::Output { bytes, .. } = given {
             readbacks.push((storage, mem::take(bytes)));
         }
-        Ok(Access { allocation, writes: !arg.read_only })
+        Ok(Access::whole(allocation, !arg.read_only))
+    }
+
+    /// Chooses the unit, and moves the buffers that are in other banks than it needs.
+    fn place<'u>(
+        &self,
+        units: &'u [Arc<Unit>],
+        args: &[Arg<'_>],
+        grouped: &[Ready],
+    ) -> Result<(&'u Arc<Unit>, Plan, Held)> {
+        let description = self.design.description();
+        let pointers = || declared(self.info()).zip(args).filter(|(arg, _)| arg.is_buffer());
+        let taken: Vec<_> = grouped.iter().map(|ready| ready.unit.clone()).collect();
+        // Another thread may move a buffer away again. Nothing is held during a move, since two
+        // threads could each hold what the other has to move.
+        loop {
+            let needs: SmallVec<[_; 8]> =
+                pointers().map(|(info, arg)| need(description, info, arg, grouped)).collect();
+            let (unit, plan) = self.design.0.place(units, &needs, &taken)?;
+            let (mut held, mut misplaced) = (Held::new(), None);
+            for ((_, arg), bank) in pointers().zip(&plan) {
+                if let (Given::Buffer { storage, .. }, Some(bank)) =
+                    (&arg.given, bank.and_then(|bank| description.bank(bank)))
+                {
+                    let allocation = storage.move_to_device(Some(bank))?;
+                    if allocation.charge.bank != Some(bank.index) {
+                        misplaced = Some((storage, bank));
+                    }
+                    held.push(allocation);
+                }
+            }
+            let Some((storage, bank)) = misplaced else { return Ok((unit, plan, held)) };
+            drop(held);
+            storage.move_to_bank(bank)?;
+        }
     }
 }
 
-fn needs<'a>(kernel: &'a KernelInfo, args: &'a [Arg<'_>]) -> SmallVec<[Need<'a>; 8]> {
-    let mut needs = SmallVec::new();
-    for (arg, Arg { given, .. }) in declared(kernel).zip(args).filter(|(arg, _)| arg.is_buffer()) {
-        needs.push(match given {
-            Given::Buffer { storage, .. } => {
-                let (tag, bank) = (&*storage.tag, storage.bank());
-                Need { arg, size: tag.size, buffer: Some(tag), bank }
-            }
-            slice => Need { arg, size: slice.host_bytes().len(), buffer: None, bank: None },
-        });
+/// Keeps buffers in their banks for as long as it lives.
+type Held = SmallVec<[Arc<Allocation>; 8]>;
+
+/// Limits an access to what the argument stands for. Also returns the offset of the kernel's pointer.
+fn narrow(mut access: Access, reach: &Reach) -> Result<(Access, usize)> {
+    let (memory, tag) = (&access.allocation.memory, &access.allocation.tag);
+    let bytes = match reach {
+        Reach::From(offset) => return Ok((access, *offset)),
+        Reach::Only(bytes) => bytes.clone(),
+    };
+    let sub_buffer = (!memory.is_shared).then(|| memory.part(bytes.clone())).transpose();
+    let sub_buffer = sub_buffer.map_err(Error::during(format_args!("take a range of {tag}")))?;
+    let offset = bytes.start;
+    access.part = Some(Box::new(Part { bytes, sub_buffer }));
+    Ok((access, offset))
+}
+
+fn need<'a>(
+    design: &Description,
+    arg: &'a ArgInfo,
+    Arg { given, .. }: &'a Arg<'_>,
+    grouped: &[Ready],
+) -> Need<'a> {
+    let Given::Buffer { storage, .. } = given else {
+        let size = given.host_bytes().len();
+        return Need { arg, size, buffer: None, bank: None, fixed_by: None };
+    };
+    let tag = &storage.tag;
+    let chosen = storage.fixed_in.lock().as_ref().and_then(|name| {
+        design.banks.iter().find(|bank| bank.used && bank.name == *name).map(|bank| bank.index)
+    });
+    let mut earlier = grouped.iter().flat_map(|ready| &ready.accesses);
+    let fixed_by = match chosen {
+        Some(_) => Some("where the host has put it"),
+        None => earlier
+            .any(|access| Arc::ptr_eq(&access.allocation.tag, tag))
+            .then_some("where an earlier launch of the group needs it"),
+    };
+    Need {
+        arg,
+        size: tag.size,
+        buffer: Some(tag),
+        bank: chosen.or_else(|| storage.bank()),
+        fixed_by,
     }
-    needs
 }
 
 impl fmt::Debug for Kernel {

@@ -204,9 +204,9 @@ impl<'a> Group<'a> {
             let problem = ArgProblem::Mismatch { arg: "the group".into(), expected, given };
             return Err(Error::Argument { signature: kernel.info().to_string(), problem });
         }
-        let taken: Vec<_> = self.launches.iter().map(|ready| ready.unit.clone()).collect();
         let mut readbacks = Vec::new();
-        self.launches.extend(kernel.prepare(args.into_args().as_mut(), &taken, &mut readbacks)?);
+        let ready = kernel.prepare(args.into_args().as_mut(), &self.launches, &mut readbacks)?;
+        self.launches.extend(ready);
         self.readbacks.append(&mut readbacks);
         self.kernels.push(kernel.clone());
         Ok(self)

@@ -1,4 +1,4 @@
-//! Choosing the compute unit for a launch, and the bank for each buffer that has none yet.
+//! Choosing the compute unit for a launch, and the bank for each of its buffers.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -19,6 +19,15 @@ pub(super) struct Need<'a> {
     pub buffer: Option<&'a Tag>,
     /// The bank that the buffer is in.
     pub bank: Option<u32>,
+    /// Why it cannot leave that bank, if it cannot.
+    pub fixed_by: Option<&'static str>,
+}
+
+/// The bytes that would have to go from one bank to another.
+fn bytes_to_move(needs: &[Need<'_>], plan: &Plan) -> usize {
+    let moved =
+        needs.iter().zip(plan).filter(|(need, bank)| need.bank.is_some() && need.bank != **bank);
+    moved.map(|(need, _)| need.size.max(1)).sum()
 }
 
 /// For each need, its bank. `None` where the design does not say.
@@ -40,10 +49,13 @@ impl Loaded {
         }
         let mut able: SmallVec<[(&Arc<Unit>, Plan); 2]> =
             units.iter().filter_map(|unit| Some((unit, self.plan(unit, needs).ok()?))).collect();
+        let least = able.iter().map(|(_, plan)| bytes_to_move(needs, plan)).min();
+        able.retain(|(_, plan)| Some(bytes_to_move(needs, plan)) == least);
         let times_grouped =
             |unit: &Arc<Unit>| grouped.iter().filter(|taken| Arc::ptr_eq(taken, unit)).count();
         // A lasting buffer's bank must not depend on which unit happens to be busy.
-        if needs.iter().any(|need| need.buffer.is_some() && need.bank.is_none()) {
+        if least > Some(0) || needs.iter().any(|need| need.buffer.is_some() && need.bank.is_none())
+        {
             let score = |(unit, plan): &&(&Arc<Unit>, Plan)| {
                 let overflows = needs
                     .iter()
@@ -91,20 +103,24 @@ impl Loaded {
             unit.banks.get(&need.arg.index).is_none_or(|banks| banks.contains(&bank))
         };
         let bank_for = |(position, need): (usize, &Need<'_>)| {
-            if unit.banks.is_empty() || need.bank.is_some_and(|bank| reaches(need, bank)) {
-                return Ok(need.bank);
-            }
             let is_same_buffer = |other: &&Need<'_>| {
                 need.buffer.zip(other.buffer).is_some_and(|(a, b)| std::ptr::eq(a, b))
             };
+            // A buffer that is given for several arguments needs a bank that all of them reach.
+            let all_reach = |bank: u32| {
+                reaches(need, bank)
+                    && needs.iter().filter(is_same_buffer).all(|other| reaches(other, bank))
+            };
+            let stays =
+                |bank| need.fixed_by.map_or_else(|| all_reach(bank), |_| reaches(need, bank));
+            if unit.banks.is_empty() || need.bank.is_some_and(stays) {
+                return Ok(need.bank);
+            }
             let suits = |bank: &&Bank| {
                 let is_wired = bank.used || unit.banks.contains_key(&need.arg.index);
-                is_wired
-                    && reaches(need, bank.index)
-                    && needs.iter().filter(is_same_buffer).all(|other| reaches(other, bank.index))
+                need.fixed_by.is_none() && is_wired && all_reach(bank.index)
             };
-            let choices =
-                self.program.description.banks.iter().filter(suits).filter(|_| need.bank.is_none());
+            let choices = self.program.description.banks.iter().filter(suits);
             let rank = |bank: &&Bank| {
                 Reverse((
                     self.has_room(bank.index, need),
@@ -123,10 +139,10 @@ impl Loaded {
     }
 
     fn has_room(&self, bank: u32, need: &Need<'_>) -> bool {
-        need.bank.is_some() || need.size as u64 <= self.free_in(bank)
+        need.bank == Some(bank) || need.size as u64 <= self.free_in(bank)
     }
 
-    /// A bank that more kernels reach is less likely to strand the buffer later.
+    /// A bank that more kernels reach is less likely to make the buffer move later.
     fn kernels_reaching(&self, bank: u32) -> usize {
         let reaches = |unit: &Arc<Unit>| unit.banks.values().any(|banks| banks.contains(&bank));
         self.units.iter().filter(|units| units.iter().any(reaches)).count()
@@ -142,10 +158,10 @@ impl Loaded {
         let need = &needs[position];
         Error::UnreachableBank {
             buffer: need.buffer.map_or("a slice".into(), Tag::to_string),
-            bank: need
-                .bank
-                .as_ref()
-                .map_or("use by another argument that is wired elsewhere".into(), name),
+            bank: match need.bank.zip(need.fixed_by) {
+                Some((bank, reason)) => format!("{}, {reason}", name(&bank)),
+                None => "use by another argument that is wired elsewhere".into(),
+            },
             arg: format!("`{}` of kernel {}", need.arg, unit.label),
             reachable: unit.banks.get(&need.arg.index).into_iter().flatten().map(name).collect(),
         }

@@ -4,6 +4,7 @@
 //! command waits behind one that it has nothing to do with.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use super::allocation::{Allocation, LaneUse, Tag};
 use super::instruments::{Instruments, Stamp};
 use super::unit::Unit;
 use super::wait::DEEPEST_QUEUE;
-use crate::opencl::{CallError, Context, Event, Progress, Queue};
+use crate::opencl::{CallError, Context, Event, Memory, Progress, Queue};
 use crate::profile::timeline::Kind;
 
 /// A launch or a transfer that the device reported as failed.
@@ -43,8 +44,27 @@ pub(super) type Span = Option<(u64, u64)>;
 pub(super) type Ticket = Arc<OnceLock<Result<Span, Failure>>>;
 
 pub(super) struct Access {
+    /// `None` for the whole buffer. A driver wants it released before the allocation.
+    pub part: Option<Box<Part>>,
     pub allocation: Arc<Allocation>,
     pub writes: bool,
+}
+
+/// A range of a buffer, as an argument.
+pub(super) struct Part {
+    pub bytes: Range<usize>,
+    /// Shared memory needs none, as it takes an offset.
+    pub sub_buffer: Option<Memory>,
+}
+
+impl Access {
+    pub fn whole(allocation: Arc<Allocation>, writes: bool) -> Self {
+        Self { part: None, allocation, writes }
+    }
+
+    fn bytes(&self) -> Range<usize> {
+        self.part.as_ref().map_or(0..usize::MAX, |part| part.bytes.clone())
+    }
 }
 
 pub(super) type Accesses = SmallVec<[Access; 4]>;
@@ -173,8 +193,11 @@ impl Schedule {
     pub fn blockers(&self, accesses: &[Access], unit: Option<&Unit>) -> Vec<Blocker> {
         let (own_lane, network) = unit.map_or((None, None), |unit| (unit.lane.get(), unit.network));
         let mut blockers: Vec<Blocker> = Vec::new();
-        for Access { allocation, writes } in accesses {
-            for &LaneUse { lane, last_use, last_write } in &*allocation.tag.uses.lock() {
+        for access @ Access { allocation, writes, .. } in accesses {
+            let (own, uses) = (access.bytes(), allocation.tag.uses.lock());
+            let overlaps =
+                |known: &&LaneUse| known.bytes.start < own.end && own.start < known.bytes.end;
+            for &LaneUse { lane, last_use, last_write, .. } in uses.iter().filter(overlaps) {
                 let number = if *writes { last_use } else { last_write };
                 // A lane is in order by itself, and kernels that a stream joins must run together.
                 let is_joined = || match self.lanes[lane].in_flight.front() {
@@ -242,12 +265,13 @@ impl Schedule {
         let stamp = self.instruments.stamp();
         let event = enqueue(&self.lanes[index].queue, &waits, &command.accesses)?;
 
-        let lane = &mut self.lanes[index];
-        let number = lane.ended + lane.in_flight.len() as u64 + 1;
-        for Access { allocation, writes } in &command.accesses {
-            let uses = &mut allocation.tag.uses.lock();
-            let position = uses.iter().position(|known| known.lane == index).unwrap_or_else(|| {
-                uses.push(LaneUse { lane: index, last_use: 0, last_write: 0 });
+        let number = self.lanes[index].ended + self.lanes[index].in_flight.len() as u64 + 1;
+        for access @ Access { allocation, writes, .. } in &command.accesses {
+            let (bytes, uses) = (access.bytes(), &mut allocation.tag.uses.lock());
+            let is_same = |known: &LaneUse| known.lane == index && known.bytes == bytes;
+            let position = uses.iter().position(is_same).unwrap_or_else(|| {
+                uses.retain(|known| known.last_use > self.lanes[known.lane].ended);
+                uses.push(LaneUse { lane: index, bytes, last_use: 0, last_write: 0 });
                 uses.len() - 1
             });
             uses[position].last_use = number;
@@ -255,7 +279,7 @@ impl Schedule {
                 uses[position].last_write = number;
             }
         }
-        let ticket = self.spare_tickets.pop().unwrap_or_default();
+        let (ticket, lane) = (self.spare_tickets.pop().unwrap_or_default(), &mut self.lanes[index]);
         lane.in_flight.push_back(Pending { event, command, stamp, ticket: ticket.clone() });
         // The command is the driver's now, so its caller must go on to wait for it.
         if self.needs_flush

@@ -3,22 +3,29 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::allocation::{Allocation, Charge, Tag};
+use super::schedule::Access;
 use super::transfer::{STAGING_BYTES, host_memory};
 use super::{Device, Timing};
 use crate::bitstream::Bank;
 use crate::error::size;
 use crate::{Error, Result};
 
+/// Another thread's prepared launch holds an allocation for moments. Whatever holds it for this
+/// long, with no work in flight, may be waiting for this thread.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(2);
+const MANY_MOVES: u32 = 10;
+
 /// Where new storage goes.
 #[derive(Clone, Copy)]
 pub(super) enum Site<'a> {
-    /// Wherever its first kernel needs it.
+    /// On the host, until its first kernel needs it somewhere.
     Anywhere,
     /// On the device at once, in this bank or the driver's default.
     Bank(Option<&'a Bank>),
@@ -40,6 +47,9 @@ enum Place {
 pub(super) struct Storage {
     place: RwLock<Place>,
     pub tag: Arc<Tag>,
+    /// The name of the bank that it may not leave, in any design that has such a bank.
+    pub fixed_in: Mutex<Option<String>>,
+    moves: AtomicU32,
     pub device: Device,
 }
 
@@ -58,10 +68,17 @@ impl Storage {
         }
         let tag = Arc::new(Tag::new(bytes as usize, label));
         let place = match site {
-            Site::Anywhere if device.0.habits.needs_bank => Place::on_host(device, tag.size)?,
+            Site::Anywhere => Place::on_host(device, tag.size)?,
             _ => Place::Device { allocation: allocate(device, &tag, site)?, mapped: None },
         };
-        let storage = Arc::new(Self { place: RwLock::new(place), tag, device: device.clone() });
+        let (fixed_in, moves) = Default::default();
+        let storage = Arc::new(Self {
+            place: RwLock::new(place),
+            tag,
+            fixed_in,
+            moves,
+            device: device.clone(),
+        });
         if device.0.habits.needs_bank {
             let mut banked = device.0.banked.lock();
             if banked.len() == banked.capacity() {
@@ -120,6 +137,61 @@ impl Storage {
                 *place = Place::Device { allocation, mapped: None };
             }
         }
+    }
+
+    /// Takes it from wherever it is on the device to `bank`. The caller holds no allocation.
+    ///
+    /// Whoever holds the old allocation would go on using it, so this waits until nobody does:
+    /// no command in flight, and no launch that has been prepared.
+    pub fn move_to_bank(&self, bank: &Bank) -> Result<()> {
+        let (state, deadline) = (&self.device.0, self.device.0.deadline());
+        let mut idle_since = Instant::now();
+        loop {
+            let Some(old) = self.allocation()?.filter(|old| old.charge.bank != Some(bank.index))
+            else {
+                return Ok(());
+            };
+            let blockers = state.schedule.lock().blockers(&[Access::whole(old, true)], None);
+            if !blockers.is_empty() {
+                let what = format_args!("{} to be free to move to {}", self.tag, bank.name);
+                state.wait_until(deadline, &what, |schedule| {
+                    blockers.iter().all(|one| schedule.has_ended(one))
+                })?;
+                idle_since = Instant::now();
+            }
+            if let Some(mut place) = self.try_change()
+                && let Place::Device { allocation, mapped: None } = &mut *place
+                && Arc::strong_count(allocation) == 1
+            {
+                return self.replace(allocation, bank);
+            }
+            if idle_since.elapsed() > HOLDER_PATIENCE {
+                return Err(Error::Held { buffer: self.tag.to_string(), bank: bank.name.clone() });
+            }
+            std::thread::yield_now();
+        }
+    }
+
+    fn replace(&self, old: &mut Arc<Allocation>, bank: &Bank) -> Result<()> {
+        let (state, start, bytes) = (&self.device.0, Instant::now(), self.tag.size);
+        let new = allocate(&self.device, &self.tag, Site::Bank(Some(bank)))?;
+        if state.habits.copies && bytes > 0 {
+            state.copy((old, 0), (&new, 0), bytes)?;
+        } else {
+            let mut staging = host_memory(bytes)?;
+            state.download(old, 0, &mut staging[..bytes])?;
+            state.upload(&new, 0, &staging[..bytes])?;
+        }
+        *old = new;
+        let (tag, moves) = (&self.tag, self.moves.fetch_add(1, Ordering::Relaxed) + 1);
+        let cost = format!("{} in {:.1?}", size(bytes), start.elapsed());
+        log::info!("moved {tag} to {}, which the next kernel needs: {cost}", bank.name);
+        if moves == MANY_MOVES {
+            log::warn!(
+                "{tag} has moved between banks {moves} times, the last time {cost}; wire its kernels to one bank"
+            );
+        }
+        Ok(())
     }
 
     /// Never queues for the lock: its holder may be waiting for a kernel that needs this thread's launch.

@@ -79,7 +79,7 @@ impl<'a> Transfer<'a> {
     fn accesses(&self) -> Accesses {
         self.accesses
             .iter()
-            .map(|&(allocation, writes)| Access { allocation: allocation.clone(), writes })
+            .map(|&(allocation, writes)| Access::whole(allocation.clone(), writes))
             .collect()
     }
 

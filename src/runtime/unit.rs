@@ -26,6 +26,19 @@ pub(super) enum Setting {
         id: u64,
         offset: usize,
     },
+    /// A sub-buffer of that allocation. It lasts for one launch, so it is always set anew.
+    Part {
+        id: u64,
+    },
+}
+
+impl Setting {
+    fn allocation(&self) -> Option<u64> {
+        match *self {
+            Self::Memory { id, .. } | Self::Part { id } => Some(id),
+            Self::Value(_) | Self::Local(_) => None,
+        }
+    }
 }
 
 struct Handle {
@@ -76,13 +89,17 @@ pub(super) fn units_of(
             }
             None => (name.clone(), name.clone()),
         };
+        let of_args = || {
+            let placed = kernel.args.iter().filter(|arg| !arg.banks.is_empty());
+            placed.map(|arg| (arg.index, arg.banks.clone())).collect()
+        };
         Arc::new(Unit {
             label,
             kernel: name.as_str().into(),
             has_counters: design.profiling_counters != Some(false),
             track: OnceLock::new(),
             autorun: kernel.autorun,
-            banks: unit.map(|unit| unit.banks.clone()).unwrap_or_default(),
+            banks: unit.map_or_else(of_args, |unit| unit.banks.clone()),
             network: networks.of(name, unit.map_or("", |unit| &unit.name)),
             lane: OnceLock::new(),
             handle: Mutex::new(None),
@@ -123,19 +140,29 @@ impl Unit {
         };
         let mut accesses = accesses.iter();
         for ((index, setting), remembered) in settings.iter_mut().zip(&mut handle.remembered) {
-            let access =
-                matches!(setting, Setting::Memory { .. }).then(|| accesses.next()).flatten();
+            let access = setting.allocation().and_then(|_| accesses.next());
             let outcome = match (&*setting, access) {
-                _ if remembered.as_ref() == Some(setting) => continue,
+                (Setting::Value(_) | Setting::Local(_) | Setting::Memory { .. }, _)
+                    if remembered.as_ref() == Some(setting) =>
+                {
+                    continue;
+                }
                 // SAFETY: by the caller.
                 (Setting::Value(bytes), _) => unsafe { handle.kernel.set_value(*index, bytes) },
                 (Setting::Local(size), _) => handle.kernel.set_local(*index, *size),
-                (Setting::Memory { .. }, None) => continue,
-                (Setting::Memory { offset, .. }, Some(Access { allocation, .. })) => {
+                (_, None) => continue,
+                (memory, Some(Access { allocation, part, .. })) => {
                     if self.fabric.habits.retains_args {
                         allocation.note_retained_by(self);
                     }
-                    handle.kernel.set_memory(*index, &allocation.memory, *offset)
+                    let offset =
+                        if let Setting::Memory { offset, .. } = memory { *offset } else { 0 };
+                    let sub_buffer = part.as_ref().and_then(|part| part.sub_buffer.as_ref());
+                    handle.kernel.set_memory(
+                        *index,
+                        sub_buffer.unwrap_or(&allocation.memory),
+                        offset,
+                    )
                 }
             };
             if let Err(error) = outcome {
@@ -151,7 +178,7 @@ impl Unit {
 
     /// Makes the driver let go of memory that is being freed.
     pub fn release(&self, allocation: u64) {
-        let memory = Some(Setting::Memory { id: allocation, offset: 0 });
-        self.handle.lock().take_if(|handle| handle.remembered.contains(&memory));
+        let is_held = |setting: &Setting| setting.allocation() == Some(allocation);
+        self.handle.lock().take_if(|handle| handle.remembered.iter().flatten().any(is_held));
     }
 }
