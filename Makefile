@@ -63,9 +63,9 @@ fuzz:
 install: BUILT ?= target/release
 install: ROOT = $(DESTDIR)$(PREFIX)
 install:
-	[ "$(BUILT)" != target/release ] || cargo build --release -p fpgart -p fpgart-anydsl -p fpgart-opencl
+	[ "$(BUILT)" != target/release ] || cargo build --release -p fpgart -p fpgart-anydsl -p fpgart-opencl -p fpgart-card
 	install -D -t "$(ROOT)/bin" $(BUILT)/fpgart
-	install -D -t "$(ROOT)/lib/fpgart" $(BUILT)/libruntime.so $(BUILT)/libfpgart_opencl.so
+	install -D -t "$(ROOT)/lib/fpgart" $(BUILT)/libruntime.so $(BUILT)/libfpgart_opencl.so $(BUILT)/libfpgart_card.so
 	mkdir -p "$(ROOT)/share"/man/man1 "$(ROOT)/share"/bash-completion/completions
 	mkdir -p "$(ROOT)/share"/zsh/site-functions "$(ROOT)/share"/fish/vendor_completions.d
 	$(BUILT)/fpgart generate man >"$(ROOT)/share/man/man1/fpgart.1"

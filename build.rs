@@ -1,10 +1,14 @@
-//! Lets fpgart link on a machine with no OpenCL, and builds the library that `fpgart exec` carries.
+//! Lets fpgart link on a machine with no OpenCL, and builds the libraries that `fpgart exec` carries.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
+
+/// Each with the macro that is all of its crate in `platform-shims`, which a package cannot hold.
+const LIBRARIES: [(&str, &str); 2] =
+    [("front.so", "export_opencl_front"), ("card.so", "export_virtual_card")];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -14,7 +18,14 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-env=FPGART_CODE_HASH={:x}", code.finish());
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     stand_in_for_opencl(&out)?;
-    fs::write(out.join("front.so"), if carries_front() { build_front(&out) } else { Vec::new() })
+    let built = carries_libraries().then(|| build_libraries(&out));
+    if let Some(Err(cause)) = &built {
+        println!("cargo::warning=`fpgart exec` will lack its libraries: {cause}");
+    }
+    if !matches!(built, Some(Ok(()))) {
+        LIBRARIES.iter().try_for_each(|(name, _)| fs::write(out.join(name), ""))?;
+    }
+    Ok(())
 }
 
 /// Cached builds depend on fpgart's code, which changes between commits of one version.
@@ -52,8 +63,8 @@ fn real_library() -> Option<PathBuf> {
 }
 
 /// `cargo install` copies no library. A dependent crate and a debug build in the workspace, which
-/// has the library as a member, are spared the second build.
-fn carries_front() -> bool {
+/// has the libraries as members, are spared the second build.
+fn carries_libraries() -> bool {
     let is_workspace = Path::new("platform-shims").exists() && !Path::new(".cargo-ok").exists();
     println!("cargo::rerun-if-env-changed=FPGART_BUILD_NO_FRONT");
     env::var_os("FPGART_BUILD_NO_FRONT").is_none()
@@ -66,29 +77,39 @@ fn is_release() -> bool {
     env::var("PROFILE").as_deref() == Ok("release")
 }
 
-/// Empty if it fails, which costs only `fpgart exec`.
-fn build_front(out: &Path) -> Vec<u8> {
+/// Compiles the crate once more, without the command, and links each library against that.
+fn build_libraries(out: &Path) -> io::Result<()> {
+    let tool = |name: &str| Command::new(env::var_os(name).unwrap_or(name.to_lowercase().into()));
     let target = env::var("TARGET").unwrap_or_default();
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.args([
-        "rustc",
-        "--lib",
-        "--crate-type=cdylib",
-        "--no-default-features",
-        "--features=shims",
-    ]);
+    let mut cargo = tool("CARGO");
+    cargo.args(["build", "--lib", "--no-default-features", "--features=shims"]);
     cargo.args(["--target", &target, "--target-dir"]).arg(out);
     cargo.args(is_release().then_some("--release"));
-    cargo.args(["--", "--cfg=fpgart_front", "-Cstrip=debuginfo"]);
     cargo.env("CARGO_PROFILE_RELEASE_LTO", "off").env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2");
     cargo.env_remove("CARGO_FEATURE_CLI").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    run(&mut cargo)?;
+
     let profile = if is_release() { "release" } else { "debug" };
-    let built = cargo.output().and_then(|ran| match ran.status.success() {
-        true => fs::read(out.join(target).join(profile).join("libfpgart.so")),
-        false => Err(io::Error::other(String::from_utf8_lossy(&ran.stderr).replace('\n', " "))),
-    });
-    built.unwrap_or_else(|cause| {
-        println!("cargo::warning=`fpgart exec` will lack its library: {cause}");
-        Vec::new()
-    })
+    let built = out.join(&target).join(profile);
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    for (name, export) in LIBRARIES {
+        let source = out.join(name).with_extension("rs");
+        fs::write(&source, format!("fpgart::{export}!();"))?;
+        let mut rustc = tool("RUSTC");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-Cstrip=debuginfo"]);
+        rustc.args(["--target", &target]).args(flags.split_terminator('\x1f'));
+        rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+        rustc.arg(format!("--extern=fpgart={}", built.join("libfpgart.rlib").display()));
+        for folder in [built.join("deps"), out.join(profile).join("deps"), out.into()] {
+            rustc.arg("-L").arg(folder);
+        }
+        run(rustc.arg(source).arg("-o").arg(out.join(name)))?;
+    }
+    Ok(())
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let ran = command.output()?;
+    let complaint = || io::Error::other(String::from_utf8_lossy(&ran.stderr).replace('\n', " "));
+    ran.status.success().then_some(()).ok_or_else(complaint)
 }

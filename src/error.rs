@@ -84,6 +84,12 @@ pub enum Error {
         "cannot move {buffer} to {bank}: a group that is not launched yet, or a unit's registers, hold it in another bank"
     )]
     Held { buffer: String, bank: String },
+    /// A buffer that is still on the host has no address on the device.
+    #[error("{buffer} has no address yet: no kernel has used it, and no bank was chosen for it")]
+    NoBank { buffer: String },
+    /// A unit's registers cannot be used as asked.
+    #[error(transparent)]
+    Register(#[from] crate::RegisterError),
     /// There is no room for a buffer.
     #[error("cannot allocate {bytes} bytes ({}): {limit}", size(*bytes))]
     TooLarge { bytes: u128, limit: String },
@@ -159,7 +165,7 @@ pub(crate) fn size(bytes: impl TryInto<u64>) -> String {
         .map_or("over 16 EiB".into(), |bytes: u64| humansize::format_size(bytes, humansize::BINARY))
 }
 
-fn list(names: &[String]) -> String {
+pub(crate) fn list(names: &[String]) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 

@@ -22,6 +22,9 @@
 
 mod atomic;
 pub mod bitstream;
+#[cfg(feature = "shims")]
+#[doc(hidden)]
+pub mod card;
 mod environment;
 mod error;
 #[macro_use]
@@ -30,7 +33,6 @@ mod opencl;
 pub mod fallback;
 #[cfg(feature = "shims")]
 #[doc(hidden)]
-#[macro_use]
 pub mod front;
 pub mod power;
 pub mod profile;
@@ -43,7 +45,8 @@ pub use error::{Error, Result};
 pub use opencl::{CallError, Status};
 pub use runtime::{
     Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure,
-    Group, Kernel, Launch, Mapping, Pipeline, Timing, Unfinished, load,
+    Group, Kernel, Launch, Mapping, Pipeline, RegisterError, RegisterId, Registers, Timing,
+    Unfinished, load,
 };
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -53,6 +56,3 @@ pub use vendor::{
     BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
     devices, doctor, selected_devices,
 };
-
-#[cfg(fpgart_front)]
-export_opencl_front!();

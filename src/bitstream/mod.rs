@@ -25,7 +25,7 @@ mod qoclpb;
 mod region;
 mod resolve;
 mod stand_in;
-mod xclbin;
+pub(crate) mod xclbin;
 mod xml;
 
 pub(crate) const HLS_REFUSAL: &str =

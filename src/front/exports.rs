@@ -63,6 +63,12 @@ pub unsafe extern "system" fn extension(name: *const c_char) -> Handle {
         _ if spelt.is_empty() || spelt.starts_with("clIcd") || !start() => null_mut(),
         _ if !front().is_fallback() => front().platform.extension(unsafe { CStr::from_ptr(name) }),
         _ if spelt.starts_with("clGetProfile") => no_counters as Handle,
+        _ if spelt.starts_with("xcl") => {
+            log::warn!(
+                "{spelt} is one of XRT's own calls, which need `fpgart exec --as xilinx --xrt`"
+            );
+            null_mut()
+        }
         "clCreateBufferWithPropertiesINTEL" => disguise::buffer_with_properties as Handle,
         _ => unsafe {
             below().clGetExtensionFunctionAddressForPlatform(front().platform.raw.0, name)

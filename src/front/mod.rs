@@ -7,8 +7,8 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 
+mod design;
 mod disguise;
-#[macro_use]
 mod exports;
 mod objects;
 mod programs;
@@ -19,6 +19,7 @@ use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
 
 use cl_sys::CL_SUCCESS;
+pub(crate) use design::explain;
 pub use exports::{extension, list_platforms};
 pub use settings::{Disguise, Settings};
 
@@ -28,6 +29,7 @@ use crate::opencl::layer::{Command, Layer, Table};
 use crate::opencl::{DeviceId, Platform};
 pub use crate::runtime::cache_folder;
 use crate::vendor::{self, Claim};
+pub use crate::vendor::{xrt_library_folder, xrt_needs_root};
 use crate::{DeviceInfo, Result, Selector, fallback};
 
 struct Front {
@@ -76,7 +78,7 @@ impl Front {
             return Err(crate::Error::NoDeviceFits(failures));
         };
         log::info!("the host runs on {info}");
-        let mut settings = Settings::from_environment();
+        let mut settings = Settings::from_environment().unwrap_or_default();
         settings.disguise.take_if(|_| info.board.vendor != Vendor::Fallback);
         Ok(Self { platform: first.platform, devices, _claims: claims, settings })
     }
@@ -125,11 +127,8 @@ pub fn start() -> bool {
         for handle in handles {
             unsafe { objects::adopt(handle) };
         }
-        if front.settings.reports_channels || std::env::var_os("FPGART_DEEPEN").is_some() {
-            fallback::keep_reports();
-        }
+        report_channels_at_exit(&front.settings);
         FRONT.get_or_init(|| front);
-        unsafe { nix::libc::atexit(print_channels) };
         true
     });
     *STARTED
@@ -144,11 +143,20 @@ pub fn start_logging() {
         .try_init();
 }
 
-extern "C" fn print_channels() {
-    for channels in fallback::kept_reports() {
-        let table = fallback::channel_table(&channels, front().settings.reports_channels);
-        if !table.is_empty() {
-            log::warn!("the design's channels:\n{}", table.trim_end());
+/// Does what `--channels` and `--deepen` ask for.
+pub(crate) fn report_channels_at_exit(settings: &Settings) {
+    static WANTS_ALL: OnceLock<bool> = OnceLock::new();
+    extern "C" fn print() {
+        for channels in fallback::kept_reports() {
+            let table = fallback::channel_table(&channels, WANTS_ALL.get() == Some(&true));
+            if !table.is_empty() {
+                log::warn!("the design's channels:\n{}", table.trim_end());
+            }
         }
+    }
+    let is_wanted = settings.reports_channels || std::env::var_os("FPGART_DEEPEN").is_some();
+    if is_wanted && WANTS_ALL.set(settings.reports_channels).is_ok() {
+        fallback::keep_reports();
+        unsafe { nix::libc::atexit(print) };
     }
 }

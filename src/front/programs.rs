@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
-use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use std::{env, fs, slice};
+use std::slice;
 
 use cl_sys::*;
 use parking_lot::Mutex;
 
 use super::objects::adopt;
-use super::{Callback, Disguise, Handle, below, front};
-use crate::bitstream::{Bitstream, Board, Format};
+use super::{Callback, Handle, below, explain, front};
+use crate::bitstream::{Bitstream, Format};
 use crate::opencl::api::{Raw, query_text};
 use crate::opencl::layer::{Table, list, refuse, store, text};
 use crate::source::BuildOptions;
@@ -54,16 +53,6 @@ unsafe extern "system" fn from_source(
     program
 }
 
-fn added_options() -> String {
-    let settings = &front().settings;
-    let vendor = match settings.disguise {
-        Some(Disguise::Xilinx) => "-D__xilinx__",
-        Some(_) => "-DINTELFPGA_CL",
-        None => "",
-    };
-    format!("{vendor} {}", settings.options)
-}
-
 unsafe extern "system" fn build(
     program: Handle,
     count: u32,
@@ -88,7 +77,7 @@ unsafe extern "system" fn build(
 }
 
 unsafe fn with_added(options: *const c_char) -> CString {
-    let line = format!("{} {}", unsafe { text(options) }, added_options());
+    let line = format!("{} {}", unsafe { text(options) }, front().settings.build_options());
     CString::new(line.trim()).unwrap_or_default()
 }
 
@@ -119,47 +108,6 @@ unsafe extern "system" fn compile(
     }
 }
 
-/// The file that the host has read these bytes from, among its arguments and the usual folders.
-fn file_with(bytes: &[u8]) -> Option<Bitstream> {
-    let homes =
-        [Some(".".into()), env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()))];
-    let folders = homes.into_iter().flatten().flat_map(|home: PathBuf| {
-        ["", "bin", "xclbin", "bitstreams"].map(|inner| home.join(inner))
-    });
-    let listed = folders
-        .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
-        .map(|entry| entry.path());
-    let has_size =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64);
-    let candidates = env::args_os().map(PathBuf::from).chain(listed).filter(has_size);
-    candidates.filter_map(|path| Bitstream::open(path).ok()).find(|file| file.bytes() == bytes)
-}
-
-/// What the device gets for the host's binary. The result must not outlive `bytes`.
-fn choose(bytes: &'static [u8], board: &Board) -> Result<Bitstream> {
-    let file = file_with(bytes).map_or_else(|| Bitstream::from_bytes(bytes), Ok);
-    let is_fallbacks = |file: &Bitstream| {
-        file.description().format == Format::Pocl
-            || bytes.starts_with(crate::bitstream::KEPT_SOURCE_MAGIC.as_bytes())
-    };
-    if let Some(source) = front()
-        .settings
-        .source
-        .as_deref()
-        .filter(|_| board.has_compiler && !file.as_ref().is_ok_and(is_fallbacks))
-    {
-        log::info!("{} takes the place of the host's binary", Path::display(source));
-        return Ok(Bitstream::open(source)?);
-    }
-    let file = file?;
-    for source in file.changed_sources() {
-        log::warn!("{} has changed since {} was built from it", source.display(), file.origin());
-    }
-    let chosen = file.for_board(board)?;
-    chosen.verify()?;
-    Ok(chosen)
-}
-
 unsafe extern "system" fn from_binary(
     context: Handle,
     count: u32,
@@ -175,7 +123,7 @@ unsafe extern "system" fn from_binary(
         let choices = given.map(|((&device, &size), &start)| {
             let bytes = if start.is_null() { &[] } else { slice::from_raw_parts(start, size) };
             let (id, info) = front().device(device);
-            let file = choose(bytes, &info.board)?;
+            let file = front().settings.design_for(bytes, &info.board)?;
             let mut claims = CLAIMS.lock();
             claims.remove(&id.raw);
             claims.insert(id.raw, Claim::share(info, &file.identity())?);
@@ -204,15 +152,9 @@ unsafe extern "system" fn from_binary(
             }
         });
         let program = outcome.unwrap_or_else(|error| {
-            let is_for_fallback =
-                front().is_fallback() && matches!(error, Error::Misfit { .. } | Error::Read(_));
             log::error!(
-                "{error}{}",
-                if is_for_fallback {
-                    "\n  `fpgart exec --source FILE.cl` names the design"
-                } else {
-                    ""
-                }
+                "{}",
+                if front().is_fallback() { explain(&error) } else { error.to_string() }
             );
             refuse(status, CL_INVALID_BINARY)
         });
@@ -229,7 +171,7 @@ unsafe extern "system" fn from_binary(
 /// Xilinx's hosts never call `clBuildProgram`.
 unsafe fn build_in_place(context: Handle, devices: &[Handle], file: &Bitstream) -> Result<Handle> {
     let mut options = BuildOptions::default();
-    options.parse(&added_options())?;
+    options.parse(&front().settings.build_options())?;
     let unit = file.source().flatten(&options)?;
     let flags = CString::new(unit.flags(&options)).unwrap_or_default();
     unsafe {

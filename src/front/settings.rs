@@ -38,10 +38,8 @@ impl Settings {
     /// Holds them as JSON.
     pub const VARIABLE: &str = "FPGART_EXEC";
 
-    pub(super) fn from_environment() -> Self {
-        env::var(Self::VARIABLE)
-            .ok()
-            .and_then(|json| serde_json::from_str(&json).ok())
-            .unwrap_or_default()
+    /// `None` in a process that `fpgart exec` has not started.
+    pub(crate) fn from_environment() -> Option<Self> {
+        serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cl_sys::*;
 use parking_lot::Mutex;
@@ -13,11 +13,9 @@ use crate::opencl::api::{Raw, query_text, query_value};
 use crate::opencl::layer::{Command, Table};
 use crate::opencl::{Event, Progress};
 use crate::profile::background::{Ticker, Turn};
-use crate::profile::timeline::{self, DeviceTimes, DeviceTrace, Kind, Outcome, Track};
+use crate::profile::timeline::{self, DeviceTrace, Kind, Label, Stamp, Track};
 
-const WATCH_PERIOD: Duration = Duration::from_millis(50);
-/// A command this old is marked as unfinished, so that a trace of a hang shows what hung.
-const LONG_RUNNING: Duration = Duration::from_millis(250);
+const LOCK_PATIENCE: Duration = Duration::from_millis(50);
 /// Events are collected whenever the host waits, and after this many commands.
 const COLLECT_EVERY: usize = 64;
 
@@ -40,16 +38,7 @@ struct Tracer {
 struct Row {
     device: Raw,
     track: Track,
-    pending: VecDeque<Pending>,
-}
-
-struct Pending {
-    event: Event,
-    name: Arc<str>,
-    kind: Kind,
-    bytes: Option<u64>,
-    enqueued: Instant,
-    is_marked: bool,
+    pending: VecDeque<(Event, Label, Stamp)>,
 }
 
 /// With the timeline off, these calls are not even looked at.
@@ -91,11 +80,11 @@ pub(super) unsafe fn queue_made(queue: Handle, context: Handle, device: Handle, 
         .insert(Raw(queue), (id.raw, properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0));
     drop(tracer);
     let watch = |turn| {
-        if let Some(mut tracer) = TRACER.try_lock_for(WATCH_PERIOD) {
-            tracer.collect(if turn == Turn::Last { Duration::ZERO } else { LONG_RUNNING });
+        if let Some(mut tracer) = TRACER.try_lock_for(LOCK_PATIENCE) {
+            tracer.collect(Some(turn));
         }
     };
-    WATCHER.get_or_init(|| Ticker::start("fpgart-watch", WATCH_PERIOD, watch).ok());
+    WATCHER.get_or_init(|| timeline::watch(watch));
 }
 
 pub(super) fn kernel_made(kernel: Handle) {
@@ -106,7 +95,7 @@ pub(super) fn kernel_made(kernel: Handle) {
 
 /// Lets go of the events that have ended. XRT refuses another design while one lives.
 pub(super) fn collect() {
-    TRACER.lock().collect(Duration::MAX);
+    TRACER.lock().collect(None);
 }
 
 fn kind_of(command: &Command<'_>) -> Option<Kind> {
@@ -129,7 +118,7 @@ pub(super) unsafe fn follow(command: Command<'_>, enqueue: impl FnOnce(*mut Hand
     let Some(kind) = timeline::is_on().then(|| kind_of(&command)).flatten() else {
         return enqueue(command.event);
     };
-    let (mut own, enqueued) = (null_mut(), Instant::now());
+    let (mut own, stamp) = (null_mut(), Stamp::now());
     let place = if command.event.is_null() { &raw mut own } else { command.event };
     let status = enqueue(place);
     if status != CL_SUCCESS {
@@ -160,19 +149,12 @@ pub(super) unsafe fn follow(command: Command<'_>, enqueue: impl FnOnce(*mut Hand
     let bytes = command
         .bytes
         .or_else(|| command.memories.first().and(command.memories.iter().map(size).sum()));
-    let pending = Pending {
-        event,
-        name,
-        kind,
-        bytes: bytes.map(|bytes| bytes as u64),
-        enqueued,
-        is_marked: false,
-    };
-    if tracer
-        .add(Raw(command.queue), pending)
-        .is_some_and(|waiting| command.blocking || waiting % COLLECT_EVERY == 0)
-    {
-        tracer.collect(Duration::MAX);
+    if let Some(row) = tracer.row(Raw(command.queue), &name) {
+        let label = Label { track: row.track, name, kind, bytes: bytes.map(|bytes| bytes as u64) };
+        row.pending.push_back((event, label, stamp));
+        if command.blocking || row.pending.len() % COLLECT_EVERY == 0 {
+            tracer.collect(None);
+        }
     }
     status
 }
@@ -185,55 +167,30 @@ unsafe fn kernel_name(kernel: Handle) -> Arc<str> {
 }
 
 impl Tracer {
-    /// Returns how many commands its row now has.
-    fn add(&mut self, queue: Raw, pending: Pending) -> Option<usize> {
+    fn row(&mut self, queue: Raw, name: &Arc<str>) -> Option<&mut Row> {
         let &(device, is_in_order) = self.queues.get(&queue)?;
         let (trace, number) = (self.devices.get(&device)?, self.rows.len());
-        let key = (queue, (!is_in_order).then(|| pending.name.clone()));
-        let row = self.rows.entry(key).or_insert_with_key(|(_, name)| {
+        let key = (queue, (!is_in_order).then(|| name.clone()));
+        Some(self.rows.entry(key).or_insert_with_key(|(_, name)| {
             let title = name.as_deref().map_or(format!("queue {number}"), String::from);
             Row { device, track: trace.track(number, &title), pending: VecDeque::new() }
-        });
-        row.pending.push_back(pending);
-        Some(row.pending.len())
+        }))
     }
 
-    fn collect(&mut self, mark_after: Duration) {
+    /// Only the watching thread has a turn, in which it also marks what is unfinished.
+    fn collect(&mut self, turn: Option<Turn>) {
         for row in self.rows.values_mut() {
-            while let Some((head, trace)) =
-                row.pending.front_mut().zip(self.devices.get(&row.device))
-            {
-                let outcome = match head.event.progress() {
-                    Progress::Unfinished
-                        if head.is_marked || head.enqueued.elapsed() < mark_after =>
-                    {
+            let Some(trace) = self.devices.get_mut(&row.device) else { continue };
+            while let Some((event, label, stamp)) = row.pending.front_mut() {
+                match event.progress() {
+                    Progress::Complete => {
+                        trace.completed(label.clone(), stamp, event, event.span())
+                    }
+                    Progress::Failed(_) => trace.failed(label.clone(), stamp),
+                    Progress::Unfinished => {
+                        turn.into_iter().for_each(|turn| trace.mark(|| label.clone(), stamp, turn));
                         break;
                     }
-                    Progress::Unfinished => Outcome::Unfinished,
-                    Progress::Failed(_) => Outcome::Failed(Instant::now()),
-                    Progress::Complete => head.event.span().map_or_else(
-                        || Outcome::Untimed(Instant::now()),
-                        |(start, end)| {
-                            Outcome::Ran(DeviceTimes {
-                                queued: head.event.queued().filter(|&at| at <= start),
-                                start,
-                                end,
-                            })
-                        },
-                    ),
-                };
-                let Pending { kind, bytes, enqueued, .. } = *head;
-                trace.record(timeline::Command {
-                    track: row.track,
-                    name: head.name.clone(),
-                    kind,
-                    bytes,
-                    enqueued,
-                    outcome,
-                });
-                head.is_marked = true;
-                if matches!(outcome, Outcome::Unfinished) {
-                    break;
                 }
                 row.pending.pop_front();
             }

@@ -148,7 +148,7 @@ impl Drop for Context {
 /// A buffer object or a block of shared virtual memory. It must outlive the commands that use it.
 #[derive(Debug)]
 pub(crate) struct Memory {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     pub(super) raw: Raw,
     pub size: usize,
     pub is_shared: bool,

@@ -17,6 +17,7 @@ mod platform;
 mod program;
 mod queue;
 mod status;
+pub(crate) mod xrt;
 
 pub(crate) use context::{Context, Memory};
 pub(crate) use icd::{icd_folder, named_libraries, registered_libraries};

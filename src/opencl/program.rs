@@ -244,6 +244,20 @@ impl KernelHandle {
         }
     }
 
+    /// # Safety
+    /// The device runs kernels on the host, and the memory lives for as long as they use it.
+    #[cfg(feature = "shims")]
+    pub unsafe fn set_host_pointer(
+        &mut self,
+        index: u32,
+        pointer: Handle,
+    ) -> Result<(), CallError> {
+        // SAFETY: by the caller.
+        let status =
+            unsafe { self.context().api().clSetKernelArgSVMPointer(self.raw.0, index, pointer) };
+        self.context().check("clSetKernelArgSVMPointer", status)
+    }
+
     unsafe fn set(
         &mut self,
         index: u32,

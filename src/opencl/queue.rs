@@ -14,6 +14,8 @@ pub(crate) struct WorkSize {
     pub dimensions: u32,
     pub global: [usize; 3],
     pub local: Option<[usize; 3]>,
+    /// The global offset in the first dimension.
+    pub offset: usize,
 }
 
 /// An in-order queue that times its commands.
@@ -72,20 +74,22 @@ impl Queue {
         waits: &[&Event],
     ) -> Result<Event, CallError> {
         let (queue, kernel) = (self.raw.0, kernel.raw.0);
-        let Some(WorkSize { dimensions, global, local }) = size else {
+        let Some(WorkSize { dimensions, global, local, offset }) = size else {
             // SAFETY: by the caller.
             return self.enqueue("clEnqueueTask", waits, |api, count, waits, event| unsafe {
                 api.clEnqueueTask(queue, kernel, count, waits, event)
             });
         };
         let local = local.as_ref().map_or(ptr::null(), |local| local.as_ptr());
-        // SAFETY: by the caller; both arrays hold three sizes.
+        let offsets = [*offset, 0, 0];
+        let offsets = if *offset == 0 { ptr::null() } else { offsets.as_ptr() };
+        // SAFETY: by the caller; each array holds three sizes.
         self.enqueue("clEnqueueNDRangeKernel", waits, |api, count, waits, event| unsafe {
             api.clEnqueueNDRangeKernel(
                 queue,
                 kernel,
                 *dimensions,
-                ptr::null(),
+                offsets,
                 global.as_ptr(),
                 local,
                 count,

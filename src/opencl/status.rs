@@ -45,6 +45,7 @@ const OTHERS: &[(i32, &str)] = &[
     (-1121, "CL_CONTEXT_TERMINATED_KHR"),
     (Status::DEADLOCK.0, "FPGART_DEADLOCK"),
     (Status::KERNEL_FAULT.0, "FPGART_KERNEL_FAULT"),
+    (Status::ABORTED.0, "FPGART_ABORTED"),
 ];
 
 impl Status {
@@ -52,6 +53,8 @@ impl Status {
     pub const DEADLOCK: Self = Self(-9001);
     /// On the fallback: a kernel cannot go on, as after an index outside a channel array.
     pub const KERNEL_FAULT: Self = Self(-9002);
+    /// On XRT: the card has failed or aborted a command, for which OpenCL there has no code.
+    pub const ABORTED: Self = Self(-9003);
 
     /// The name in OpenCL's headers, such as `CL_INVALID_BINARY`.
     pub fn name(self) -> Option<&'static str> {

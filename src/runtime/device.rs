@@ -160,7 +160,7 @@ impl State {
             timeout
         });
         let instruments = Instruments::new(context.device, &info);
-        let schedule = Schedule::new(context.clone(), habits.needs_flush, instruments);
+        let schedule = Schedule::new(context.clone(), habits, instruments);
         let schedule = Arc::new(Mutex::new(schedule));
         Ok(Self {
             watchdog: OnceLock::new(),

@@ -84,5 +84,6 @@ pub(super) fn work_size(
         dimensions: extent.0.len() as u32,
         global,
         local,
+        offset: 0,
     }))
 }

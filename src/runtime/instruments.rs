@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,29 +13,15 @@ use crate::opencl::instruments::Profiler;
 use crate::opencl::{CallError, DeviceId, Event};
 use crate::power::Sensor;
 use crate::profile::background::{Ticker, Turn};
-use crate::profile::timeline::{self, DeviceTimes, DeviceTrace, Kind, Outcome, Track};
+use crate::profile::timeline::{self, DeviceTrace, Kind, Label, Stamp, Track};
 use crate::profile::{Dumps, ProfileError, counters};
 use crate::vendor::instruments as vendor;
 use crate::{DeviceInfo, Result};
 
-/// How often work that the host is not waiting for is brought onto the timeline.
-const WATCH_PERIOD: Duration = Duration::from_millis(50);
-/// A command this old is marked as unfinished, so that a trace of a hang shows what hung.
-const LONG_RUNNING: Duration = Duration::from_millis(250);
-/// Tying the clocks together takes one more call of the driver, so it is done only this often.
-const TIE_NANOS: u64 = 100_000;
 const LAST_TURN_PATIENCE: Duration = Duration::from_millis(500);
-
-/// What the timeline needs to know about a command in flight.
-pub(super) struct Stamp {
-    enqueued: Instant,
-    is_marked: bool,
-}
 
 pub(super) struct Instruments {
     trace: Option<DeviceTrace>,
-    /// When, on the device's clock, that clock was last tied to the host's.
-    tied_at: Option<u64>,
     /// By lane.
     transfer_tracks: Vec<Option<Track>>,
     /// `None` if no dumps were asked for, or the device gives none.
@@ -58,7 +44,7 @@ impl Instruments {
             }
         });
         let trace = DeviceTrace::open(id, info);
-        Self { trace, tied_at: None, transfer_tracks: Vec::new(), dumps, autorun: Vec::new() }
+        Self { trace, transfer_tracks: Vec::new(), dumps, autorun: Vec::new() }
     }
 
     /// Is given one unit of each design that is loaded.
@@ -77,7 +63,7 @@ impl Instruments {
     }
 
     pub fn stamp(&self) -> Option<Stamp> {
-        self.trace.is_some().then(|| Stamp { enqueued: Instant::now(), is_marked: false })
+        self.trace.is_some().then(Stamp::now)
     }
 
     pub fn command_ended(
@@ -86,47 +72,18 @@ impl Instruments {
         (command, event, stamp): (&Command, &Event, Option<Stamp>),
         outcome: &Result<Span, Failure>,
     ) {
-        if let Some(stamp) = stamp {
-            let outcome = match *outcome {
-                Ok(Some((start, end))) => {
-                    let is_due = self.tied_at.is_none_or(|at| start.abs_diff(at) >= TIE_NANOS);
-                    self.tied_at = if is_due { Some(start) } else { self.tied_at };
-                    let queued = is_due.then(|| event.queued().filter(|&at| at <= start)).flatten();
-                    Outcome::Ran(DeviceTimes { queued, start, end })
-                }
-                Ok(None) => Outcome::Untimed(Instant::now()),
-                Err(_) => Outcome::Failed(Instant::now()),
-            };
-            self.record(lane, command, &stamp, outcome);
+        if let (Some(trace), Some(stamp)) = (&mut self.trace, stamp) {
+            let label = label(trace, &mut self.transfer_tracks, lane, command);
+            match *outcome {
+                Ok(span) => trace.completed(label, &stamp, event, span),
+                Err(_) => trace.failed(label, &stamp),
+            }
         }
         if let (Some((Dumps::AfterEachLaunch, profiler)), Work::Launch(_)) =
             (self.dumps, &command.work)
         {
             self.dump_autorun(profiler);
         }
-    }
-
-    fn record(&mut self, lane: usize, command: &Command, stamp: &Stamp, outcome: Outcome) {
-        let Some(trace) = &self.trace else { return };
-        let (track, name, kind, bytes) = match command.work {
-            Work::Launch(ref unit) => {
-                let track = *unit.track.get_or_init(|| trace.track(lane, &unit.label));
-                (track, unit.kernel.clone(), Kind::Kernel, None)
-            }
-            Work::Transfer { kind, bytes, .. } => {
-                self.transfer_tracks.resize(self.transfer_tracks.len().max(lane + 1), None);
-                let track = self.transfer_tracks[lane]
-                    .get_or_insert_with(|| trace.track(lane, "transfers"));
-                let buffer = command.accesses.last().map(|access| &access.allocation.tag);
-                let name = match buffer.and_then(|buffer| buffer.label.lock().clone()) {
-                    Some(label) => format!("{} {label}", kind.word()).into(),
-                    None => kind.word().into(),
-                };
-                (*track, name, kind, Some(bytes as u64))
-            }
-        };
-        let enqueued = stamp.enqueued;
-        trace.record(timeline::Command { track, name, kind, bytes, enqueued, outcome });
     }
 
     /// Only the driver knows whether a design's autorun kernels have counters, so each is tried
@@ -141,16 +98,41 @@ impl Instruments {
     }
 }
 
+fn label(
+    trace: &DeviceTrace,
+    transfer_tracks: &mut Vec<Option<Track>>,
+    lane: usize,
+    command: &Command,
+) -> Label {
+    match command.work {
+        Work::Launch(ref unit) => {
+            let track = *unit.track.get_or_init(|| trace.track(lane, &unit.label));
+            Label { track, name: unit.kernel.clone(), kind: Kind::Kernel, bytes: None }
+        }
+        Work::Transfer { kind, bytes, .. } => {
+            transfer_tracks.resize(transfer_tracks.len().max(lane + 1), None);
+            let track =
+                *transfer_tracks[lane].get_or_insert_with(|| trace.track(lane, "transfers"));
+            let buffer = command.accesses.last().map(|access| &access.allocation.tag);
+            let name = match buffer.and_then(|buffer| buffer.label.lock().clone()) {
+                Some(label) => format!("{} {label}", kind.word()).into(),
+                None => kind.word().into(),
+            };
+            Label { track, name, kind, bytes: Some(bytes as u64) }
+        }
+    }
+}
+
 impl Schedule {
-    fn mark_unfinished(&mut self, older_than: Duration) {
+    fn mark_unfinished(&mut self, turn: Turn) {
+        let Instruments { trace: Some(trace), transfer_tracks, .. } = &mut self.instruments else {
+            return;
+        };
         for (lane, queue) in self.lanes.iter_mut().enumerate() {
             if let Some(head) = queue.in_flight.front_mut()
                 && let Some(stamp) = &mut head.stamp
-                && !stamp.is_marked
-                && stamp.enqueued.elapsed() >= older_than
             {
-                stamp.is_marked = true;
-                self.instruments.record(lane, &head.command, stamp, Outcome::Unfinished);
+                trace.mark(|| label(trace, transfer_tracks, lane, &head.command), stamp, turn);
             }
         }
     }
@@ -177,28 +159,25 @@ impl Schedule {
 
 /// Starts what the instruments need done while the host is elsewhere.
 pub(super) fn watch(schedule: &Arc<Mutex<Schedule>>) -> Vec<Ticker> {
-    let start = |name, period, job: fn(&mut Schedule, Turn)| {
+    let in_turn = |job: fn(&mut Schedule, Turn)| {
         let schedule = schedule.clone();
-        let turn = move |turn| {
+        move |turn| {
             if let Some(mut schedule) = schedule.try_lock_for(LAST_TURN_PATIENCE) {
                 schedule.advance_all();
                 job(&mut schedule, turn);
             }
-        };
-        let ticker = Ticker::start(name, period, turn);
-        ticker.inspect_err(|cause| log::warn!("cannot start the thread {name}: {cause}")).ok()
+        }
     };
     let (is_traced, interval) = {
         let Instruments { trace, dumps, .. } = &schedule.lock().instruments;
         (trace.is_some(), dumps.and_then(|(dumps, _)| dumps.interval()))
     };
-    let timeline = is_traced.then(|| {
-        start("fpgart-watch", WATCH_PERIOD, |schedule, turn| {
-            schedule.mark_unfinished(if turn == Turn::Last { Duration::ZERO } else { LONG_RUNNING })
-        })
+    let timeline = is_traced.then(|| timeline::watch(in_turn(Schedule::mark_unfinished)));
+    let dumps = interval.map(|interval| {
+        let dump = in_turn(|schedule, _| schedule.dump_at_interval());
+        let ticker = Ticker::start("fpgart-dump", interval, dump);
+        ticker.inspect_err(|cause| log::warn!("cannot start the thread for dumps: {cause}")).ok()
     });
-    let dumps = interval
-        .map(|interval| start("fpgart-dump", interval, |schedule, _| schedule.dump_at_interval()));
     [timeline, dumps].into_iter().flatten().flatten().collect()
 }
 

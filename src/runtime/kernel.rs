@@ -17,7 +17,7 @@ use super::unit::{Setting, Unit};
 use super::{Arg, Args, Design, Extent, Launch, Timing};
 use crate::bitstream::{ArgInfo, Bank, Description, KernelInfo};
 use crate::opencl::WorkSize;
-use crate::{Error, Result};
+use crate::{ArgProblem, Error, Result};
 
 /// A kernel of a loaded design. It is cheap to clone, and any thread may launch it.
 ///
@@ -28,7 +28,7 @@ use crate::{Error, Result};
 pub struct Kernel {
     pub(super) design: Design,
     index: usize,
-    unit: Option<usize>,
+    pub(super) unit: Option<usize>,
     global: Option<Extent>,
     local: Option<Extent>,
 }
@@ -120,7 +120,10 @@ impl Kernel {
         let units = &design.units[self.index];
         let (unit, plan, _held) = match self.unit.map_or(&units[..], |unit| &units[unit..=unit]) {
             [only] if only.banks.is_empty() => (only, Plan::new(), Held::new()),
-            units => self.place(units, args, grouped)?,
+            units => {
+                let pointers = declared(info).zip(&*args).filter(|(arg, _)| arg.is_buffer());
+                self.place(units, &SmallVec::<[_; 8]>::from_iter(pointers), grouped)?
+            }
         };
 
         let mut banks = plan.iter();
@@ -181,24 +184,41 @@ impl Kernel {
         Ok(Access::whole(allocation, !arg.read_only))
     }
 
+    /// Puts a buffer where one argument of its unit needs it.
+    pub(super) fn place_for(&self, info: &ArgInfo, buffer: &Arg<'_>) -> Result<Arc<Allocation>> {
+        let unit = self.unit.unwrap_or(0);
+        let units = &self.design.0.units[self.index][unit..=unit];
+        let problem = match &buffer.given {
+            Given::Buffer { storage, .. } if storage.device.is(self.design.device()) => {
+                let _held = self.place(units, &[(info, buffer)], &[])?;
+                return storage.move_to_device(None);
+            }
+            _ => ArgProblem::Mismatch {
+                arg: info.to_string(),
+                expected: format!("a buffer on {}", self.design.device().info()),
+                given: "one on another device".into(),
+            },
+        };
+        Err(Error::Argument { signature: self.info().to_string(), problem })
+    }
+
     /// Chooses the unit, and moves the buffers that are in other banks than it needs.
     fn place<'u>(
         &self,
         units: &'u [Arc<Unit>],
-        args: &[Arg<'_>],
+        pointers: &[(&ArgInfo, &Arg<'_>)],
         grouped: &[Ready],
     ) -> Result<(&'u Arc<Unit>, Plan, Held)> {
         let description = self.design.description();
-        let pointers = || declared(self.info()).zip(args).filter(|(arg, _)| arg.is_buffer());
         let taken: Vec<_> = grouped.iter().map(|ready| ready.unit.clone()).collect();
         // Another thread may move a buffer away again. Nothing is held during a move, since two
         // threads could each hold what the other has to move.
         loop {
             let needs: SmallVec<[_; 8]> =
-                pointers().map(|(info, arg)| need(description, info, arg, grouped)).collect();
+                pointers.iter().map(|(info, arg)| need(description, info, arg, grouped)).collect();
             let (unit, plan) = self.design.0.place(units, &needs, &taken)?;
             let (mut held, mut misplaced) = (Held::new(), None);
-            for ((_, arg), bank) in pointers().zip(&plan) {
+            for ((_, arg), bank) in pointers.iter().zip(&plan) {
                 if let (Given::Buffer { storage, .. }, Some(bank)) =
                     (&arg.given, bank.and_then(|bank| description.bank(bank)))
                 {

@@ -23,6 +23,7 @@ mod mapping;
 mod networks;
 mod pipeline;
 mod placement;
+mod registers;
 mod schedule;
 mod signature;
 mod spec;
@@ -44,5 +45,8 @@ pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};
 pub use mapping::Mapping;
 pub use pipeline::{Batch, Pipeline};
+pub use registers::{RegisterError, RegisterId, Registers};
 pub use schedule::Failure;
 pub use spec::DesignSpec;
+#[cfg(feature = "shims")]
+pub(crate) use wait::pause_after;

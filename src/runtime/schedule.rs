@@ -12,11 +12,12 @@ use memmap2::MmapRaw;
 use smallvec::SmallVec;
 
 use super::allocation::{Allocation, LaneUse, Tag};
-use super::instruments::{Instruments, Stamp};
+use super::instruments::Instruments;
 use super::unit::Unit;
 use super::wait::DEEPEST_QUEUE;
-use crate::opencl::{CallError, Context, Event, Memory, Progress, Queue};
-use crate::profile::timeline::Kind;
+use crate::opencl::{CallError, Context, Event, Memory, Progress, Queue, Status};
+use crate::profile::timeline::{Kind, Stamp};
+use crate::vendor::Habits;
 
 /// A launch or a transfer that the device reported as failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -121,6 +122,8 @@ pub(super) struct Pending {
     pub event: Event,
     pub command: Command,
     pub stamp: Option<Stamp>,
+    /// The driver's count of hidden failures when it was given the command.
+    failures_before: usize,
     ticket: Ticket,
 }
 
@@ -143,13 +146,13 @@ pub(super) struct Schedule {
     pub blocked: Option<(Instant, Duration)>,
     /// Those of launches that nobody waited for. Allocating contends with the driver's threads.
     spare_tickets: Vec<Ticket>,
-    needs_flush: bool,
+    habits: Habits,
     pub instruments: Instruments,
     pub context: Arc<Context>,
 }
 
 impl Schedule {
-    pub fn new(context: Arc<Context>, needs_flush: bool, instruments: Instruments) -> Self {
+    pub fn new(context: Arc<Context>, habits: Habits, instruments: Instruments) -> Self {
         let kernel_time = Some(Duration::ZERO);
         Self {
             lanes: Vec::new(),
@@ -158,7 +161,7 @@ impl Schedule {
             unreported: None,
             blocked: None,
             spare_tickets: Vec::new(),
-            needs_flush,
+            habits,
             instruments,
             context,
         }
@@ -262,7 +265,7 @@ impl Schedule {
             lane.in_flight.get(position as usize).map(|pending| &pending.event)
         };
         let waits = Vec::from_iter(command.blockers.iter().filter_map(event_of));
-        let stamp = self.instruments.stamp();
+        let (stamp, failures_before) = (self.instruments.stamp(), (self.habits.hidden_failures)());
         let event = enqueue(&self.lanes[index].queue, &waits, &command.accesses)?;
 
         let number = self.lanes[index].ended + self.lanes[index].in_flight.len() as u64 + 1;
@@ -280,9 +283,15 @@ impl Schedule {
             }
         }
         let (ticket, lane) = (self.spare_tickets.pop().unwrap_or_default(), &mut self.lanes[index]);
-        lane.in_flight.push_back(Pending { event, command, stamp, ticket: ticket.clone() });
+        lane.in_flight.push_back(Pending {
+            event,
+            command,
+            stamp,
+            failures_before,
+            ticket: ticket.clone(),
+        });
         // The command is the driver's now, so its caller must go on to wait for it.
-        if self.needs_flush
+        if self.habits.needs_flush
             && let Err(error) = lane.queue.flush()
         {
             log::warn!("{error}");
@@ -301,26 +310,28 @@ impl Schedule {
     fn advance(&mut self, lane: usize) -> bool {
         let before = self.lanes[lane].ended;
         while let Some(head) = self.lanes[lane].in_flight.front() {
-            let outcome = match head.event.progress() {
+            let failed = match head.event.progress() {
                 Progress::Unfinished => break,
                 _ if !head.command.blockers.iter().all(|blocker| self.has_ended(blocker)) => break,
-                Progress::Complete => {
-                    inherited_failure(&head.command).map_or_else(|| Ok(head.event.span()), Err)
-                }
-                Progress::Failed(status) => {
-                    Err(inherited_failure(&head.command).unwrap_or_else(|| {
-                        let notes = Vec::from_iter(
-                            (status.0 == -1).then(|| "FPGA drivers give -1 for any failure".into()),
-                        );
-                        let cause = self.context.explain(CallError {
-                            call: "clGetEventInfo",
-                            status,
-                            notes,
-                        });
-                        Failure(Arc::new(FailureFacts { what: head.command.name(), cause }))
-                    }))
-                }
+                Progress::Complete => self.may_have_failed(head).then_some((
+                    Status::ABORTED,
+                    Some(
+                        "the card ended a command in an error while this was in flight; see dmesg",
+                    ),
+                )),
+                Progress::Failed(status) => Some((
+                    status,
+                    (status.0 == -1).then_some("FPGA drivers give -1 for any failure"),
+                )),
             };
+            let failure = inherited_failure(&head.command).or_else(|| {
+                let (status, note) = failed?;
+                let notes = Vec::from_iter(note.map(str::to_owned));
+                let cause =
+                    self.context.explain(CallError { call: "clGetEventInfo", status, notes });
+                Some(Failure(Arc::new(FailureFacts { what: head.command.name(), cause })))
+            });
+            let outcome = failure.map_or_else(|| Ok(head.event.span()), Err);
             self.lanes[lane].ended += 1;
             if let Some(pending) = self.lanes[lane].in_flight.pop_front() {
                 self.settle(lane, pending, outcome);
@@ -329,10 +340,16 @@ impl Schedule {
         self.lanes[lane].ended != before
     }
 
+    /// The driver does not say whose a hidden failure is, so it counts for each launch in flight.
+    fn may_have_failed(&self, pending: &Pending) -> bool {
+        matches!(pending.command.work, Work::Launch(_))
+            && (self.habits.hidden_failures)() != pending.failures_before
+    }
+
     fn settle(
         &mut self,
         lane: usize,
-        Pending { event, command, stamp, ticket }: Pending,
+        Pending { event, command, stamp, ticket, .. }: Pending,
         outcome: Result<Span, Failure>,
     ) {
         self.instruments.command_ended(lane, (&command, &event, stamp), &outcome);

@@ -75,6 +75,14 @@ pub(super) struct Unit {
     pub fabric: Arc<Fabric>,
 }
 
+#[cfg(feature = "shims")]
+impl super::Design {
+    /// For the virtual card, which starts kernels in its own order.
+    pub(crate) fn program(&self) -> &Arc<Program> {
+        &self.0.program.fabric.program
+    }
+}
+
 /// For each kernel, its units. A kernel whose file names none has one.
 pub(super) fn units_of(
     design: &Description,

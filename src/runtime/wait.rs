@@ -49,6 +49,12 @@ impl Deadline {
     }
 }
 
+/// What a thread that polls does between two looks.
+#[cfg(feature = "shims")]
+pub(crate) fn pause_after(waited: Duration) {
+    pause(waited, EAGER);
+}
+
 fn pause(waited: Duration, eager: Duration) {
     match waited < eager {
         true => thread::yield_now(),

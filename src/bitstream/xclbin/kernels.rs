@@ -90,11 +90,19 @@ fn args(kernel: &Element) -> Vec<ArgInfo> {
             rows.entry(index).or_default().push(row);
         }
     }
-    let is_rtl = kernel.get("language").starts_with("ip");
-    rows.into_iter().map(|(index, rows)| arg(index, &rows, is_rtl)).collect()
+    let language = kernel.get("language");
+    let is_pointer = |row: &&Element| row.get("type").contains('*');
+    let has_lost_types = language == "c"
+        && kernel.children("arg").filter(is_pointer).all(|row| row.get("type") == "void*");
+    // An RTL kernel's types are made up by the packaging tool. Vitis 2022 writes `void*` for each
+    // pointer of an HLS kernel, and then `unsigned int` for any scalar of that size.
+    let is_placeholder = |row: &Element| {
+        language.starts_with("ip") || (has_lost_types && row.get("type") == "unsigned int")
+    };
+    rows.into_iter().map(|(index, rows)| arg(index, &rows, is_placeholder(rows[0]))).collect()
 }
 
-fn arg(index: u32, rows: &[&Element], is_rtl: bool) -> ArgInfo {
+fn arg(index: u32, rows: &[&Element], is_placeholder: bool) -> ArgInfo {
     let first = rows[0];
     let kind = match first.number("addressQualifier") {
         Some(0) => ArgKind::Value,
@@ -120,8 +128,7 @@ fn arg(index: u32, rows: &[&Element], is_rtl: bool) -> ArgInfo {
     let mut arg = arg.declared(first.get("name"), type_name);
     let pointee = type_name.split_once('*').map_or("", |(pointee, _)| pointee);
     arg.read_only |= pointee.split_whitespace().any(|word| word == "const");
-    // An RTL kernel's types are placeholders that the packaging tool made up.
-    if is_rtl {
+    if is_placeholder {
         (arg.element, arg.size) = (None, stated_size);
     }
     arg

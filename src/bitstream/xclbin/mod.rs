@@ -3,6 +3,8 @@
 mod device_tree;
 mod kernels;
 mod tables;
+#[cfg(feature = "shims")]
+pub(crate) mod write;
 
 use super::region::{Damage, MAX_ROWS, Region, hex};
 use super::{Description, Format, Target};
@@ -24,6 +26,8 @@ const IP_LAYOUT: Kind = Kind(8, "IP_LAYOUT");
 const DEBUG_IP_LAYOUT: Kind = Kind(9, "DEBUG_IP_LAYOUT");
 const CLOCK_FREQ_TOPOLOGY: Kind = Kind(11, "CLOCK_FREQ_TOPOLOGY");
 const BUILD_METADATA: Kind = Kind(14, "BUILD_METADATA");
+#[cfg(feature = "shims")]
+const USER_METADATA: Kind = Kind(16, "USER_METADATA");
 const PDI: Kind = Kind(18, "PDI");
 const BITSTREAM_PARTIAL_PDI: Kind = Kind(19, "BITSTREAM_PARTIAL_PDI");
 const PARTITION_METADATA: Kind = Kind(20, "PARTITION_METADATA");
@@ -90,6 +94,15 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
         design.tool_version = design.optional(tool_version(json)).flatten();
     }
     Ok(design)
+}
+
+/// The design's source, in an xclbin that has been written for the virtual card.
+#[cfg(feature = "shims")]
+pub(crate) fn kept_source(file: &[u8]) -> Option<String> {
+    let file = Region::file(file);
+    let text = Sections::read(file, file.u32(448).ok()?).ok()?.get(USER_METADATA)?.bytes;
+    text.starts_with(super::KEPT_SOURCE_MAGIC.as_bytes())
+        .then(|| String::from_utf8_lossy(text).into())
 }
 
 fn read_header(header: Region<'_>, design: &mut Description) -> Result<(), Damage> {

@@ -1,5 +1,6 @@
 //! The recorder of the timeline. Callers only queue their records; a thread writes them.
 
+mod device;
 mod file;
 pub(super) mod format;
 
@@ -11,13 +12,12 @@ use std::{env, mem};
 
 use parking_lot::Mutex;
 
+pub(crate) use self::device::{DeviceTrace, Label, Stamp, watch};
 use self::file::TraceFile;
 use self::format::Encoder;
 use super::background::{self, Ticker, Turn};
 use super::{ChannelReport, ProfileError};
-use crate::DeviceInfo;
-use crate::opencl::DeviceId;
-use crate::power::{Reading, Sampler, Sensor};
+use crate::power::{Reading, Sensor};
 
 /// The most that a killed process loses.
 const WRITE_PERIOD: Duration = Duration::from_millis(25);
@@ -27,6 +27,7 @@ const CHANNEL_PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_BACKLOG: usize = 1 << 15;
 
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
+static ENVIRONMENT: Once = Once::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -114,6 +115,8 @@ struct Writer {
 
 struct Recorder {
     path: PathBuf,
+    #[cfg(feature = "shims")]
+    started: Instant,
     backlog: Mutex<Backlog>,
     numbers: Mutex<Numbers>,
     writer: Mutex<Writer>,
@@ -140,6 +143,8 @@ pub fn trace_to(path: impl AsRef<Path>) -> Result<PathBuf, ProfileError> {
     };
     let recorder = Recorder {
         path: file.path.clone(),
+        #[cfg(feature = "shims")]
+        started: Instant::now(),
         backlog: Mutex::default(),
         numbers: Mutex::default(),
         writer: Mutex::new(Writer {
@@ -154,8 +159,13 @@ pub fn trace_to(path: impl AsRef<Path>) -> Result<PathBuf, ProfileError> {
     Ok(RECORDER.get_or_init(|| recorder).path.clone())
 }
 
+/// Leaves `FPGART_TRACE` to another copy of fpgart in this process.
+#[cfg(feature = "shims")]
+pub(crate) fn ignore_environment() {
+    ENVIRONMENT.call_once(|| {});
+}
+
 fn recorder() -> Option<&'static Recorder> {
-    static ENVIRONMENT: Once = Once::new();
     ENVIRONMENT.call_once(|| {
         let path = env::var_os("FPGART_TRACE").filter(|path| !path.is_empty());
         if let Some(Err(error)) = path.filter(|_| RECORDER.get().is_none()).map(trace_to) {
@@ -252,45 +262,6 @@ impl Recorder {
             self.push(Record::Device { device, name });
             device
         })
-    }
-}
-
-/// A device on the timeline. Its power is sampled for as long as this lives.
-pub(crate) struct DeviceTrace {
-    recorder: &'static Recorder,
-    device: u32,
-    _sampler: Option<Sampler>,
-}
-
-impl DeviceTrace {
-    /// `None` if the timeline is off. A context on the device must be open until this is dropped,
-    /// since asking a closed Intel board for its power would open it and reset its kernels.
-    pub fn open(id: DeviceId, info: &DeviceInfo) -> Option<Self> {
-        let recorder = recorder()?;
-        let device = recorder.device(id.key(), info.to_string());
-        let sampler = crate::vendor::instruments::sensor_of(id, info).and_then(|sensor| {
-            let curve = Curve::new(recorder, device, &sensor);
-            Sampler::start(sensor, Some(curve))
-        });
-        let sampler = sampler.inspect_err(|error| log::info!("{error}")).ok();
-        Some(Self { recorder, device, _sampler: sampler })
-    }
-
-    /// The row for one of the device's queues. Keep it: looking it up takes a lock.
-    pub fn track(&self, queue: usize, name: &str) -> Track {
-        let tracks = &mut self.recorder.numbers.lock().tracks;
-        let (device, number) = (self.device, tracks.len() as u32 + 1);
-        let number = *tracks.entry((device, queue, name.into())).or_insert_with(|| {
-            self.recorder
-                .push(Record::Track { track: Track { device, number }, name: name.into() });
-            number
-        });
-        Track { device, number }
-    }
-
-    /// The commands of one track must be recorded in the order in which they ran.
-    pub fn record(&self, command: Command) {
-        self.recorder.push(Record::Command(command));
     }
 }
 

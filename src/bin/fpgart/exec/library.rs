@@ -1,21 +1,23 @@
-//! The folder through which a host's loader finds the front's library.
+//! The folder through which a host's loader finds the front's library and the virtual card's.
 
 use std::env;
-use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectSection};
 
-pub const NAME: &str = "libfpgart_opencl.so";
-/// The inner folder in which the library also has the vendors' names.
+pub const FRONT: &str = "libfpgart_opencl.so";
+pub const CARD: &str = "libfpgart_card.so";
+/// The inner folder in which the front also has the vendors' names.
 pub const STAND_INS: &str = "stand-ins";
 
-/// Empty in a debug build of the workspace, which has the library beside the command.
-const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/front.so"));
-const VENDOR_LIBRARIES: [&str; 4] =
+/// Empty in a debug build of the workspace, which has the libraries beside the command.
+static EMBEDDED: [(&str, &[u8]); 2] = [
+    (FRONT, include_bytes!(concat!(env!("OUT_DIR"), "/front.so"))),
+    (CARD, include_bytes!(concat!(env!("OUT_DIR"), "/card.so"))),
+];
+pub const VENDOR_LIBRARIES: [&str; 4] =
     ["libxilinxopencl.so", "libxilinxopencl.so.2", "libalteracl.so", "libintelocl_emu.so"];
 /// Intel's makefiles link these too, though a host calls nothing in them.
 const COMPANIONS: [&str; 4] = [
@@ -25,12 +27,12 @@ const COMPANIONS: [&str; 4] = [
     "libintel_soc32_mmd.so",
 ];
 
-fn beside_command() -> Result<PathBuf> {
+fn beside_command(name: &str) -> Result<PathBuf> {
     let command = env::current_exe()?;
     let places = ["deps/", "", "../lib/fpgart/"]
-        .map(|inner| command.with_file_name(format!("{inner}{NAME}")));
+        .map(|inner| command.with_file_name(format!("{inner}{name}")));
     places.into_iter().find(|place| place.is_file()).with_context(|| {
-        format!("this build has no {NAME}; build with --release, or with --workspace")
+        format!("this build has no {name}; build with --release, or with --workspace")
     })
 }
 
@@ -52,61 +54,76 @@ fn private_folder() -> Result<PathBuf> {
     cache.map_or_else(|| claim(env::temp_dir().join(format!("fpgart-{user}"))), Ok)
 }
 
-pub fn install() -> Result<PathBuf> {
-    let external = EMBEDDED.is_empty().then(beside_command).transpose()?;
-    let identity = external.as_ref().map_or(EMBEDDED, |path| path.as_os_str().as_encoded_bytes());
-    let parent = private_folder().context("there is no place for the OpenCL library")?;
-    let folder = parent.join(format!("{:08x}", crc32fast::hash(identity)));
-    let is_whole = || {
-        folder
-            .join(NAME)
-            .metadata()
-            .is_ok_and(|file| external.is_some() || file.len() == EMBEDDED.len() as u64)
-    };
-    if is_whole() {
-        return Ok(folder);
-    }
-    let fill = || {
+/// A folder that is named after what it holds, and so is filled only once.
+fn folder_for(
+    identity: u32,
+    is_whole: impl Fn(&Path) -> bool,
+    fill: impl FnOnce(&Path, &Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let parent = private_folder().context("there is no place for fpgart's libraries")?;
+    let folder = parent.join(format!("{identity:08x}"));
+    let make = || {
         let draft = tempfile::tempdir_in(&parent)?;
-        let inside = |name: &str| draft.path().join(name);
-        match &external {
-            Some(path) => symlink(path, inside(NAME))?,
-            None => fs::write(inside(NAME), EMBEDDED)?,
-        }
-        fs::write(
-            inside("fpgart.icd"),
-            [folder.join(NAME).as_os_str().as_encoded_bytes(), b"\n"].concat(),
-        )?;
-        fs::create_dir(inside(STAND_INS))?;
-        for name in VENDOR_LIBRARIES.iter().chain(&COMPANIONS).chain([&NAME]) {
-            symlink(Path::new("..").join(NAME), inside(STAND_INS).join(name))?;
-        }
-        if !is_whole() {
+        fill(draft.path(), &folder)?;
+        if !is_whole(&folder) {
             let _ = fs::remove_dir_all(&folder);
         }
         // Another process may get there first.
-        fs::rename(draft.path(), &folder)
-            .or_else(|cause| if is_whole() { Ok(()) } else { Err(cause) })
+        let renamed = fs::rename(draft.path(), &folder);
+        anyhow::Ok(renamed.or_else(|cause| if is_whole(&folder) { Ok(()) } else { Err(cause) })?)
     };
-    fill().with_context(|| format!("cannot write {}", folder.display()))?;
+    if !is_whole(&folder) {
+        make().with_context(|| format!("cannot write {}", folder.display()))?;
+    }
     Ok(folder)
 }
 
-/// Such a host goes round the ICD loader, and may have the vendor's folder built into it.
-pub fn is_linked_to_vendor(host: &OsStr) -> bool {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path = env::split_paths(&path)
-        .map(|folder| folder.join(host))
-        .filter(|_| !host.as_encoded_bytes().contains(&b'/'));
-    let names_one = || {
-        let file = File::open(on_path.chain([host.into()]).find(|path| path.is_file())?).ok()?;
-        let file = object::ReadCache::new(file);
-        let names = object::File::parse(&file).ok()?.section_by_name(".dynstr")?.data().ok()?;
-        Some(
-            names
-                .split(|&byte| byte == 0)
-                .any(|name| VENDOR_LIBRARIES.iter().any(|known| name == known.as_bytes())),
-        )
+fn write_icd(file: PathBuf, library: &Path) -> Result<()> {
+    Ok(fs::write(file, [library.as_os_str().as_encoded_bytes(), b"\n"].concat())?)
+}
+
+/// It has both libraries, and the front's `.icd` file.
+pub fn install() -> Result<PathBuf> {
+    let mut identity = crc32fast::Hasher::new();
+    let mut external = Vec::new();
+    for (name, code) in EMBEDDED {
+        let path = code.is_empty().then(|| beside_command(name)).transpose()?;
+        identity.update(path.as_ref().map_or(code, |path| path.as_os_str().as_encoded_bytes()));
+        external.push(path);
+    }
+    let is_whole = |folder: &Path| {
+        EMBEDDED.iter().all(|(name, code)| {
+            folder
+                .join(name)
+                .metadata()
+                .is_ok_and(|file| code.is_empty() || file.len() == code.len() as u64)
+        })
     };
-    names_one().unwrap_or(false)
+    folder_for(identity.finalize(), is_whole, |draft, folder| {
+        fs::create_dir(draft.join(STAND_INS))?;
+        for ((name, code), path) in EMBEDDED.iter().zip(external) {
+            match path {
+                Some(path) => symlink(path, draft.join(name))?,
+                None => fs::write(draft.join(name), code)?,
+            }
+            symlink(Path::new("..").join(name), draft.join(STAND_INS).join(name))?;
+        }
+        for name in VENDOR_LIBRARIES.iter().chain(&COMPANIONS) {
+            symlink(Path::new("..").join(FRONT), draft.join(STAND_INS).join(name))?;
+        }
+        write_icd(draft.join("fpgart.icd"), &folder.join(FRONT))
+    })
+}
+
+/// It has an `.icd` file for the XRT in `libraries`, and can be that XRT's `XILINX_XRT`.
+pub fn xrt_root(libraries: &Path) -> Result<PathBuf> {
+    let identity = crc32fast::hash(libraries.as_os_str().as_encoded_bytes());
+    folder_for(
+        identity,
+        |folder| folder.join("xilinx.icd").exists(),
+        |draft, _| {
+            symlink(libraries, draft.join("lib"))?;
+            write_icd(draft.join("xilinx.icd"), &libraries.join("libxilinxopencl.so.2"))
+        },
+    )
 }

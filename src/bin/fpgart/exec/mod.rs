@@ -1,5 +1,6 @@
 //! `fpgart exec`.
 
+mod host;
 mod library;
 
 use std::ffi::{OsStr, OsString};
@@ -8,20 +9,26 @@ use std::path::{Path, PathBuf, absolute};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use fpgart::Selector;
 use fpgart::bitstream::{Bitstream, Format, Vendor};
-use fpgart::front::{Disguise, Settings};
+use fpgart::card::{CARDS_VARIABLE, CardSettings};
+use fpgart::front::{self, Disguise, Settings};
 
+use self::host::Needs;
 use crate::run::SourceFlags;
 use crate::run::channels::ChannelFlags;
 
-/// Run an unmodified OpenCL program on the fallback, or on the device that FPGART_DEVICE names
+const XRT_ADVICE: &str = "which is not installed, or not where XILINX_XRT says. No card and no kernel driver \
+are needed: on Debian and Ubuntu, `apt install libxrt-dev`; elsewhere, AMD's xrt package, and then \
+`source /opt/xilinx/xrt/setup.sh`";
+
+/// Run an unmodified OpenCL or XRT program on the fallback, or on the device that FPGART_DEVICE names
 ///
 /// It exits with the program's own status.
 #[derive(clap::Args)]
 pub struct Exec {
-    /// Have the fallback pass for a vendor's platform
+    /// Have the fallback pass for a vendor's platform; with xilinx, XRT also finds a virtual card
     #[arg(long = "as", value_name = "VENDOR")]
     disguise: Option<Disguise>,
     /// Build this source whenever the program loads a bitstream
@@ -30,6 +37,9 @@ pub struct Exec {
     /// The name that the device then goes by
     #[arg(long, value_name = "NAME", requires = "disguise")]
     device_name: Option<String>,
+    /// Send OpenCL calls through the real XRT too [default: if the program uses XRT's extensions]
+    #[arg(long, requires = "disguise")]
+    xrt: bool,
     #[command(flatten)]
     build: SourceFlags,
     /// The program and its arguments
@@ -42,9 +52,11 @@ pub struct Exec {
     ports: Option<PathBuf>,
 }
 
-fn prepended(first: impl AsRef<OsStr>, variable: &str) -> OsString {
-    let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
-    [first.as_ref()].into_iter().chain(rest.as_deref()).collect::<Vec<_>>().join(OsStr::new(":"))
+/// A list with colons, with a variable's own items between the others.
+fn around(first: &[&OsStr], variable: &str, last: Option<&Path>) -> OsString {
+    let own = env::var_os(variable).filter(|own| !own.is_empty());
+    let items = first.iter().copied().chain(own.as_deref()).chain(last.map(Path::as_os_str));
+    items.collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
 /// The host may change its folder before it uses the file.
@@ -67,30 +79,7 @@ impl Exec {
         let mut host = Command::new(&self.host[0]);
         host.args(&self.host[1..])
             .env(Settings::VARIABLE, serde_json::to_string(&self.settings()?)?);
-        let device = env::var("FPGART_DEVICE").ok().filter(|device| !device.trim().is_empty());
-        let device = device.unwrap_or("fallback".into());
-        let is_fallback = Selector::from(&*device) == Selector::Vendor(Vendor::Fallback);
-        host.env("FPGART_DEVICE", device);
-
-        // The front finds the drivers that the host would have found.
-        let folder = library::install()?;
-        for (name, value) in
-            [("OCL_ICD_VENDORS", folder.as_os_str()), ("OCL_ICD_FILENAMES", "".as_ref())]
-        {
-            let saved = format!("FPGART_{name}");
-            host.env(&saved, env::var_os(&saved).or(env::var_os(name)).unwrap_or_default());
-            if value.is_empty() {
-                host.env_remove(name)
-            } else {
-                host.env(name, value)
-            };
-        }
-        let libraries = if is_fallback { folder.join(library::STAND_INS) } else { folder };
-        host.env("LD_LIBRARY_PATH", prepended(libraries, "LD_LIBRARY_PATH"));
-        // The first word may be a wrapper, such as `timeout` or `mpirun`.
-        if self.host.iter().any(|word| library::is_linked_to_vendor(word)) {
-            host.env("LD_PRELOAD", prepended(library::NAME, "LD_PRELOAD"));
-        }
+        self.lead_to_libraries(&mut host)?;
 
         let ChannelFlags { model, seed, deepen, .. } = &self.dataflow;
         let models = model.iter().map(|file| existing(file)).collect::<Result<Vec<_>>>()?;
@@ -103,6 +92,78 @@ impl Exec {
             (verbose > 0).then_some(("FPGART_LOG", if verbose > 1 { "debug" } else { "info" })),
         );
         Err(host.exec()).with_context(|| format!("cannot run {}", self.host[0].display()))
+    }
+
+    /// Sets the variables through which the host's loaders find the front, the card and XRT.
+    fn lead_to_libraries(&self, host: &mut Command) -> Result<()> {
+        let device = env::var("FPGART_DEVICE").ok().filter(|device| !device.trim().is_empty());
+        let device = device.unwrap_or("fallback".into());
+        let is_fallback = Selector::from(&*device) == Selector::Vendor(Vendor::Fallback);
+        let has_card = is_fallback && self.disguise == Some(Disguise::Xilinx);
+        ensure!(
+            has_card || !self.xrt,
+            crate::Usage("--xrt needs --as xilinx, and FPGART_DEVICE unset".into())
+        );
+        let (needs, folder) = (Needs::of(&self.host), library::install()?);
+        let skips_front = has_card && (self.xrt || needs.extensions);
+        let xrt = if has_card { self.find_xrt(&needs, skips_front)? } else { None };
+        if is_fallback && !has_card && (needs.native || needs.pyxrt) {
+            log::warn!(
+                "the program uses XRT's native API, which finds a virtual card only with --as xilinx"
+            );
+        }
+        let root = xrt.as_deref().map(library::xrt_root).transpose()?;
+        if let Some(root) =
+            root.as_ref().filter(|_| xrt.as_deref().is_some_and(front::xrt_needs_root))
+        {
+            host.env("XILINX_XRT", root);
+        }
+        host.env("FPGART_DEVICE", if skips_front { "xilinx" } else { &device });
+        if skips_front && env::var_os(CARDS_VARIABLE).is_none() {
+            host.env(CARDS_VARIABLE, "[{}]");
+        }
+
+        // The front and the card find the drivers that the host would have found.
+        let registry = root.as_ref().filter(|_| skips_front).unwrap_or(&folder);
+        for name in ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"] {
+            let saved = format!("FPGART_{name}");
+            host.env(&saved, env::var_os(&saved).or(env::var_os(name)).unwrap_or_default());
+        }
+        host.env("OCL_ICD_VENDORS", registry).env_remove("OCL_ICD_FILENAMES");
+
+        let own =
+            if is_fallback && !skips_front { folder.join(library::STAND_INS) } else { folder };
+        // That saves the user XRT's setup.sh. The system's folders must keep their place.
+        let unlisted = xrt.filter(|xrt| needs.own_xrt.is_none() && !xrt.starts_with("/usr"));
+        host.env(
+            "LD_LIBRARY_PATH",
+            around(&[own.as_ref()], "LD_LIBRARY_PATH", unlisted.as_deref()),
+        );
+        // LD_PRELOAD splits at spaces, so such a path has to be found through the variable above.
+        let preload = |name: &str| match own.as_os_str().as_encoded_bytes().contains(&b' ') {
+            true => name.into(),
+            false => own.join(name),
+        };
+        let front = (needs.vendor_library && !skips_front).then(|| preload(library::FRONT));
+        let preloaded = [front, has_card.then(|| preload(library::CARD))];
+        let preloaded = Vec::from_iter(preloaded.iter().flatten().map(|path| path.as_os_str()));
+        host.envs(
+            (!preloaded.is_empty()).then(|| ("LD_PRELOAD", around(&preloaded, "LD_PRELOAD", None))),
+        );
+        Ok(())
+    }
+
+    /// The folder of XRT's libraries. It is an error if there is none and the host is known to need it.
+    fn find_xrt(&self, needs: &Needs, skips_front: bool) -> Result<Option<PathBuf>> {
+        CardSettings::from_environment().map_err(|why| anyhow!(why))?;
+        let folder = needs.own_xrt.clone().or_else(front::xrt_library_folder);
+        let missing = format!("the program needs XRT, {XRT_ADVICE}");
+        ensure!(folder.is_some() || !(needs.native || skips_front), missing);
+        // Python may have an XRT of its own.
+        if folder.is_none() && needs.pyxrt {
+            log::warn!("{missing}");
+        }
+        Ok(folder.map(absolute).transpose()?)
     }
 
     fn settings(&self) -> Result<Settings> {
