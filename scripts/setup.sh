@@ -3,7 +3,7 @@
 #
 #   setup.sh pocl     the fallback
 #   setup.sh packages NAME...
-#   setup.sh stacks   pocl, XRT with its no-op back end, and Intel's FPGA emulator (1.1 GB)
+#   setup.sh stacks   pocl, XRT, and Intel's FPGA emulator (1.1 GB)
 #
 # The vendors' stacks go under $FPGART_TEST_STACKS, by default ~/.cache/fpgart-test.
 set -euo pipefail
@@ -41,14 +41,15 @@ pocl() {
 
 tools() {
     for tool in git python3 time; do type -P $tool >/dev/null || apt_install $tool; done
-    apt_install ocl-icd-opencl-dev
+    apt_install ocl-icd-opencl-dev clang-tidy
     cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
 }
 
 # XRT looks for its back ends under $XILINX_XRT/lib, which is not where Debian puts them.
 xrt() {
-    apt_install libxrt1 || return
-    mkdir -p "$stacks/xrt/lib"
+    apt_install libxrt-dev uuid-dev libboost-dev g++ || return
+    mkdir -p "$stacks/xrt/lib" "$stacks/xrt/include"
+    ln -sf -t "$stacks/xrt/include" /usr/include/xrt
     dpkg -L libxrt1 | grep '/lib\(xrt_.*\|xilinxopencl\)\.so\.2$' | xargs ln -sf -t "$stacks/xrt/lib"
 }
 

@@ -179,6 +179,9 @@ pub struct KernelInfo {
     /// The control registers of each of its units. Only an xclbin lists them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registers: Vec<Register>,
+    /// Whether its xclbin shows that it uses an OpenCL pipe.
+    #[serde(skip)]
+    pub(crate) has_pipes: bool,
 }
 
 impl KernelInfo {

@@ -17,7 +17,9 @@ use parking_lot::{Condvar, Mutex};
 use super::buffer::{Buffer, Place, XCL_BO_FLAGS_EXECBUF};
 use super::design::{self, Design};
 use super::memory::AddressSpace;
-use super::packet::{Completions, ERT_ABORT, ERT_CONFIGURE, ERT_CU_STAT, ERT_START_CU, Packet, State};
+use super::packet::{
+    Completions, ERT_ABORT, ERT_CONFIGURE, ERT_CU_STAT, ERT_START_CU, Packet, State,
+};
 use super::scheduler::Scheduler;
 use super::syncs::Syncs;
 use super::sysfs::CardFiles;

@@ -21,6 +21,7 @@ pub enum Disguise {
 
 /// The flags of `fpgart exec`.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Settings {
     /// `--as`.
     pub disguise: Option<Disguise>,

@@ -66,7 +66,7 @@ fn a_copy_sees_the_kernels_before_it_and_structs_outlive_the_call() {
         (Stack::Pocl, "fallback", "79897, timed: 1"),
         (Stack::Emulator, "intel", "79897, timed: 1, on Intel"),
         (Stack::Board, "intel", "79897, timed: 1, on sim_a10"),
-        (Stack::Xrt, "xilinx", "19999, timed: 1, on XRT"),
+        (Stack::Xrt, "xilinx", "79897, timed: 1, on xilinx"),
     ] {
         let Some(machine) = machine(stack) else { continue };
         let machine = machine

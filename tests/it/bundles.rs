@@ -72,10 +72,17 @@ fn one_bundle_serves_every_stack_under_any_name() {
     }
 }
 
-on_stacks!([Pocl, Emulator, Xrt, Board] fn a_stored_version_1_bundle_loads_from_included_bytes(stack) {
+/// The stored xclbin has no source in it, so the virtual card is given one.
+fn with_source(machine: Machine) -> Machine {
+    machine
+        .file("own.cl", crate::support::kernels::VADD)
+        .set("FPGART_EXEC", r#"{"source": "own.cl"}"#)
+}
+
+on_stacks!([Pocl, Emulator, Xrt, Board] where with_source; fn a_stored_version_1_bundle_loads_from_included_bytes(_) {
     let mut sum = [0.0_f32];
     fpgart::load(VERSION_1)?.kernel("vadd")?.run((&[1.0_f32], &[2.0_f32], &mut sum, 1))?;
-    assert_eq!(sum, [if stack == Stack::Xrt { 0.0 } else { 3.0 }]);
+    assert_eq!(sum, [3.0]);
     let files = bitstream::unpack(write("./stored", VERSION_1), "out")?;
     assert_eq!(files, ["out/vadd.xclbin", "out/vadd.aocx", "out/src/vadd.cl", "out/include/add.h"].map(std::path::PathBuf::from));
 });

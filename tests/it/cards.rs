@@ -13,16 +13,14 @@ use crate::support::{Machine, Stack, required};
 fn processes_share_a_xilinx_card_only_for_the_same_design() {
     let Some(machine) = Machine::with(Stack::Xrt) else { return };
     let machine = machine
-        .file("a.xclbin", Xclbin::of("kernel void k(int n)").bytes())
-        .file("b.xclbin", Xclbin::of("kernel void other(int n)").bytes());
-    let slow = machine
-        .file("slow.ini", "[Runtime]\nnoop_completion_delay_us=60000000\n")
-        .set("XRT_INI_PATH", "slow.ini");
+        .file("a.xclbin", Xclbin::of("kernel void k(int n) {}").bytes())
+        .file("b.xclbin", Xclbin::of("kernel void other(int n) {}").bytes());
+    let slow = machine.cards(r#"[{"faults": [{"kernel": "k", "ends": "never"}]}]"#);
     let mut holder = slow.spawn_fpgart("-v run a k n=1");
     while !String::from_utf8_lossy(&slow.read("stderr")).contains("loaded") {
         thread::sleep(Duration::from_millis(20));
     }
-    let machine = slow.unset("XRT_INI_PATH");
+    let machine = slow.cards("[{}]");
     machine.fpgart("run a k n=1").output();
     let refusal = machine.fpgart("run b other n=1").error();
     assert_says!(refusal, "is in use by process ", "(fpgart), with another design");
@@ -133,8 +131,10 @@ fn the_self_test_passes_on_every_stack_and_notices_a_wrong_kernel() {
     let machine = Machine::board();
     assert_says!(machine.fpgart("selftest").error(), "selftest --source");
     let wrong = machine.fpgart("selftest --source").output().replace("a[i] + b[i]", "a[i] - b[i]");
-    assert_says!(
-        machine.file("suite.aocx", Aocx::of(&wrong).bytes()).fpgart("selftest").exits(1).stdout,
-        "FAILED  a launch"
-    );
+    for machine in [Stack::Xrt, Stack::Board].into_iter().filter_map(Machine::with) {
+        let machine = machine
+            .file("suite.aocx", Aocx::of(&wrong).bytes())
+            .file("suite.xclbin", Xclbin::of(&wrong).bytes());
+        assert_says!(machine.fpgart("selftest").exits(1).stdout, "FAILED  a launch");
+    }
 }

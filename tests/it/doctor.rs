@@ -131,7 +131,7 @@ fn variables_that_contradict_each_other_are_found() {
         "software emulation",
         "XCL_EMULATION_MODE",
     );
-    let Some(xrt) = Machine::with(Stack::Xrt) else { return };
+    let Some(xrt) = Machine::with(Stack::Noop) else { return };
     let xrt = xrt.set("XCL_EMULATION_MODE", "sw_emu");
     assert_finds(&xrt, "problem", "cannot load a design", "XILINX_VITIS");
     assert_finds(&xrt, "warning", "no emconfig.json", "emconfigutil");

@@ -132,7 +132,7 @@ fn a_host_that_is_linked_to_xrt_runs_on_the_fallback_and_on_xrt() {
     let line = "exec --as xilinx -- ./vendor Xilinx vadd.xclbin";
     assert_eq!(machine.fpgart(line).output(), "sum[9] = 18\n");
     let machine = machine.set("FPGART_DEVICE", "xilinx").file("wrong.aocx", Aocx::of(VADD).bytes());
-    assert_says!(machine.fpgart(line).output(), "sum[9] = 0");
+    assert_says!(machine.fpgart(line).output(), "sum[9] = 18");
     assert_says!(
         machine.fpgart("exec -- ./vendor Xilinx wrong.aocx").exits(4).stderr,
         "the file has an Intel aocx"
@@ -142,7 +142,7 @@ fn a_host_that_is_linked_to_xrt_runs_on_the_fallback_and_on_xrt() {
 #[test]
 fn calls_pass_through_to_a_real_driver_with_the_fit_check() {
     for (stack, device, arguments, sum) in [
-        (Stack::Xrt, "xilinx", "Xilinx all.fpgart", "sum[9] = 0"),
+        (Stack::Xrt, "xilinx", "Xilinx all.fpgart", "sum[9] = 18"),
         (Stack::Emulator, "intel", "Emulation all.fpgart no-banks", "sum[9] = 18"),
     ] {
         let Some(machine) = Machine::with(stack) else { continue };

@@ -71,17 +71,47 @@ fn the_device_may_be_lost_at_any_call() {
 }
 
 #[test]
+fn any_one_call_of_xrts_kernel_driver_may_fail_and_no_result_is_wrong() {
+    if std::env::var_os("RUNS_THE_JOB").is_some() {
+        return job().unwrap_or_else(|error| println!("the job says: {error}"));
+    }
+    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    let mut machine =
+        machine.file("suite.xclbin", Xclbin::of(SUITE).bytes()).set("RUNS_THE_JOB", "1");
+    let mut failed = std::collections::BTreeSet::new();
+    for call in 1.. {
+        machine = machine.cards(&format!(r#"[{{"failing_call": {call}}}]"#));
+        let mut test = machine.command(std::env::current_exe().unwrap());
+        let ran = Ran::of(test.args(["--exact", thread::current().name().unwrap(), "--nocapture"]))
+            .exits(0);
+        let Some((before, _)) = ran.stderr.split_once(" fails on request") else { break };
+        let what = before.rsplit(": ").next().unwrap();
+        // XRT makes a copy through the host if the copy engine refuses.
+        assert!(
+            what == "a copy" || ran.stdout.contains("the job says"),
+            "call {call}: {}",
+            ran.stderr
+        );
+        failed.insert(what.to_owned());
+    }
+    assert_eq!(Vec::from_iter(failed), ["a copy", "a load", "a sync", "an allocation"]);
+}
+
+#[test]
 fn a_hung_kernel_ends_the_command_at_its_deadline_and_is_on_the_timeline() {
     let source = "kernel void hang(global int* x) {\n while (!*(volatile global int*)x) {}\n}";
-    let machine = Machine::board()
-        .file("hang.aocx", Aocx::of(source).bytes())
-        .set("FPGART_TRACE", "trace.json");
-    assert_says!(
-        machine.fpgart("run hang hang x=x.bin:1 --timeout 1").error(),
-        "kernel hang is running"
-    );
-    assert_says!(String::from_utf8_lossy(&machine.read("trace.json")), "\"hang\"");
-    assert!(!machine.path("x.bin").exists());
+    for machine in [Stack::Xrt, Stack::Board].into_iter().filter_map(Machine::with) {
+        let machine = machine
+            .file("hang.aocx", Aocx::of(source).bytes())
+            .file("hang.xclbin", Xclbin::of(source).bytes())
+            .set("FPGART_TRACE", "trace.json");
+        assert_says!(
+            machine.fpgart("run hang hang x=x.bin:1 --timeout 1").error(),
+            "kernel hang is running"
+        );
+        assert_says!(String::from_utf8_lossy(&machine.read("trace.json")), "\"hang\"");
+        assert!(!machine.path("x.bin").exists());
+    }
 }
 
 /// fpgart's writes fail past `bytes`, as on a full disk. With `dies`, the process is killed in the write.
@@ -140,11 +170,11 @@ on_stacks!([Xrt, Board] fn a_thousand_swaps_keep_the_buffers_and_leak_nothing(st
     let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
     // The simulated board compiles at every load.
     let (swaps, mut early) = (if stack == Stack::Xrt { 1000 } else { 100 }, 0);
-    for swap in 0..swaps {
+    for swap in 0..swaps as usize {
         device.load(files[swap % 2].clone())?.kernel(["first", "second"][swap % 2])?.run((&x,))?;
         early = if swap == 9 { descriptors() } else { early };
     }
-    assert_eq!(x.to_vec()?, [if stack == Stack::Xrt { 5 } else { 155 }]);
+    assert_eq!(x.to_vec()?, [5 + 3 * swaps / 2]);
     assert_eq!((descriptors(), device.bytes_in_use()), (early, 4));
 });
 
@@ -158,17 +188,16 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn many_threads_share_everything(stack) 
             let _may_be_late = step.launch((&mine, 2, 0))?.wait_timeout(Duration::ZERO);
             let copy = Device::open("auto")?.buffer::<i32>(2)?;
             mine.copy_to(&copy)?;
-            let doubled = if stack == Stack::Xrt { own } else { 2 * own };
-            assert_eq!((copy.to_vec()?, mine.map()?[1]), (vec![doubled, round], round));
+            assert_eq!((copy.to_vec()?, mine.map()?[1]), (vec![2 * own, round], round));
         }
         let count = Pipeline::new([&design], "copy_one")?.run([[own]; 8], |batch| batch.kernel.launch((batch.input, batch.output)), |results: &[i32]| {
-            assert!(stack == Stack::Xrt || results == [own]);
+            assert_eq!(results, [own]);
             Ok::<_, fpgart::Error>(())
         })?;
         assert_eq!(count, 8);
         Ok(())
     };
     thread::scope(|scope| Vec::from_iter((0..16).map(|own| scope.spawn(move || work(own)))).into_iter().try_for_each(|thread| thread.join().unwrap()))?;
-    assert_eq!(total.to_vec()?, [if stack == Stack::Xrt { 0 } else { 480 }]);
+    assert_eq!(total.to_vec()?, [480]);
     assert_eq!(device.bytes_in_use(), 4);
 });

@@ -67,6 +67,7 @@ fn kernel(kernel: &Element) -> KernelInfo {
         units: kernel.children("instance").map(unit).collect(),
         user_managed: kernel.get("hwControlProtocol") == "user_managed",
         registers: kernel.children("arg").filter_map(register).collect(),
+        has_pipes: kernel.children("arg").any(|row| row.get("name").starts_with("__xcl_gv_")),
     }
 }
 

@@ -1,6 +1,6 @@
 use fpgart::{Arg, Pod, Zeroable};
 
-use super::{assert_computed, load};
+use super::load;
 use crate::support::{Stack, error_of};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -18,22 +18,22 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn slices_go_in_and_come_back(stack) {
     let a: Vec<f32> = (0..5000).map(|i| i as f32).collect();
     let mut sum = vec![-1.0_f32; 5001];
     design.kernel("vadd")?.run((&a[..], &a, &mut sum, 5000_u32))?;
-    assert_computed(stack, &sum[4998..], &[9996.0, 9998.0, -1.0]);
+    assert_eq!(sum[4998..], [9996.0, 9998.0, -1.0]);
     assert_eq!(sum[5000], -1.0, "what the kernel leaves alone is kept");
 
     let mut only_out = [0.0_f32; 2];
     design.kernel("vadd")?.run((&a, &a, Arg::output(&mut only_out), 2))?;
-    assert_computed(stack, &only_out, &[0.0, 2.0]);
+    assert_eq!(only_out, [0.0, 2.0]);
     design.kernel("vadd")?.run((&a[..0], &a[..0], &mut sum[..0], 0))?;
 });
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn names_and_positions_mix(stack) {
     let mut x = [5];
     load(stack)?.kernel("step_up")?.run((Arg::named("term", 1), &mut x, 10))?;
-    assert_computed(stack, &x, &[51]);
+    assert_eq!(x, [51]);
     let backwards = (Arg::named("term", 2), Arg::named("x", &mut x[..]), Arg::named("factor", 3));
     load(stack)?.kernel("step_up")?.run(backwards)?;
-    assert_computed(stack, &x, &[155]);
+    assert_eq!(x, [155]);
 });
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn structs_and_vectors_arrive(stack) {
@@ -41,14 +41,14 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn structs_and_vectors_arrive(stack) {
     let behind_pointer = Arg::value(Params { offset: 100, ..PARAMS });
     let args = (&mut out, Arg::value(PARAMS), behind_pointer, [1.0_f32, 2.0, 3.0, 4.0], [10, 20, 30], 3_u8, 2_u64 << 40);
     load(stack)?.kernel("mixed")?.run(args)?;
-    assert_computed(stack, &out, &[5.0, 104.0, 5.0, 40.0, 5.0]);
+    assert_eq!(out, [5.0, 104.0, 5.0, 40.0, 5.0]);
 });
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn an_ndrange_takes_the_local_size_it_was_built_for(stack) {
     let reverse = load(stack)?.kernel("reverse_groups")?;
     let mut x: Vec<i32> = (0..8).collect();
     reverse.global_size(8).run((&mut x, Arg::local::<i32>(4)))?;
-    assert_computed(stack, &x, &[3, 2, 1, 0, 7, 6, 5, 4]);
+    assert_eq!(x, [3, 2, 1, 0, 7, 6, 5, 4]);
 
     let mut refusal = |kernel: fpgart::Kernel| error_of(kernel.run((&mut x, Arg::local::<i32>(4))));
     assert_says!(refusal(reverse.clone()), "reverse_groups is an NDRange kernel, so it needs a global size");
@@ -58,7 +58,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn an_ndrange_takes_the_local_size_it_wa
     assert_says!(refusal(reverse.global_size([4, 1, 1, 1])), "one to three");
 });
 
-on_stacks!([Pocl, Emulator, Board] fn a_kernel_that_asks_for_its_id_needs_a_global_size(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn a_kernel_that_asks_for_its_id_needs_a_global_size(stack) {
     let coordinates = load(stack)?.kernel("coordinates")?;
     let mut out = [0; 6];
     assert_says!(error_of(coordinates.run((&mut out,))), "needs a global size");
@@ -93,7 +93,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn wrong_arguments_are_named_and_harm_no
     assert_says!(error_of(reverse.run((&mut [0; 4], &[0; 4]))), "`local int* tile` needs a size of local memory");
 
     step.run((&mut x, 2, 3_u32))?;
-    assert_computed(stack, &x, &[5]);
+    assert_eq!(x, [5]);
 });
 
 on_stacks!([Pocl, Emulator] fn a_source_build_sees_through_typedefs_and_knows_its_limits(stack) {
@@ -110,4 +110,11 @@ on_stacks!([Emulator, Xrt, Board] fn a_buffer_of_another_device_is_refused(stack
     assert_ne!(stack, Stack::Pocl);
     let foreign = fpgart::Device::open("fallback")?.buffer::<i32>(1)?;
     assert_says!(error_of(load(stack)?.kernel("step_up")?.run((&foreign, 1, 1))), "needs a buffer on device", "on the fallback");
+});
+
+on_stacks!([Pocl, Emulator, Xrt, Board] fn a_mutable_slice_is_read_back_even_for_a_const_pointer(stack) {
+    let source = "kernel void sly(global const int* x) {\n*(global int*)x = 7;\n}";
+    let mut x = [0];
+    fpgart::load(crate::suite::design_for(stack, source)?)?.kernel("sly")?.run((&mut x,))?;
+    assert_eq!(x, [7]);
 });

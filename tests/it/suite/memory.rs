@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use fpgart::Device;
 
-use super::{assert_computed, load};
+use super::load;
 use crate::support::{Stack, error_of};
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn parts_are_written_and_read_before_and_after_a_launch(stack) {
@@ -60,7 +60,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn a_mapping_shows_results_and_takes_wri
     x.map()?[0] = 20;
     step.launch((&x, 2, 1))?.detach();
     let mut mapping = x.map()?;
-    assert_computed(stack, &mapping[..1], &[41]);
+    assert_eq!(mapping[..1], [41]);
     mapping[2047] = 9;
     // The next use ends the mapping, so the write is not lost.
     std::mem::forget(mapping);
@@ -120,5 +120,5 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn a_launch_may_be_dropped_or_forgotten(
         assert!(sum.iter().all(|&x| x == 0.0), "only a wait writes to a slice");
     }
     drop((vadd, design));
-    assert_computed(stack, &kept.to_vec()?[..1], &[8.0]);
+    assert_eq!(kept.to_vec()?[..1], [8.0]);
 });

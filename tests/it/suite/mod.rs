@@ -1,8 +1,8 @@
-//! The shared suite: one test body for every stack. XRT's no-op device computes nothing, so
-//! there a kernel's results are not checked.
+//! The shared suite: one test body for every stack.
 
 mod arguments;
 mod memory;
+mod model;
 mod ordering;
 mod streaming;
 
@@ -15,24 +15,21 @@ use crate::support::aocx::Aocx;
 use crate::support::kernels::{SUITE, VADD};
 use crate::support::xclbin::Xclbin;
 
-/// The suite's design, in the form that the stack takes.
-pub fn load(stack: Stack) -> anyhow::Result<Design> {
-    let spec = match stack {
-        Stack::Pocl | Stack::Emulator => DesignSpec::source(SUITE),
-        Stack::Xrt => Bitstream::from_bytes(Xclbin::of(SUITE).bytes())?.into(),
-        Stack::Board => Bitstream::from_bytes(Aocx::of(SUITE).bytes())?.into(),
-    };
-    let design = fpgart::load(spec)?;
-    let kind = design.device().info().kind.to_string();
-    assert_eq!(kind, ["cpu", "emulator", "noop", "fpga"][stack as usize]);
-    Ok(design)
+/// A source, in the form that the stack takes.
+pub fn design_for(stack: Stack, source: &str) -> anyhow::Result<DesignSpec> {
+    Ok(match stack {
+        Stack::Pocl | Stack::Emulator => DesignSpec::source(source),
+        Stack::Xrt | Stack::Noop => Bitstream::from_bytes(Xclbin::of(source).bytes())?.into(),
+        Stack::Board => Bitstream::from_bytes(Aocx::of(source).bytes())?.into(),
+    })
 }
 
-#[track_caller]
-fn assert_computed<T: PartialEq + std::fmt::Debug>(stack: Stack, found: &[T], expected: &[T]) {
-    if stack != Stack::Xrt {
-        assert_eq!(found, expected);
-    }
+/// The suite's design.
+pub fn load(stack: Stack) -> anyhow::Result<Design> {
+    let design = fpgart::load(design_for(stack, SUITE)?)?;
+    let kind = design.device().info().kind.to_string();
+    assert_eq!(kind, ["cpu", "emulator", "fpga", "fpga", "noop"][stack as usize]);
+    Ok(design)
 }
 
 #[test]
@@ -40,7 +37,8 @@ fn one_unchanged_binary_runs_on_every_stack() {
     for (stack, file, outcome) in [
         (Stack::Pocl, "vadd.cl on the fallback", "all 1048576 sums are right"),
         (Stack::Emulator, "vadd.cl on device \"Intel(R) FPGA Emulation Device\"", "sums are right"),
-        (Stack::Xrt, "vadd.xclbin on device \"XRT no-op device\"", "computes nothing"),
+        (Stack::Xrt, "vadd.xclbin on card 0fa0:01:00.1", "sums are right"),
+        (Stack::Noop, "vadd.xclbin on device \"XRT no-op device\"", "computes nothing"),
         (Stack::Board, "vadd.aocx on device \"sim_a10", "sums are right"),
     ] {
         let Some(machine) = Machine::with(stack) else { continue };
@@ -56,7 +54,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn a_design_loads_again_after_all_is_dro
     for round in 0..3 {
         let mut x = [round];
         load(stack)?.kernel("step_up")?.run((&mut x, 2, 1))?;
-        assert_computed(stack, &x, &[2 * round + 1]);
+        assert_eq!(x, [2 * round + 1]);
     }
 });
 

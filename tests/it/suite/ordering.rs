@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fpgart::{Arg, Error};
 
-use super::{assert_computed, load};
+use super::load;
 use crate::support::error_of;
 
 const A_MOMENT: Duration = Duration::from_millis(100);
@@ -32,10 +32,10 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn kernels_that_pass_data_run_in_launch_
         copy.launch((&y, &x))?.detach();
         expected = term - expected + 3;
     }
-    assert_computed(stack, &x.to_vec()?, &[expected]);
+    assert_eq!(x.to_vec()?, [expected]);
 });
 
-on_stacks!([Pocl, Emulator, Board] fn work_waits_for_its_own_buffers_and_no_others(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn work_waits_for_its_own_buffers_and_no_others(stack) {
     let design = load(stack)?;
     let device = design.device();
     let (input, output, other) = (device.upload(&[5])?, device.buffer::<i32>(2)?, device.buffer::<i32>(1)?);
@@ -60,7 +60,7 @@ on_stacks!([Pocl, Emulator, Board] fn work_waits_for_its_own_buffers_and_no_othe
     })?;
 });
 
-on_stacks!([Pocl, Emulator, Board] fn a_deadline_names_what_runs_and_what_is_held_back(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn a_deadline_names_what_runs_and_what_is_held_back(stack) {
     let design = load(stack)?;
     let shared = design.device().buffer::<i32>(2)?.labelled("frames");
     design.kernel("await_flag")?.launch((flag(), &[1], &shared))?.detach();
@@ -86,7 +86,7 @@ on_stacks!([Pocl, Emulator, Board] fn a_deadline_names_what_runs_and_what_is_hel
     assert_eq!(shared.to_vec()?, [2, 7], "the write that timed out never happened");
 });
 
-on_stacks!([Pocl, Emulator, Board] fn a_group_runs_together_and_keeps_its_place_in_the_order(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn a_group_runs_together_and_keeps_its_place_in_the_order(stack) {
     let design = load(stack)?;
     let (shared, result) = (design.device().buffer::<i32>(2)?, design.device().buffer::<i32>(1)?);
     let seed = design.device().upload(&[1])?;
@@ -99,7 +99,7 @@ on_stacks!([Pocl, Emulator, Board] fn a_group_runs_together_and_keeps_its_place_
     assert_eq!((shared.to_vec()?, result.to_vec()?), (vec![11, 7], vec![11]));
 });
 
-on_stacks!([Pocl, Emulator, Board] fn launches_pile_up_behind_a_kernel_that_needs_the_host(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn launches_pile_up_behind_a_kernel_that_needs_the_host(stack) {
     let design = load(stack)?;
     let (x, waiter) = (design.device().buffer::<i32>(2)?, design.kernel("await_flag")?);
     for _ in 0..200 {
@@ -109,7 +109,7 @@ on_stacks!([Pocl, Emulator, Board] fn launches_pile_up_behind_a_kernel_that_need
     assert_eq!(x.to_vec()?, [200, 0]);
 });
 
-on_stacks!([Pocl, Emulator, Board] fn dropping_a_busy_device_does_not_hang(stack) {
+on_stacks!([Pocl, Emulator, Xrt, Board] fn dropping_a_busy_device_does_not_hang(stack) {
     load(stack)?.kernel("await_flag")?.launch((flag(), &[1], &[0]))?.detach();
     let design = load(stack)?;
     design.device().set_timeout(A_MOMENT);
@@ -130,13 +130,13 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn threads_share_a_kernel_and_a_buffer(s
                     let mut x = [own];
                     step.launch((total, 1, own)).unwrap().detach();
                     step.run((&mut x, own, 0)).unwrap();
-                    assert_computed(stack, &x, &[own * own]);
+                    assert_eq!(x, [own * own]);
                     total.to_vec().unwrap();
                 }
             });
         }
     });
-    assert_computed(stack, &total.to_vec()?, &[1000]);
+    assert_eq!(total.to_vec()?, [1000]);
 });
 
 on_stacks!([Pocl, Xrt] fn memory_stays_flat_over_many_launches(stack) {
@@ -151,5 +151,31 @@ on_stacks!([Pocl, Xrt] fn memory_stays_flat_over_many_launches(stack) {
     launch(100_000)?;
     let growth = resident_kib()?.saturating_sub(before);
     assert!(growth < 2048, "grew by {growth} KiB");
-    assert_computed(stack, &x.to_vec()?, &[110_000]);
+    assert_eq!(x.to_vec()?, [110_000]);
+});
+
+on_stacks!([Pocl, Emulator, Xrt, Board] fn launches_wait_only_for_ranges_that_overlap_theirs(stack) {
+    let design = load(stack)?;
+    let (x, step) = (design.device().buffer::<i32>(3000)?.labelled("x"), design.kernel("step_up")?);
+    let blocked = design.kernel("await_flag")?.launch((flag(), &[4], Arg::range(&x, 1024..2048)))?;
+    step.run((Arg::range(&x, 0..1024), 1, 3))?;
+    step.run((Arg::range(&x, 2048..3000), 1, 7))?;
+    let mut held = step.launch((Arg::range(&x, 1024..3000), 10, 0))?;
+    assert_says!(error_of(held.wait_timeout(A_MOMENT)), "step_up is held back by buffer \"x\"");
+    assert!(!blocked.is_done());
+    raise_flag();
+    let all = x.to_vec()?;
+    assert_eq!([all[0], all[1024], all[2048], all.iter().sum()], [3, 50, 7, 60]);
+});
+
+on_stacks!([Pocl, Xrt] fn a_range_that_a_card_would_refuse_is_refused_everywhere(stack) {
+    let design = load(stack)?;
+    let (x, step) = (design.device().buffer::<i32>(3000)?.labelled("x"), design.kernel("step_up")?);
+    let refusal = |range| error_of(step.run((Arg::range(&x, range), 1, 1)));
+    assert_says!(refusal(1000..2000), "a multiple of 1024 elements", "elements 1000..2000 of buffer \"x\"");
+    assert_says!(refusal(2048..3001), "12000 bytes");
+    assert_says!(refusal(1024..1024), "at least one");
+    assert_eq!(x.split(2), [0..2048, 2048..3000]);
+    assert_eq!(x.split(9), [0..1024, 1024..2048, 2048..3000]);
+    assert_eq!(design.device().buffer::<[u8; 12]>(2000)?.split(2), [0..1024, 1024..2000]);
 });

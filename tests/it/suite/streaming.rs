@@ -3,7 +3,7 @@ use std::cell::Cell;
 use fpgart::{Error, Pipeline};
 use futures_lite::future::{block_on, poll_once, zip};
 
-use super::{assert_computed, load};
+use super::load;
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn a_stream_is_bounded_ordered_and_stops_at_an_error(stack) {
     let design = load(stack)?;
@@ -25,7 +25,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn a_stream_is_bounded_ordered_and_stops
         },
     );
     assert!(matches!(outcome, Err(Error::Argument { .. })) && delivered == 90);
-    assert_computed(stack, &sums, &Vec::from_iter((0..90).map(|batch| (1 + batch % 64, batch as f32 + 0.5))));
+    assert_eq!(sums, Vec::from_iter((0..90).map(|batch| (1 + batch % 64, batch as f32 + 0.5))));
     assert_eq!(design.device().bytes_in_use(), 256);
 });
 
@@ -36,7 +36,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn launches_and_transfers_can_be_awaited
         x.write_async(0, [3, 9]).await?;
         let (first, second) = zip(step.launch((&x, 2, 0))?.into_future(), step.launch((&mut y, 3, 0))?.into_future()).await;
         first.and(second)?;
-        assert_computed(stack, &[x.read_async(0..1).await?[0], y[0]], &[6, 12]);
+        assert_eq!([x.read_async(0..1).await?[0], y[0]], [6, 12]);
         assert!(matches!(x.read_async(1..3).await, Err(Error::OutOfRange { .. })));
         drop(poll_once(x.write_async(1, [9])).await);
         assert_eq!(x.map()?[1], 9);

@@ -20,10 +20,12 @@ pub enum Stack {
     Pocl,
     /// Intel's real FPGA emulator.
     Emulator,
-    /// The real XRT, on its no-op back end.
+    /// The real XRT, over the virtual card.
     Xrt,
     /// The simulated Intel board.
     Board,
+    /// XRT 2.13 with no card, for what it does in its emulation modes.
+    Noop,
 }
 
 pub struct Machine {
@@ -61,6 +63,12 @@ fn build_shims() {
     });
 }
 
+/// The root of the XRT that runs over the virtual card. `None` if it is not installed.
+pub fn xrt() -> Option<PathBuf> {
+    let root = env::var_os("FPGART_TEST_XRT").map_or_else(|| stacks().join("xrt"), PathBuf::from);
+    required(root.join("include/xrt")).map(|_| root)
+}
+
 pub fn simulated_board() -> PathBuf {
     build_folder().join("libsimulated_board.so")
 }
@@ -78,6 +86,9 @@ impl Machine {
             "FPGART_TEST_SAMPLES",
             "FPGART_TEST_STACKS",
             "FPGART_TEST_POCL",
+            "FPGART_TEST_XRT",
+            "FPGART_TEST_OPERATIONS",
+            "FPGART_TEST_SEED",
         ];
         let variables = inherited
             .into_iter()
@@ -107,7 +118,11 @@ impl Machine {
                 .driver("emulator", required(stacks.join("intel-emulator/lib/libintelocl_emu.so"))?)
                 .set("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2")
                 .set("FPGART_DEVICE", "intel"),
-            Stack::Xrt => {
+            Stack::Xrt => machine
+                .set("XILINX_XRT", xrt()?)
+                .set("LD_PRELOAD", build_folder().join("libfpgart_card.so"))
+                .cards("[{}]"),
+            Stack::Noop => {
                 required(stacks.join("xrt/lib/libxrt_noop.so.2"))?;
                 machine.set("XILINX_XRT", stacks.join("xrt")).set("XCL_EMULATION_MODE", "noop")
             }
@@ -124,6 +139,11 @@ impl Machine {
 
     pub fn board() -> Self {
         Self::with(Stack::Board).unwrap()
+    }
+
+    /// Says what the virtual cards are like.
+    pub fn cards(self, json: &str) -> Self {
+        self.set("FPGART_CARDS", json)
     }
 
     pub fn driver(self, name: &str, library: impl AsRef<Path>) -> Self {
@@ -182,7 +202,7 @@ impl Machine {
     }
 
     fn cli(&self, line: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_fpgart"));
+        let mut command = self.command(build_folder().join("../fpgart"));
         command.args(shlex::split(line).unwrap());
         command
     }
@@ -213,10 +233,15 @@ impl Machine {
     pub fn host(self, name: &str, libraries: &[&OsStr]) -> Self {
         let source = super::repository().join(format!("tests/hosts/{name}.c"));
         let mut compiler = self.command("cc");
-        Ran::of(compiler.args(["-Wall", "-Werror", "-o", name]).arg(source).args(libraries))
-            .output();
+        compiler.args(["-Wall", "-Werror", "-o", name]).arg(source).args(libraries);
+        Ran::of(compiler.args(link_flags())).output();
         self
     }
+}
+
+/// What a host needs to start on the C library of another XRT.
+pub fn link_flags() -> Vec<String> {
+    shlex::split(&env::var("FPGART_TEST_LINK_FLAGS").unwrap_or_default()).unwrap()
 }
 
 impl Ran {

@@ -1,4 +1,4 @@
-//! Writes xclbin files that hold only metadata. XRT's no-op back end loads them.
+//! Writes xclbin files that hold metadata, and a source for the virtual card to compute them from.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,15 @@ use super::kernels::{Signature, signatures};
 pub const HARDWARE: u16 = 1;
 pub const HW_EMU: u16 = 4;
 pub const SW_EMU: u16 = 5;
+const USER_METADATA: u32 = 16;
 
 #[derive(Clone, Debug)]
 pub struct Xclbin {
     pub kernels: Vec<Signature>,
     /// By kernel: for each unit, the banks that its buffers reach. The default is one on bank 0.
     pub units: BTreeMap<String, Vec<Vec<u32>>>,
+    /// The kernels that no driver starts.
+    pub user_managed: Vec<String>,
     pub bank_kib: Vec<u64>,
     pub platform: String,
     pub mode: u16,
@@ -41,6 +44,7 @@ impl Xclbin {
         Self {
             kernels: signatures(source),
             units: BTreeMap::new(),
+            user_managed: Vec::new(),
             bank_kib: vec![1 << 20; 2],
             platform: "xilinx_u250_gen3x16_xdma_4_1_202210_1".into(),
             mode: HARDWARE,
@@ -50,6 +54,20 @@ impl Xclbin {
             interface: None,
             sections: BTreeMap::new(),
         }
+        .computing(source)
+    }
+
+    /// For signatures that are no OpenCL C, or that have no bodies.
+    pub fn computing(mut self, source: &str) -> Self {
+        let text = format!("// A design for fpgart's fallback.\n{source}");
+        self.sections.insert(USER_METADATA, text.into());
+        self
+    }
+
+    /// As Vitis writes it.
+    pub fn without_source(mut self) -> Self {
+        self.sections.remove(&USER_METADATA);
+        self
     }
 
     pub fn with_units(mut self, kernel: &str, units: &[&[u32]]) -> Self {
@@ -73,7 +91,11 @@ impl Xclbin {
         let mut xml = String::from("<project><platform><device name='fpga0'><core>");
         let mut address = 0;
         for kernel in &self.kernels {
-            let protocol = if kernel.autorun { "ap_ctrl_none" } else { "ap_ctrl_hs" };
+            let protocol = match self.user_managed.contains(&kernel.name) {
+                true => "user_managed",
+                false if kernel.autorun => "ap_ctrl_none",
+                false => "ap_ctrl_hs",
+            };
             xml += &format!(
                 "<kernel name='{}' language='c' workGroupSize='1' hwControlProtocol='{protocol}'>",
                 kernel.name
@@ -99,6 +121,14 @@ impl Xclbin {
                     param.size.next_multiple_of(4),
                     16 + 32 * id,
                     param.size,
+                );
+            }
+            let vectors =
+                ["global_offset", "local_size", "num_groups", "group_id"].map(|name| [name; 3]);
+            let filled_in = vectors.as_flattened().iter().filter(|_| kernel.local_size != [1; 3]);
+            for (name, offset) in filled_in.zip((16 + 32 * kernel.params.len()..).step_by(8)) {
+                xml += &format!(
+                    "<arg name='{name}' addressQualifier='0' id='' port='P' size='0x4' offset='{offset:#x}' hostOffset='0x0' hostSize='0x4' type='uint'/>"
                 );
             }
             if let [x @ (1..), y, z] = kernel.local_size {
@@ -134,8 +164,11 @@ impl Xclbin {
         for kernel in &self.kernels {
             for (name, banks) in self.units_of(kernel) {
                 let row = layout.len() as u32;
-                let address = if kernel.autorun { u64::MAX } else { u64::from(row + 1) << 16 };
-                let protocol = if kernel.autorun { 2 } else { 0 };
+                let has_registers =
+                    !kernel.autorun || kernel.params.iter().any(|it| it.kind != ArgKind::Stream);
+                let address = if has_registers { u64::from(row + 1) << 16 } else { u64::MAX };
+                let protocol =
+                    if kernel.autorun || self.user_managed.contains(&kernel.name) { 2 } else { 0 };
                 layout.push(
                     [
                         field([1, 0, 0, 0, 0, protocol], 8),

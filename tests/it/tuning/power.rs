@@ -257,7 +257,7 @@ on_stacks!([Board] where with_two_pacs; fn acceleration_cards_are_told_apart_by_
     assert_eq!(Device::open("pac_ee00001")?.power_sensor()?.read()?.watts, 48.0);
 });
 
-on_stacks!([Pocl, Emulator, Xrt] where with_pac; fn what_is_no_board_has_no_power(_) {
+on_stacks!([Pocl, Emulator, Noop] where with_pac; fn what_is_no_board_has_no_power(_) {
     assert_says!(error_of(Device::open("auto")?.power_sensor()), "unavailable: it is not an FPGA board");
 });
 

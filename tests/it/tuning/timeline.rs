@@ -181,7 +181,7 @@ fn a_trace_that_cannot_be_written_gives_one_warning_and_the_run_goes_on() {
         assert_eq!(warnings(&stderr), 1);
     }
     // Here the room runs out in mid-run. XRT's no-op device writes no files of its own.
-    let Some(machine) = Machine::with(Stack::Xrt).map(traced) else { return };
+    let Some(machine) = Machine::with(Stack::Noop).map(traced) else { return };
     let script = format!("ulimit -f 1; exec \"$0\" {RUN_VADD}");
     let ran =
         machine.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_fpgart")]).output().unwrap();
