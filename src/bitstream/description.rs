@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -351,6 +352,26 @@ pub struct Bank {
     pub address: Option<u64>,
     /// Whether the design is wired to it.
     pub used: bool,
+    /// On an Intel board, which channel of its memory it is. `None` if it is the whole memory.
+    #[serde(skip)]
+    pub(crate) channel: Option<u32>,
+    /// On an Intel board with several memories, the one that it belongs to.
+    #[serde(skip)]
+    pub(crate) memory: Option<Arc<GlobalMemory>>,
+}
+
+/// One of an Intel board's several memories.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GlobalMemory {
+    pub name: String,
+    /// The runtime's number for it.
+    pub location: u32,
+    /// Whether arguments with no `buffer_location` are in it.
+    pub is_default: bool,
+    /// Its largest buffer, in bytes.
+    pub room: u64,
+    /// A kernel and an argument of it that has this memory as its `buffer_location`.
+    pub named_by: Option<(String, u32)>,
 }
 
 /// A stream that joins kernels.

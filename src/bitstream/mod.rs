@@ -33,6 +33,7 @@ pub(crate) const HLS_REFUSAL: &str =
 
 pub use board::{Board, Shell, Vendor};
 pub use bundle::{BundleError, Packer, unpack};
+pub(crate) use description::GlobalMemory;
 pub use description::{
     ArgInfo, ArgKind, Bank, Clock, Description, Entry, Format, KernelInfo, Register, Stream,
     StreamEnd, Target, UnitInfo,

@@ -3,7 +3,7 @@
 use fpgart::bitstream::{ArgKind, Bitstream, Description, Target};
 use proptest::prelude::*;
 
-use crate::support::aocx::{Aocx, autodiscovery};
+use crate::support::aocx::{Aocx, Memories, autodiscovery};
 use crate::support::kernels::{Signature, VADD, signatures};
 use crate::support::xclbin::{HARDWARE, HW_EMU, SW_EMU, Xclbin};
 use crate::support::{Machine, property_config};
@@ -88,11 +88,48 @@ proptest! {
     }
 
     #[test]
+    fn version_17_is_read_whichever_neighbour_it_takes_after(source in any_design(), head_of in prop::sample::select(vec![14, 19]), kernels_of in prop::sample::select(vec![14, 19])) {
+        let written = signatures(&source);
+        let head = |version| autodiscovery(version, &[], "").strip_suffix("0  ").unwrap().to_owned();
+        let kernels = autodiscovery(kernels_of, &written, "").split_off(head(kernels_of).len());
+        let text = format!("17{}{kernels}", &head(head_of)[2..]);
+        let design = read(Aocx::of_kernels(&written, 14).with("autodiscovery", text).bytes());
+        assert_kernels(&design, &written);
+        assert_eq!((design.metadata_version, design.notes), (Some(17), vec![]));
+    }
+
+    #[test]
     fn fields_that_a_newer_compiler_adds_are_skipped(source in any_design(), extra in "([x0-9]{1,3} ){1,4}") {
         let written = signatures(&source);
         let design = read(Aocx::of_kernels(&written, 23).with("autodiscovery", autodiscovery(23, &written, &extra)).bytes());
         assert_kernels(&design, &written);
     }
+}
+
+#[test]
+fn arguments_have_banks_only_on_a_board_with_several_memories() {
+    let memories = Memories {
+        listed: &[("HBM", 1), ("DDR", 2)],
+        default: "DDR",
+        locations: &[("vadd", 1, "HBM")],
+    };
+    let reached = |file: Aocx| {
+        let design = read(file.bytes());
+        let names = |banks: &[u32]| {
+            Vec::from_iter(banks.iter().map(|&bank| &*design.bank(bank).unwrap().name)).join(" ")
+        };
+        Vec::from_iter(design.kernels[0].args.iter().map(|arg| names(&arg.banks)))
+    };
+    for version in [14, 23] {
+        let file = Aocx::of(VADD).with_memories(version, &memories);
+        assert_eq!(reached(file), ["DDR[0] DDR[1] DDR", "HBM[0]", "DDR[0] DDR[1] DDR", ""]);
+    }
+    assert_eq!(reached(Aocx::of(VADD)), [""; 4]);
+    let shares_the_hosts = "<board>
+        <global_mem name='host' allocation_type='host, shared'><interface size='4096'/></global_mem>
+        <global_mem name='DDR' allocation_type='device' default='1'><interface size='4096'/></global_mem>
+    </board>";
+    assert_eq!(reached(Aocx::of(VADD).with("board_spec.xml", shares_the_hosts)), [""; 4]);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! `.acl.autodiscovery`: the kernel interface, as a string of tokens.
 
+use std::collections::BTreeMap;
+
+use super::memories::Wiring;
 use crate::bitstream::{ArgInfo, ArgKind, KernelInfo};
 
 /// The first version in which every record states its length, and the only one that today's runtime reads.
@@ -15,6 +18,34 @@ pub(super) struct Interface {
     /// The kernels that a host launches.
     pub kernels: Vec<KernelInfo>,
     pub has_counters: bool,
+    pub wiring: Wiring,
+}
+
+/// The fields that came between versions 14 and 19.
+#[derive(Clone, Copy)]
+struct Layout {
+    has_hash: bool,
+    /// The tokens between a kernel's name and its number of lanes.
+    leading: u64,
+    /// Whether its largest work-group is a list of sizes.
+    lists_group: bool,
+    has_offset_flag: bool,
+}
+
+impl Layout {
+    const OLD: Self =
+        Self { has_hash: false, leading: 5, lists_group: false, has_offset_flag: false };
+    const NEW: Self = Self { has_hash: true, leading: 7, lists_group: true, has_offset_flag: true };
+
+    /// Each choice of those fields.
+    fn all() -> impl Iterator<Item = Self> {
+        (0..24).map(|choice| Self {
+            has_hash: choice & 1 != 0,
+            lists_group: choice & 2 != 0,
+            has_offset_flag: choice & 4 != 0,
+            leading: 5 + choice / 8,
+        })
+    }
 }
 
 pub(super) fn version(text: &str) -> Option<u32> {
@@ -24,19 +55,36 @@ pub(super) fn version(text: &str) -> Option<u32> {
 /// Returns `None` for a version or layout that is not known.
 pub(super) fn parse(text: &str, is_emulated: bool) -> Option<Interface> {
     let words: Vec<&str> = text.split_whitespace().collect();
-    let mut tokens = Tokens(words.get(1..)?);
     let version = version(text)?;
+    let read = |layout| read(Tokens(words.get(1..)?), version, layout, is_emulated);
+    match version {
+        13 | 14 => read(Layout::OLD),
+        19 | SELF_DESCRIBING => read(Layout::NEW),
+        // Which of these brought which field is not published; SDK 18.0 writes 17. A reading
+        // counts if it uses up every token, and no other that does gives other kernels.
+        15..=18 => {
+            let mut readings = Layout::all().filter_map(read);
+            readings.next().filter(|first| readings.all(|other| other.kernels == first.kernels))
+        }
+        _ => None,
+    }
+}
+
+fn read(
+    mut tokens: Tokens<'_>,
+    version: u32,
+    layout: Layout,
+    is_emulated: bool,
+) -> Option<Interface> {
     let mut interface = Interface::default();
+    let wiring = &mut interface.wiring;
     let has_arg_names = match version {
-        13 | 14 | 19 => skip_old_head(&mut tokens, version).map(|()| false)?,
-        SELF_DESCRIBING => read_head(tokens.record()?)?,
-        _ => return None,
+        SELF_DESCRIBING => read_head(tokens.record()?, wiring)?,
+        _ => skip_old_head(&mut tokens, layout).map(|()| false)?,
     };
     for _ in 0..tokens.number()? {
-        let (mut kernel, counters) = match version {
-            SELF_DESCRIBING => read_kernel(&mut tokens.record()?, version, has_arg_names)?,
-            _ => read_kernel(&mut tokens, version, false)?,
-        };
+        let tokens = if version == SELF_DESCRIBING { &mut tokens.record()? } else { &mut tokens };
+        let (mut kernel, counters) = read_kernel(tokens, version, layout, has_arg_names, wiring)?;
         // The old emulator states no work-group size, even for a single work-item kernel.
         kernel.ndrange &= !is_emulated || kernel.required_local_size.is_some();
         interface.kernels.push(kernel);
@@ -80,6 +128,10 @@ impl<'a> Tokens<'a> {
         self.word()?.parse().ok()
     }
 
+    fn flag(&mut self) -> Option<bool> {
+        self.number().filter(|&number| number < 2).map(|number| number == 1)
+    }
+
     /// A length and that many tokens. What a reader leaves of them is skipped.
     fn record(&mut self) -> Option<Self> {
         let length = self.number()?;
@@ -94,47 +146,73 @@ impl<'a> Tokens<'a> {
     }
 }
 
-fn skip_old_head(tokens: &mut Tokens<'_>, version: u32) -> Option<()> {
-    tokens.take(if version == 19 { 4 } else { 3 })?;
-    tokens.skip_groups(Some(2))?;
+fn skip_old_head(tokens: &mut Tokens<'_>, layout: Layout) -> Option<()> {
+    // The hash, the board, and two flags.
+    tokens.take(1 + u64::from(layout.has_hash))?;
+    let _flags = (tokens.flag()?, tokens.flag()?);
+    // Several channels have the address of their configuration, and each has its range.
+    let channels = tokens.number()?;
+    tokens.take(channels.checked_mul(2)?.checked_add((channels > 1).into())?)?;
     tokens.number().map(drop)
 }
 
 /// Returns whether arguments carry their names.
-fn read_head(mut head: Tokens<'_>) -> Option<bool> {
+fn read_head(mut head: Tokens<'_>, wiring: &mut Wiring) -> Option<bool> {
     head.take(3)?;
-    for _ in 0..head.number()? {
-        head.record()?;
+    for position in 0..u32::try_from(head.number()?).ok()? {
+        let mut memory = head.record()?;
+        let name = memory.word().unwrap_or_default().to_owned();
+        wiring.memories.push((name, memory_id(memory).unwrap_or(position)));
     }
     Some(head.skip_groups(None).is_some() && head.number() == Some(1))
+}
+
+/// Where memories have ids, the runtime goes by those and not by their order.
+fn memory_id(mut memory: Tokens<'_>) -> Option<u32> {
+    let (_kind, channels) = (memory.number()?, memory.number()?);
+    memory.take(if channels > 1 { 2 } else { 0 })?;
+    let width = memory.number()?;
+    // The ranges, the kinds of allocation, and the primary interface.
+    memory.take(channels.checked_mul(width)?.checked_add(2)?)?;
+    let _reachable = memory.record()?;
+    memory.number()?.try_into().ok()
 }
 
 /// Returns the kernel and the number of its profiling counters.
 fn read_kernel(
     tokens: &mut Tokens<'_>,
     version: u32,
+    layout: Layout,
     has_names: bool,
+    wiring: &mut Wiring,
 ) -> Option<(KernelInfo, u64)> {
     let name = tokens.word()?.to_owned();
-    tokens.take(if version >= 19 { 6 } else { 5 })?;
-    let ignores_its_id = version >= 19 && tokens.number()? == 1;
-    let (_lanes, counters) = (tokens.number()?, tokens.number()?);
-    let mut args = Vec::new();
+    let leading = tokens.take(layout.leading)?;
+    let ignores_its_id = layout.leading == Layout::NEW.leading && leading.0.last() == Some(&"1");
+    let (_lanes, counters) = (tokens.number().filter(|&lanes| lanes > 0)?, tokens.number()?);
+    let (mut args, mut locations) = (Vec::new(), BTreeMap::new());
     for index in 0..u32::try_from(tokens.number()?).ok()? {
-        args.push(match version {
+        let (arg, memory) = match version {
             SELF_DESCRIBING => read_arg(index, tokens.record()?, has_names)?,
-            _ => read_arg_kind(index, tokens)?,
-        });
+            _ => (read_old_arg(index, tokens)?, None),
+        };
+        if let Some(memory) = memory {
+            locations.insert(index, memory.to_owned());
+        }
+        args.push(arg);
     }
+    wiring.locations.insert(name.clone(), locations);
     let group_width = (version != SELF_DESCRIBING).then_some(2);
     tokens.skip_groups(group_width)?; // printf formats
     tokens.skip_groups(group_width)?; // local memories
     let mut size = || usize::try_from(tokens.number()?).ok();
     let required = [size()?, size()?, size()?];
-    let largest_group = if version >= 19 { tokens.record()? } else { tokens.take(1)? };
+    let largest_group = if layout.lists_group { tokens.record()? } else { tokens.take(1)? };
     let dimensions = if version >= 14 { tokens.number()? } else { 3 };
-    if version == 19 {
-        tokens.number()?;
+    if version != SELF_DESCRIBING
+        && (dimensions > 3 || (layout.has_offset_flag && tokens.flag().is_none()))
+    {
+        return None;
     }
     // The compiler gives every single work-item kernel a group of one.
     let is_single = required == [1; 3] || largest_group.0 == ["1"] || dimensions == 0;
@@ -153,10 +231,27 @@ fn read_arg_kind(index: u32, tokens: &mut Tokens<'_>) -> Option<ArgInfo> {
     Some(arg(index, space, category, size.try_into().ok()))
 }
 
-fn read_arg(index: u32, mut tokens: Tokens<'_>, has_names: bool) -> Option<ArgInfo> {
+/// A local pointer is followed by its memory's number and size.
+fn read_old_arg(index: u32, tokens: &mut Tokens<'_>) -> Option<ArgInfo> {
+    // Anything but a value of some size, a pointer or a sampler shows that the layout is another.
+    match tokens.0 {
+        ["0", "0", size, ..] if *size != "0" => {}
+        ["0" | "1" | "2" | "3", "0" | "1" | "2", "4" | "8", ..] => {}
+        _ => return None,
+    }
+    let arg = read_arg_kind(index, tokens)?;
+    tokens.take(if arg.kind == ArgKind::Local { 2 } else { 0 }).map(|_| arg)
+}
+
+/// Returns the argument and its `buffer_location`. Of several, the runtime takes the last.
+fn read_arg<'a>(
+    index: u32,
+    mut tokens: Tokens<'a>,
+    has_names: bool,
+) -> Option<(ArgInfo, Option<&'a str>)> {
     let mut arg = read_arg_kind(index, &mut tokens)?;
     let _alignment = tokens.number()?;
-    let _memory_names = tokens.record()?;
+    let memory = tokens.record()?.0.last().copied();
     if arg.kind == ArgKind::Local {
         tokens.take(2)?;
     }
@@ -169,5 +264,5 @@ fn read_arg(index: u32, mut tokens: Tokens<'_>, has_names: bool) -> Option<ArgIn
         arg = arg.declared(name, if type_name == "0" { "" } else { type_name });
     }
     qualify(&mut arg, qualifier);
-    Some(arg)
+    Some((arg, memory))
 }

@@ -3,6 +3,7 @@
 mod autodiscovery;
 mod bitcode;
 mod emulator;
+mod memories;
 mod package;
 
 use std::collections::BTreeMap;

@@ -1,11 +1,12 @@
 //! The `.acl.*` package that Intel's compiler writes for a board, its simulator or its old emulator.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::memories::{self, Wiring};
 use super::{Sections, autodiscovery};
 use crate::bitstream::region::{Damage, Region};
 use crate::bitstream::xml::Element;
-use crate::bitstream::{Bank, Clock, Description, Format, KernelInfo, Target};
+use crate::bitstream::{Clock, Description, Format, KernelInfo, Target};
 
 /// The runtime fills these arguments itself.
 const PRINTF_ARG_PREFIX: &str = "llvm_fpga_printf_buffer";
@@ -39,12 +40,12 @@ pub(super) fn read(sections: &Sections<'_>) -> Result<Description, Damage> {
     }
     design.clocks.extend(line(".acl.quartus_report")?.and_then(|report| kernel_clock(&report)));
     design.sources = sources(sections).into_iter().map(|(path, _)| path).collect();
-    if let Some(section) = sections.get(".acl.board_spec.xml")
-        && let Some(spec) = design.optional(Element::parse(section))
-    {
-        read_board_spec(&spec, &mut design);
-    }
-    read_kernels(sections, &mut design)?;
+    let spec = sections.get(".acl.board_spec.xml").map(Element::parse);
+    let spec = spec.and_then(|spec| design.optional(spec)).unwrap_or_default();
+    let model = spec.find("device").and_then(|device| device.text("device_model"));
+    design.part = model.map(|model| model.trim_end_matches("_dm.xml").to_owned());
+    let wiring = read_kernels(sections, &mut design)?;
+    memories::read(&spec, &wiring, &mut design);
     if sections.get(".acl.profiler.xml").is_some_and(|map| map.len() > 0) {
         design.profiling_counters.get_or_insert(true);
     }
@@ -85,23 +86,9 @@ fn kernel_clock(report: &str) -> Option<Clock> {
     mhz.is_normal().then(|| Clock { name: "kernel".into(), mhz })
 }
 
-fn read_board_spec(spec: &Element, design: &mut Description) {
-    let model = spec.find("device").and_then(|device| device.text("device_model"));
-    design.part = model.map(|model| model.trim_end_matches("_dm.xml").to_owned());
-    for memory in spec.children("global_mem") {
-        let stem = memory.text("name").unwrap_or_else(|| "DDR".into());
-        for (number, interface) in memory.children("interface").enumerate() {
-            let Some(size) = interface.number("size") else { continue };
-            let (index, name) = (design.banks.len() as u32, format!("{stem:.32}[{number}]"));
-            let address = interface.number("address");
-            design.banks.push(Bank { index, name, size, address, used: true });
-        }
-    }
-}
-
 /// Joins autodiscovery, which has the sizes, to the XML, which has the names and every kernel.
-fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<(), Damage> {
-    let mut kernels = Vec::new();
+fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<Wiring, Damage> {
+    let (mut kernels, mut wiring) = (Vec::new(), Wiring::default());
     let mut interface = None;
     if let Some(section) = sections.get(".acl.autodiscovery") {
         let text = interface.insert(section.text()?);
@@ -109,6 +96,7 @@ fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<(),
         kernels = match autodiscovery::parse(text, design.target == Some(Target::Emulation)) {
             Some(parsed) => {
                 design.profiling_counters = Some(parsed.has_counters);
+                wiring = parsed.wiring;
                 parsed.kernels
             }
             None => kernels_despite(section, sections, design).unwrap_or_default(),
@@ -140,7 +128,22 @@ fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<(),
         kernel.args.retain(|arg| !arg.name.as_deref().is_some_and(is_hidden));
     }
     design.kernels = kernels;
-    Ok(())
+    if wiring.memories.is_empty() {
+        wiring.locations = locations_in_twin(sections).unwrap_or_default();
+    }
+    Ok(wiring)
+}
+
+/// Before version 23, only the XML twin has an argument's `buffer_location`.
+fn locations_in_twin(sections: &Sections<'_>) -> Option<BTreeMap<String, BTreeMap<u32, String>>> {
+    let twin = Element::parse(sections.get(".acl.autodiscovery.xml")?).ok()?;
+    let of_kernel = |kernel: &Element| {
+        let args = (0..).zip(kernel.children("argument"));
+        let located = args
+            .filter_map(|(index, arg)| Some((index, arg.find("buffer_location")?.text("name")?)));
+        (kernel.get("name").to_owned(), located.collect())
+    };
+    Some(twin.children("kernel").map(of_kernel).collect())
 }
 
 /// What the XML twin says when autodiscovery has a layout that fpgart does not know.

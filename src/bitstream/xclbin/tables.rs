@@ -59,7 +59,15 @@ fn read_memories(
             let stated = row.u64(8)?;
             let size = if stated < TOO_MANY_KIB { stated * 1024 } else { stated };
             let (address, used) = (Some(row.u64(16)?), row.u8(1)? != 0);
-            design.banks.push(Bank { index, name, size, address, used });
+            design.banks.push(Bank {
+                index,
+                name,
+                size,
+                address,
+                used,
+                channel: None,
+                memory: None,
+            });
         }
     }
     Ok(streams)

@@ -24,27 +24,77 @@ fn space(param: &Param) -> usize {
         .unwrap()
 }
 
+/// The size of each of a board's [`Memories`].
+pub const MEMORY_BYTES: usize = 1 << 20;
+
+pub struct Memories {
+    /// Their names and numbers of channels.
+    pub listed: &'static [(&'static str, usize)],
+    pub default: &'static str,
+    /// A kernel, an argument, and its `buffer_location`.
+    pub locations: &'static [(&'static str, usize, &'static str)],
+}
+
+impl Memories {
+    const PLAIN: Self = Self { listed: &[("DDR", 2)], default: "DDR", locations: &[] };
+
+    /// The runtime's order, which is also that of their addresses here.
+    fn default_first(&self) -> Vec<(&'static str, usize)> {
+        let mut memories = self.listed.to_vec();
+        memories.sort_by_key(|(name, _)| *name != self.default);
+        memories
+    }
+
+    /// Where each channel starts, and its size.
+    fn channels(&self, memory: &str) -> Vec<(usize, usize)> {
+        let order = self.default_first();
+        let position = order.iter().position(|(name, _)| *name == memory).unwrap();
+        let (count, start) = (order[position].1, position * MEMORY_BYTES);
+        (0..count).map(|n| (start + n * MEMORY_BYTES / count, MEMORY_BYTES / count)).collect()
+    }
+
+    fn location(&self, kernel: &str, index: usize) -> Option<&'static str> {
+        self.locations.iter().find(|row| (row.0, row.1) == (kernel, index)).map(|row| row.2)
+    }
+}
+
 /// Each version 23 record ends in `extra`, as a newer compiler's would.
 pub fn autodiscovery(version: u32, kernels: &[Signature], extra: &str) -> String {
-    let arg = |param: &Param| {
+    autodiscovery_for(version, kernels, extra, &Memories::PLAIN)
+}
+
+fn autodiscovery_for(
+    version: u32,
+    kernels: &[Signature],
+    extra: &str,
+    memories: &Memories,
+) -> String {
+    let arg = |kernel: &str, (index, param): (usize, &Param)| {
         let head =
             format!("{} {} {}", space(param), u8::from(param.kind != ArgKind::Value), param.size);
         let local = if param.kind == ArgKind::Local { "5 1024" } else { "" };
         match version {
             23 => record(format!(
-                "{head} 1024 1 DDR {local} {} {} {} 0 {extra}",
+                "{head} 1024 {} {local} {} {} {} 0 {extra}",
+                record(memories.location(kernel, index).unwrap_or_default().into()),
                 u8::from(param.is_const),
                 param.name,
                 param.type_name
             )),
-            _ => head,
+            _ => format!("{head} {local}"),
         }
     };
     let kernel = |kernel: &Signature| {
         let args = format!(
             "{} {}",
             kernel.params.len(),
-            kernel.params.iter().map(arg).collect::<Vec<_>>().join(" ")
+            kernel
+                .params
+                .iter()
+                .enumerate()
+                .map(|param| arg(&kernel.name, param))
+                .collect::<Vec<_>>()
+                .join(" ")
         );
         let (name, [x, y, z]) = (&kernel.name, kernel.local_size);
         match version {
@@ -56,10 +106,21 @@ pub fn autodiscovery(version: u32, kernels: &[Signature], extra: &str) -> String
             )),
         }
     };
+    // Their number, the tokens that only several have, and their ranges.
+    let channels = |memory, if_several, width| {
+        let channels = memories.channels(memory);
+        let ranges = channels.iter().map(|(start, size)| format!(" {start} {}", start + size));
+        let config = if channels.len() > 1 { if_several } else { "" };
+        format!("{} {config} {width}{}", channels.len(), ranges.collect::<String>())
+    };
+    let memory = |(name, _)| record(format!("{name} 2 {} 0 - 0 -", channels(name, "24 1", "2")));
     let head = match version {
-        13 | 14 => "board 0 0 1 0 1024 0".into(),
+        13 | 14 => format!("board 0 0 {} 0", channels(memories.default, "24", "")),
         19 => "hash board 0 0 0 0".into(),
-        _ => record(format!("hash board 0 1 6 DDR 2 1 2 0 1024 0 0 1 {extra}")),
+        _ => {
+            let all: Vec<String> = memories.default_first().into_iter().map(memory).collect();
+            record(format!("hash board 0 {} {} 0 0 1 {extra}", all.len(), all.join(" ")))
+        }
     };
     let launchable: Vec<String> =
         kernels.iter().filter(|kernel| !kernel.autorun).map(kernel).collect();
@@ -116,6 +177,44 @@ impl Aocx {
             .with("autodiscovery", autodiscovery(version, kernels, ""))
             .with("kernel_arg_info.xml", arg_info(kernels))
             .with("board_spec.xml", "<board><global_mem><interface size='0x1000000'/><interface size='0x1000000'/></global_mem></board>")
+    }
+
+    /// Makes it a build for a board with these memories.
+    pub fn with_memories(self, version: u32, memories: &Memories) -> Self {
+        let kernels = signatures(&String::from_utf8_lossy(&self.sections["source.0"]));
+        let (mut spec, mut twin, mut simulated) = <(String, String, String)>::default();
+        for (name, _) in memories.listed {
+            let default = if *name == memories.default { "default='1'" } else { "" };
+            spec += &format!("<global_mem name='{name}' {default}>");
+            for (start, size) in memories.channels(name) {
+                spec += &format!("<interface address='{start:#x}' size='{size:#x}'/>");
+            }
+            spec += "</global_mem>";
+        }
+        for (name, channels) in memories.default_first() {
+            simulated += &format!("memory {name} {MEMORY_BYTES} {channels}\n");
+        }
+        for Signature { name, params, .. } in &kernels {
+            twin += &format!("<kernel name='{name}'>");
+            for index in 0..params.len() {
+                let Some(memory) = memories.location(name, index) else {
+                    twin += "<argument/>";
+                    continue;
+                };
+                twin += &format!("<argument><buffer_location name='{memory}'/></argument>");
+                simulated += &format!("location {name} {index} {memory}\n");
+            }
+            twin += "</kernel>";
+        }
+        let file = self
+            .with("autodiscovery", autodiscovery_for(version, &kernels, "", memories))
+            .with("board_spec.xml", format!("<board>{spec}</board>"))
+            .with("sim_memories", simulated);
+        if version < 23 {
+            file.with("autodiscovery.xml", format!("<board>{twin}</board>"))
+        } else {
+            file
+        }
     }
 
     pub fn with(mut self, section: &str, content: impl AsRef<[u8]>) -> Self {
