@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
 /// What identifies a build.
@@ -12,7 +13,7 @@ pub struct Image {
     pub kernels: String,
 }
 
-fn file(name: &str) -> PathBuf {
+pub fn file(name: &str) -> PathBuf {
     PathBuf::from(env::var_os("SIM_BOARD_DIR").expect("SIM_BOARD_DIR is set")).join(name)
 }
 
@@ -26,6 +27,11 @@ pub fn variants() -> Vec<String> {
 
 pub fn has_quirk(name: &str) -> bool {
     env::var("SIM_BOARD_QUIRKS").is_ok_and(|quirks| quirks.split(',').any(|quirk| quirk == name))
+}
+
+/// Whether it lacks the extensions that came after 18.1.
+pub fn is_old() -> bool {
+    has_quirk("altera") || has_quirk("18.1")
 }
 
 pub fn log(line: &str) {
@@ -48,6 +54,12 @@ pub fn sensor(name: &str, board: usize) -> Option<f32> {
 /// Returns whether it worked.
 pub fn program(board: usize, image: &Image) -> bool {
     log(&format!("program {board}"));
+    // The board's library closes it for this, and opens it again.
+    crate::interrupts::claim(board);
+    static FAILED_ONCE: AtomicBool = AtomicBool::new(false);
+    if has_quirk("reprogram-fails-once") && !FAILED_ONCE.swap(true, Ordering::Relaxed) {
+        return false;
+    }
     !has_quirk("reprogram-fails")
         && fs::write(file(&format!("board-{board}")), format!("{} {}", image.hash, image.kernels))
             .is_ok()

@@ -1,19 +1,15 @@
 //! Commands. The runtime has no thread, so one that waits for another starts only in a later call.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::{null, null_mut};
-use std::slice;
 
+use cl_sys::*;
 use parking_lot::Mutex;
 
 use crate::pocl::pocl;
-use crate::{Handle, board, profiler, programs};
+use crate::table::Table;
+use crate::{Handle, board, devices, interrupts, list, memories, profiler, programs, store};
 
-const KERNEL_FUNCTION_NAME: u32 = 0x1190;
-const KERNEL_CONTEXT: u32 = 0x1193;
-const KERNEL_PROGRAM: u32 = 0x1194;
-const EVENT_STATUS: u32 = 0x11d3;
-const BANK_FLAGS: u64 = 7 << 16;
 const DMA_ALIGNMENT: usize = 64;
 /// Shorter transfers do without DMA in any case.
 const DMA_THRESHOLD: usize = 1024;
@@ -21,51 +17,42 @@ const DMA_THRESHOLD: usize = 1024;
 /// A user event that stands in for a launch's wait list, and the events of that list.
 static GATES: Mutex<Vec<(usize, Vec<usize>)>> = Mutex::new(Vec::new());
 
-pub fn entries() -> [(usize, *const ()); 7] {
-    [
-        (14, create_buffer as _),
-        (42, event_info as _),
-        (46, flush as _),
-        (48, read as _),
-        (49, write as _),
-        (59, ndrange as _),
-        (60, task as _),
-    ]
-}
-
-unsafe extern "C" fn create_buffer(
-    context: Handle,
-    flags: u64,
-    size: usize,
-    host: Handle,
-    status: *mut i32,
-) -> Handle {
-    if flags & BANK_FLAGS != 0 {
-        board::log(&format!("channel {}", flags >> 16));
-    }
-    unsafe { pocl!(14(context, flags & !BANK_FLAGS, size, host, status) -> Handle) }
+pub fn answer_in(table: Table) -> Table {
+    table
+        .clGetEventInfo(event_info)
+        .clWaitForEvents(wait)
+        .clFlush(flush)
+        .clFinish(finish)
+        .clEnqueueReadBuffer(read)
+        .clEnqueueWriteBuffer(write)
+        .clEnqueueCopyBuffer(copy)
+        .clEnqueueNDRangeKernel(ndrange)
+        .clEnqueueTask(task)
 }
 
 pub fn status_of(event: usize) -> i32 {
-    let mut status = 1_i32;
-    unsafe { pocl!(42(event, EVENT_STATUS, 4_usize, &raw mut status, null_mut::<usize>()) -> i32) };
+    let (mut status, what) = (CL_RUNNING, CL_EVENT_COMMAND_EXECUTION_STATUS);
+    unsafe {
+        pocl().clGetEventInfo(event as Handle, what, 4, (&raw mut status).cast(), null_mut())
+    };
     status
 }
 
 /// Opens the gates whose events have ended, however they ended. Returns whether any is left.
 fn advance() -> bool {
+    programs::run_queued();
     let has_ended = |event: &usize| status_of(*event) <= 0;
     let mut gates = GATES.lock();
     for (gate, events) in gates.extract_if(.., |(_, events)| events.iter().all(has_ended)) {
-        unsafe { pocl!(85(gate, 0_i32) -> i32) };
+        unsafe { pocl().clSetUserEventStatus(gate as Handle, CL_COMPLETE) };
         for event in events.into_iter().chain([gate]) {
-            unsafe { pocl!(44(event) -> i32) };
+            unsafe { pocl().clReleaseEvent(event as Handle) };
         }
     }
     !gates.is_empty()
 }
 
-unsafe extern "C" fn event_info(
+unsafe extern "system" fn event_info(
     event: Handle,
     what: u32,
     room: usize,
@@ -73,37 +60,70 @@ unsafe extern "C" fn event_info(
     size: *mut usize,
 ) -> i32 {
     advance();
-    let status = unsafe { pocl!(42(event, what, room, value, size) -> i32) };
+    let status = unsafe { pocl().clGetEventInfo(event, what, room, value, size) };
+    if what == CL_EVENT_COMMAND_EXECUTION_STATUS
+        && let Some(state @ &mut CL_COMPLETE) = unsafe { value.cast::<i32>().as_mut() }
+        && !interrupts::are_all_handled()
+    {
+        *state = CL_RUNNING;
+    }
     // A kernel's row is written before the host learns that it has ended.
     profiler::retire();
     status
 }
 
+unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
+    let is_unfinished = |&event: &Handle| status_of(event as usize) > 0;
+    advance();
+    while unsafe { list(events, count) }.iter().any(is_unfinished) || !interrupts::are_all_handled()
+    {
+        std::thread::yield_now();
+        advance();
+    }
+    profiler::retire();
+    unsafe { pocl().clWaitForEvents(count, events) }
+}
+
 /// Blocks until every waiting command has started.
-extern "C" fn flush(_: Handle) -> i32 {
+extern "system" fn flush(_: Handle) -> i32 {
     while advance() {
         std::thread::yield_now();
     }
-    0
+    CL_SUCCESS
 }
 
-unsafe fn kernel_info<T: Copy>(kernel: Handle, what: u32, mut value: T) -> T {
-    unsafe { pocl!(39(kernel, what, size_of::<T>(), &raw mut value, null_mut::<usize>()) -> i32) };
+unsafe extern "system" fn finish(queue: Handle) -> i32 {
+    let mut marker = null_mut();
+    unsafe {
+        pocl().clEnqueueMarkerWithWaitList(queue, 0, null(), &mut marker);
+        wait(1, &marker);
+        pocl().clReleaseEvent(marker)
+    }
+}
+
+fn kernel_info<T: Copy>(kernel: Handle, what: u32, mut value: T) -> T {
+    let place = (&raw mut value).cast();
+    unsafe { pocl().clGetKernelInfo(kernel, what, size_of::<T>(), place, null_mut()) };
     value
 }
 
-unsafe extern "C" fn task(
+pub fn name_of(kernel: Handle) -> String {
+    let name = kernel_info(kernel, CL_KERNEL_FUNCTION_NAME, [0_u8; 256]);
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+unsafe extern "system" fn task(
     queue: Handle,
     kernel: Handle,
     count: u32,
-    waits: *const usize,
+    waits: *const Handle,
     event: *mut Handle,
 ) -> i32 {
     board::log("task");
-    unsafe { launch(queue, kernel, (1, &1, &1), slice_of(waits, count), event) }
+    unsafe { launch(queue, kernel, (1, &1, &1), list(waits, count), event) }
 }
 
-unsafe extern "C" fn ndrange(
+unsafe extern "system" fn ndrange(
     queue: Handle,
     kernel: Handle,
     dimensions: u32,
@@ -111,70 +131,136 @@ unsafe extern "C" fn ndrange(
     global: *const usize,
     local: *const usize,
     count: u32,
-    waits: *const usize,
+    waits: *const Handle,
     event: *mut Handle,
 ) -> i32 {
     board::log("ndrange");
-    unsafe { launch(queue, kernel, (dimensions, global, local), slice_of(waits, count), event) }
+    unsafe { launch(queue, kernel, (dimensions, global, local), list(waits, count), event) }
 }
 
-unsafe fn slice_of<'a>(events: *const usize, count: u32) -> &'a [usize] {
-    if count == 0 { &[] } else { unsafe { slice::from_raw_parts(events, count as usize) } }
+/// Gives the host a new event, if it wants one.
+unsafe fn hand_out(made: Handle, event: *mut Handle) {
+    unsafe {
+        store(event, made);
+        if event.is_null() {
+            pocl().clReleaseEvent(made);
+        }
+    }
 }
 
 unsafe fn launch(
     queue: Handle,
     kernel: Handle,
-    size: (u32, *const usize, *const usize),
-    waits: &[usize],
+    (dimensions, global, local): (u32, *const usize, *const usize),
+    waits: &[Handle],
     event: *mut Handle,
 ) -> i32 {
     advance();
+    let (name, board) = (name_of(kernel), devices::board_of(queue));
+    let [context, program] =
+        [CL_KERNEL_CONTEXT, CL_KERNEL_PROGRAM].map(|what| kernel_info(kernel, what, null_mut()));
+    let placed = memories::prepare_launch(kernel);
+    if placed != CL_SUCCESS {
+        return placed;
+    }
     unsafe {
-        let user_event =
-            || pocl!(84(kernel_info(kernel, KERNEL_CONTEXT, 0_usize), null_mut::<i32>()) -> usize);
-        let name = kernel_info(kernel, KERNEL_FUNCTION_NAME, [0_u8; 256]);
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
-        let program = kernel_info(kernel, KERNEL_PROGRAM, null_mut());
-        if !programs::prepare_launch(program) || board::has_quirk(&format!("{name}-fails")) {
-            *event = user_event() as Handle;
-            return pocl!(85(*event, -1_i32) -> i32);
+        let user_event = || pocl().clCreateUserEvent(context, null_mut());
+        if !programs::prepare_launch(program, board) || board::has_quirk(&format!("{name}-fails")) {
+            let failed = user_event();
+            pocl().clSetUserEventStatus(failed, -1);
+            hand_out(failed, event);
+            return CL_SUCCESS;
         }
-        let gate = (!waits.is_empty()).then(user_event);
-        let list = gate.as_ref().map_or(null(), std::ptr::from_ref);
-        let status = pocl!(59(queue, kernel, size.0, null::<usize>(), size.1, size.2, u32::from(gate.is_some()), list, event) -> i32);
-        if status == 0 {
-            profiler::add_launch(program, &name, *event);
+        let (gate, mut made) = ((!waits.is_empty()).then(user_event), null_mut());
+        let (count, gates) =
+            (gate.is_some().into(), gate.as_ref().map_or(null(), std::ptr::from_ref));
+        let status = pocl().clEnqueueNDRangeKernel(
+            queue,
+            kernel,
+            dimensions,
+            null(),
+            global,
+            local,
+            count,
+            gates,
+            &mut made,
+        );
+        if status == CL_SUCCESS {
+            interrupts::raise(board);
+            profiler::add_launch(program, &name, made);
+            hand_out(made, event);
         }
         for &wait in waits {
-            pocl!(43(wait) -> i32);
+            pocl().clRetainEvent(wait);
         }
-        GATES.lock().extend(gate.map(|gate| (gate, waits.to_vec())));
+        let waits = waits.iter().map(|&wait| wait as usize).collect();
+        GATES.lock().extend(gate.map(|gate| (gate as usize, waits)));
         status
     }
 }
 
 macro_rules! transfer {
-    ($name:ident, $slot:literal) => {
-        unsafe extern "C" fn $name(
+    ($name:ident, $call:ident, $host:ty) => {
+        unsafe extern "system" fn $name(
             queue: Handle,
             memory: Handle,
             blocking: u32,
             offset: usize,
             size: usize,
-            host: *mut c_void,
+            host: $host,
             count: u32,
-            waits: Handle,
-            event: Handle,
+            waits: *const Handle,
+            event: *mut Handle,
         ) -> i32 {
             advance();
             if size >= DMA_THRESHOLD && !(offset | host as usize).is_multiple_of(DMA_ALIGNMENT) {
                 board::log("no DMA");
             }
-            unsafe { pocl!($slot(queue, memory, blocking, offset, size, host, count, waits, event) -> i32) }
+            let (mut status, mut made) = (memories::prepare_transfer(memory), null_mut());
+            unsafe {
+                if status == CL_SUCCESS {
+                    // pocl's own wait would open no gate.
+                    status =
+                        pocl().$call(queue, memory, 0, offset, size, host, count, waits, &mut made);
+                }
+                if status == CL_SUCCESS {
+                    status = if blocking == 0 { status } else { wait(1, &made) };
+                    hand_out(made, event);
+                }
+            }
+            status
         }
     };
 }
 
-transfer!(read, 48);
-transfer!(write, 49);
+transfer!(read, clEnqueueReadBuffer, *mut u8);
+transfer!(write, clEnqueueWriteBuffer, *const u8);
+
+unsafe extern "system" fn copy(
+    queue: Handle,
+    from: Handle,
+    to: Handle,
+    from_offset: usize,
+    to_offset: usize,
+    size: usize,
+    count: u32,
+    waits: *const Handle,
+    event: *mut Handle,
+) -> i32 {
+    match memories::prepare_transfer(from).min(memories::prepare_transfer(to)) {
+        CL_SUCCESS => unsafe {
+            pocl().clEnqueueCopyBuffer(
+                queue,
+                from,
+                to,
+                from_offset,
+                to_offset,
+                size,
+                count,
+                waits,
+                event,
+            )
+        },
+        failure => failure,
+    }
+}

@@ -1,7 +1,7 @@
 //! A test fixture: an OpenCL driver over pocl that behaves like Intel's runtime with a board.
 //!
-//! Its behaviours are taken from the source of that runtime. It runs the source embedded in an
-//! `.aocx`, and works only for a host that calls through the platform's dispatch table.
+//! Its behaviours are taken from the source of that runtime, and from the 17.1 and 18.1 releases
+//! for Arm. It runs the source embedded in an `.aocx`, and is an ICD that any loader can use.
 //!
 //! | variable | meaning |
 //! |---|---|
@@ -19,24 +19,21 @@ mod board;
 mod commands;
 mod devices;
 mod faults;
+mod interrupts;
+mod memories;
 mod mmd;
 mod pocl;
 mod profiler;
 mod programs;
+mod table;
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::LazyLock;
 
-type Handle = *mut c_void;
+use fpgart::front::Handle;
 
-/// An ICD's objects start with the address of its dispatch table.
-static PLATFORM: LazyLock<usize> = LazyLock::new(|| {
-    let mut table = pocl::POCL.table.clone();
-    let own = devices::entries().into_iter().chain(programs::entries()).chain(commands::entries());
-    own.for_each(|(slot, function)| table[slot] = function as usize);
-    Box::into_raw(Box::new(faults::over(table).leak().as_ptr())) as usize
-});
+static PLATFORM: LazyLock<usize> = LazyLock::new(|| table::object(0) as usize);
 
 unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *mut u32) -> i32 {
     println!("simulated board: drivers print on standard output");
@@ -47,6 +44,9 @@ unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *
     }
     if board::has_quirk("exit") {
         std::process::exit(0);
+    }
+    if board::has_quirk("18.1") {
+        devices::open_for_good();
     }
     while board::has_quirk("hang") {
         std::thread::park();
@@ -65,13 +65,17 @@ unsafe extern "C" fn list_platforms(_room: u32, platforms: *mut Handle, count: *
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *const () {
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    let is_old = board::has_quirk("altera");
-    match name.strip_suffix(if is_old { "Altera" } else { "IntelFPGA" }) {
+    let is_altera = board::has_quirk("altera");
+    match name.strip_suffix(if is_altera { "Altera" } else { "IntelFPGA" }) {
         None if name == "clIcdGetPlatformIDsKHR" => list_platforms as *const (),
-        Some("clCreateProgramWithBinaryAndProgramDevice") if !is_old => {
+        None if name == "clGetPlatformInfo" => devices::platform_info as *const (),
+        None if name == "clCreateBufferWithPropertiesINTEL" && !board::is_old() => {
+            memories::create_with_properties as *const ()
+        }
+        Some("clCreateProgramWithBinaryAndProgramDevice") if !board::is_old() => {
             programs::create_and_program as *const ()
         }
-        Some("clGetProfileDataDevice") if !is_old => profiler::dump_device as *const (),
+        Some("clGetProfileDataDevice") if !is_altera => profiler::dump_device as *const (),
         Some("clGetProfileInfo") => profiler::dump_event as *const (),
         Some("clGetBoardExtensionFunctionAddress") => mmd::look_up as *const (),
         _ => ptr::null(),
@@ -84,9 +88,8 @@ unsafe fn store<T>(target: *mut T, value: T) {
     }
 }
 
-/// Answers a `clGet…Info` call with text.
-unsafe fn answer(text: &str, room: usize, value: Handle, size: *mut usize) -> i32 {
-    let bytes = [text.as_bytes(), &[0]].concat();
+/// Answers a `clGet…Info` call.
+unsafe fn answer(bytes: &[u8], room: usize, value: Handle, size: *mut usize) -> i32 {
     unsafe {
         store(size, bytes.len());
         if !value.is_null() {
@@ -94,4 +97,14 @@ unsafe fn answer(text: &str, room: usize, value: Handle, size: *mut usize) -> i3
         }
     }
     0
+}
+
+fn text(text: &str) -> Vec<u8> {
+    [text.as_bytes(), &[0]].concat()
+}
+
+/// # Safety
+/// `start` has `count` items.
+unsafe fn list<'a, T>(start: *const T, count: u32) -> &'a [T] {
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, count as usize) } }
 }

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::board::has_quirk;
+use crate::board::is_old;
 use crate::pocl::pocl;
 use crate::{Handle, commands};
 
@@ -68,7 +68,7 @@ pub fn add_program(program: Handle, board: usize, map: &str) {
 }
 
 fn write_row(board: usize, name: &str, (start, end): (u64, u64), nanos: u64, rates: &[f64]) -> i32 {
-    let shared = if has_quirk("altera") { "" } else { "-1," };
+    let shared = if is_old() { "" } else { "-1," };
     let counter = |rate: &f64| format!(",{}", (rate * nanos as f64 / NANOS_PER_CYCLE) as u64);
     let counters: String = rates.iter().map(counter).collect();
     let row = format!("{board},2,{name},{start},{end},{shared}{}{counters}\n", rates.len());
@@ -79,7 +79,8 @@ fn write_row(board: usize, name: &str, (start, end): (u64, u64), nanos: u64, rat
 
 fn time(event: usize, what: u32) -> u64 {
     let mut time = 0_u64;
-    unsafe { pocl!(45(event, what, 8_usize, &raw mut time, null_mut::<usize>()) -> i32) };
+    let (event, value) = (event as Handle, (&raw mut time).cast());
+    unsafe { pocl().clGetEventProfilingInfo(event, what, 8, value, null_mut()) };
     time
 }
 
@@ -100,7 +101,7 @@ pub fn add_launch(program: Handle, kernel: &str, event: Handle) {
     }
     let Counters { board, rates, .. } = &PROGRAMS.lock()[&(program as usize)];
     let rates = rates.get(kernel).cloned().unwrap_or_default();
-    unsafe { pocl!(43(event) -> i32) };
+    unsafe { pocl().clRetainEvent(event) };
     let launch = Launch {
         board: *board,
         kernel: kernel.into(),
@@ -123,7 +124,7 @@ pub fn retire() {
             let end = end.max(start);
             write_row(launch.board, &launch.kernel, (start, end), end - start, &launch.rates);
         }
-        unsafe { pocl!(44(event) -> i32) };
+        unsafe { pocl().clReleaseEvent(event as Handle) };
         false
     });
 }
