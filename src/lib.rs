@@ -54,5 +54,5 @@ pub use source::scan_with_itself as fuzz_source;
 pub use source::{MAX_SOURCE_BYTES, SourceError};
 pub use vendor::{
     BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
-    devices, doctor, selected_devices,
+    devices, doctor, selected_devices, skip_driver_trial,
 };

@@ -126,6 +126,32 @@ impl Context {
         Ok(Memory { context: self.clone(), raw, size, is_shared: false })
     }
 
+    /// `None` if the driver lacks Intel's call. Neither `flags` nor `property` needs a pointer.
+    pub fn buffer_with_intel_property(
+        self: &Arc<Self>,
+        size: usize,
+        flags: u64,
+        [name, value]: [u64; 2],
+    ) -> Option<Result<Memory, CallError>> {
+        type Create = unsafe extern "system" fn(
+            Handle,
+            *const u64,
+            u64,
+            usize,
+            Handle,
+            *mut cl_int,
+        ) -> Handle;
+        let address = self.device.platform.extension(c"clCreateBufferWithPropertiesINTEL");
+        // SAFETY: cl_ext.h gives the signature.
+        let create = unsafe { std::mem::transmute::<Handle, Option<Create>>(address) }?;
+        let (list, flags) = ([name, value, 0], CL_MEM_READ_WRITE | flags);
+        // SAFETY: a terminated list, and no host pointer.
+        let raw = self.create("clCreateBufferWithPropertiesINTEL", |status| unsafe {
+            create(self.raw.0, list.as_ptr(), flags, size, ptr::null_mut(), status)
+        });
+        Some(raw.map(|raw| Memory { context: self.clone(), raw, size, is_shared: false }))
+    }
+
     /// Coarse-grained shared virtual memory. The device must report that it has it.
     pub fn shared_memory(self: &Arc<Self>, size: usize) -> Result<Memory, CallError> {
         // SAFETY: a device with SVM has OpenCL 2.0's calls.

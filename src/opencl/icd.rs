@@ -30,7 +30,7 @@ pub(crate) fn registered_libraries() -> Vec<(Result<PathBuf, String>, String)> {
         listed.map(|library| (Ok(library), "OCL_ICD_FILENAMES".into())).collect();
     let place = icd_folder();
     if place.is_dir() {
-        libraries.extend(named_libraries(&place, "icd"));
+        libraries.extend(libraries_in(&place));
     } else if place.extension().is_some_and(|ending| ending == "icd") {
         let file = Some(system_folder().join(&place)).filter(|file| file.exists()).unwrap_or(place);
         libraries.push(library_in(&file));
@@ -40,14 +40,10 @@ pub(crate) fn registered_libraries() -> Vec<(Result<PathBuf, String>, String)> {
     libraries
 }
 
-/// The same for a folder of files with one ending, each of which names a library.
-pub(crate) fn named_libraries(
-    folder: &Path,
-    ending: &str,
-) -> Vec<(Result<PathBuf, String>, String)> {
+fn libraries_in(folder: &Path) -> Vec<(Result<PathBuf, String>, String)> {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<PathBuf> =
-        listing.filter(|file| file.extension().is_some_and(|own| own == ending)).collect();
+        listing.filter(|file| file.extension().is_some_and(|ending| ending == "icd")).collect();
     files.sort();
     files.iter().map(|file| library_in(file)).collect()
 }

@@ -7,6 +7,7 @@
 mod calls;
 
 pub(crate) mod api;
+pub(crate) mod board_thread;
 mod context;
 mod icd;
 pub(crate) mod instruments;
@@ -20,11 +21,14 @@ mod status;
 pub(crate) mod xrt;
 
 pub(crate) use context::{Context, Memory};
-pub(crate) use icd::{icd_folder, named_libraries, registered_libraries};
-pub(crate) use isolate::rehearse;
+pub(crate) use icd::{icd_folder, registered_libraries};
+pub(crate) use isolate::{Trial, hangs, rehearse};
 #[cfg(feature = "fallback")]
 pub(crate) use platform::Platform;
-pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_library, load_platforms};
+pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_failure, load_library, load_platforms};
 pub(crate) use program::{KernelHandle, Program};
 pub(crate) use queue::{Event, Progress, Queue, WorkSize};
 pub use status::{CallError, Status};
+
+/// For a thread that starts a driver: as much as a main thread has, which drivers count on.
+pub(crate) const DRIVER_STACK_BYTES: usize = 8 << 20;

@@ -34,11 +34,12 @@ pub(crate) struct DeviceId {
 /// Loads a vendor's library. It is never unloaded: its threads and exit handlers outlive any handle.
 pub(crate) fn load_library(path: &Path) -> Result<&'static Library, String> {
     // SAFETY: the machine's owner registered this library as part of an OpenCL driver.
-    let library = unsafe { Library::new(path) }.map_err(|error| {
-        let cause = std::error::Error::source(&error).unwrap_or(&error);
-        format!("{DOES_NOT_LOAD}: {cause}")
-    })?;
+    let library = unsafe { Library::new(path) }.map_err(|error| load_failure(&error))?;
     Ok(Box::leak(Box::new(library)))
+}
+
+pub(crate) fn load_failure(error: &libloading::Error) -> String {
+    format!("{DOES_NOT_LOAD}: {}", std::error::Error::source(error).unwrap_or(error))
 }
 
 pub(crate) fn load_platforms(path: &Path) -> Result<Vec<Platform>, String> {

@@ -2,13 +2,16 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 use cl_sys::*;
 
 use super::api::{Handle, Query, Raw, query_text, query_value};
-use super::{CallError, Context, Memory};
+use super::{CallError, Context, Memory, Queue};
+
+const PROGRAMMING_CALL: &CStr = c"clCreateProgramWithBinaryAndProgramDeviceIntelFPGA";
 
 type CreateWithBinary = unsafe extern "system" fn(
     Handle,
@@ -24,6 +27,10 @@ type CreateWithBinary = unsafe extern "system" fn(
 pub(crate) struct Program {
     pub context: Arc<Context>,
     pub raw: Raw,
+    /// Whether its next launch may program an Intel board.
+    programs_at_launch: AtomicBool,
+    /// A second reference, which [`Self::downgrade`] hands out.
+    shared: Option<Arc<Self>>,
 }
 
 /// A NUL would end the text for the driver in any case.
@@ -32,6 +39,25 @@ fn c_string(text: &str) -> CString {
 }
 
 impl Program {
+    fn new(context: &Arc<Context>, raw: Raw) -> Self {
+        Self { context: context.clone(), raw, programs_at_launch: false.into(), shared: None }
+    }
+
+    /// Has its first launch made on the [board thread](super::board_thread).
+    pub fn programming_at_launch(self) -> Self {
+        self.programs_at_launch.store(true, Ordering::Relaxed);
+        self
+    }
+
+    /// A handle that works for as long as this one lives.
+    pub fn downgrade(&mut self) -> Weak<Self> {
+        Arc::downgrade(self.shared.get_or_insert_with(|| {
+            // SAFETY: a live program.
+            unsafe { self.context.api().clRetainProgram(self.raw.0) };
+            Arc::new(Self::new(&self.context, self.raw))
+        }))
+    }
+
     pub fn from_source(context: &Arc<Context>, text: &str) -> Result<Self, CallError> {
         // SAFETY: one text, with its length.
         let raw = context.create("clCreateProgramWithSource", |status| unsafe {
@@ -43,7 +69,7 @@ impl Program {
                 status,
             )
         })?;
-        Ok(Self { context: context.clone(), raw })
+        Ok(Self::new(context, raw))
     }
 
     /// The device must report that it reads SPIR-V.
@@ -52,7 +78,7 @@ impl Program {
         let raw = context.create("clCreateProgramWithIL", |status| unsafe {
             context.api().clCreateProgramWithIL(context.raw.0, code.as_ptr(), code.len(), status)
         })?;
-        Ok(Self { context: context.clone(), raw })
+        Ok(Self::new(context, raw))
     }
 
     pub fn from_binary(context: &Arc<Context>, binary: &[u8]) -> Result<Self, CallError> {
@@ -76,32 +102,36 @@ impl Program {
         )
     }
 
+    pub fn has_programming_call(context: &Context) -> bool {
+        !context.device.platform.extension(PROGRAMMING_CALL).is_null()
+    }
+
     /// Intel's call that reports a failure to program the board. `None` if it is absent.
     ///
-    /// It is a last resort, since it programs the board up to three times.
+    /// It is a last resort, since it programs the board twice: at once, and in a command that it
+    /// leaves queued.
     pub fn from_binary_programming(
         context: &Arc<Context>,
         binary: &[u8],
     ) -> Option<Result<Self, CallError>> {
-        const NAME: &CStr = c"clCreateProgramWithBinaryAndProgramDeviceIntelFPGA";
-        let address = context.device.platform.extension(NAME);
+        let address = context.device.platform.extension(PROGRAMMING_CALL);
         // SAFETY: cl_ext_intelfpga.h gives it the signature of clCreateProgramWithBinary.
         let create = unsafe { std::mem::transmute::<Handle, Option<CreateWithBinary>>(address) }?;
+        let call = PROGRAMMING_CALL.to_str().ok()?;
         // SAFETY: `with_binary` passes one device and one binary.
-        Some(Self::with_binary(
-            context,
-            NAME.to_str().ok()?,
-            binary,
-            |device, size, start, status| unsafe {
+        let program =
+            Self::with_binary(context, call, binary, |device, size, start, status| unsafe {
                 let mut ignored = 0;
                 let program = create(context.raw.0, 1, device, size, start, &mut ignored, status);
-                // It leaves a command queued that releases the program without having retained it.
+                // The queued command releases the program without having retained it.
                 if !program.is_null() {
                     context.api().clRetainProgram(program);
                 }
                 program
-            },
-        ))
+            });
+        // A wait runs that command here and now. A build before it would program a third time.
+        let finished = Queue::new(context).map(|queue| queue.finish());
+        Some(program.and_then(|program| finished.map(|()| program)))
     }
 
     fn with_binary(
@@ -119,7 +149,7 @@ impl Program {
         }
         let raw = context
             .create(call, |status| create(&context.device.raw.0, &binary.len(), &start, status))?;
-        Ok(Self { context: context.clone(), raw })
+        Ok(Self::new(context, raw))
     }
 
     pub fn build(&self, options: &str) -> Result<(), CallError> {
@@ -195,7 +225,7 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        // SAFETY: this is the one reference, and every kernel handle holds this program.
+        // SAFETY: this is its own reference, and every kernel handle holds this program.
         unsafe { self.context.api().clReleaseProgram(self.raw.0) };
     }
 }
@@ -209,6 +239,12 @@ pub(crate) struct KernelHandle {
 impl KernelHandle {
     fn context(&self) -> &Context {
         &self.program.context
+    }
+
+    /// True once, for the launch that may program an Intel board.
+    pub(super) fn takes_first_launch(&self) -> bool {
+        let flag = &self.program.programs_at_launch;
+        flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed)
     }
 
     /// # Safety

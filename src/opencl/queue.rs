@@ -2,11 +2,15 @@
 
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use cl_sys::*;
 
 use super::api::{Api, Handle, Raw, query_value, raw_list};
-use super::{CallError, Context, KernelHandle, Memory, Status};
+use super::{CallError, Context, KernelHandle, Memory, Status, board_thread};
+
+/// How long a design's first launch may wait for its transfers, on the board thread.
+const START_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The extent of an NDRange launch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +77,11 @@ impl Queue {
         size: Option<&WorkSize>,
         waits: &[&Event],
     ) -> Result<Event, CallError> {
+        if kernel.takes_first_launch() {
+            // SAFETY: by the caller.
+            let launch = || unsafe { self.launch(kernel, size, waits) };
+            return board_thread::run(|| launch().inspect(Event::wait_for_start));
+        }
         let (queue, kernel) = (self.raw.0, kernel.raw.0);
         let Some(WorkSize { dimensions, global, local, offset }) = size else {
             // SAFETY: by the caller.
@@ -321,9 +330,9 @@ impl Event {
     }
 
     /// On Intel's boards, asking is also what moves waiting commands on.
-    pub fn progress(&self) -> Progress {
+    fn status(&self) -> Result<cl_int, CallError> {
         // SAFETY: a live event, and room as stated.
-        let status = query_value("clGetEventInfo", |size, value, size_out| unsafe {
+        query_value("clGetEventInfo", |size, value, size_out| unsafe {
             self.api.clGetEventInfo(
                 self.raw.0,
                 CL_EVENT_COMMAND_EXECUTION_STATUS,
@@ -331,8 +340,21 @@ impl Event {
                 value,
                 size_out,
             )
-        });
-        match status {
+        })
+    }
+
+    /// An Intel board is programmed in whichever call finds the launch ready to start.
+    fn wait_for_start(&self) {
+        let start = Instant::now();
+        while self.status().is_ok_and(|status| status > CL_RUNNING)
+            && start.elapsed() < START_PATIENCE
+        {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        match self.status() {
             Ok(CL_COMPLETE) => Progress::Complete,
             Ok(1..) => Progress::Unfinished,
             Ok(status) => Progress::Failed(Status(status)),
