@@ -118,7 +118,9 @@ impl Loaded {
             }
             let suits = |bank: &&Bank| {
                 let is_wired = bank.used || unit.banks.contains_key(&need.arg.index);
-                need.fixed_by.is_none() && is_wired && all_reach(bank.index)
+                // One channel of an Intel memory is only for a buffer that the user puts there.
+                let is_whole = bank.channel.is_none();
+                need.fixed_by.is_none() && is_wired && is_whole && all_reach(bank.index)
             };
             let choices = self.program.description.banks.iter().filter(suits);
             let rank = |bank: &&Bank| {
