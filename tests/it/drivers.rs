@@ -1,8 +1,18 @@
 //! Finding drivers, surviving them, and picking a device.
 
-use crate::support::Machine;
+use std::ffi::{c_int, c_void};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fs, thread};
+
+use fpgart::Device;
+use nix::libc;
+
 use crate::support::aocx::Aocx;
 use crate::support::kernels::VADD;
+use crate::support::machine::stacks;
+use crate::support::{Machine, Stack, error_of};
 
 #[test]
 fn with_no_opencl_a_program_starts_and_says_what_to_install() {
@@ -46,6 +56,69 @@ fn a_driver_that_dies_or_hangs_leaves_the_others_working() {
         assert_says!(ran.stderr, "libsimulated_board.so", "board.icd", symptom);
     }
 }
+
+#[test]
+fn the_last_words_of_a_driver_are_those_of_its_exception() {
+    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    fs::create_dir(machine.path("xrt")).unwrap();
+    std::os::unix::fs::symlink(stacks().join("xrt/lib"), machine.path("xrt/lib64")).unwrap();
+    let root = machine.path("xrt");
+    let findings = machine.set("XILINX_XRT", root).fpgart("doctor").exits(1).stdout;
+    assert_says!(findings, "SIGABRT, saying: No such library", "xrt/lib/libxrt_noop.so.2");
+}
+
+/// Returns whether opening the simulated board forks.
+fn forks() -> bool {
+    static FORKED: AtomicBool = AtomicBool::new(false);
+    unsafe extern "C" fn note() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only sets a flag.
+    unsafe { libc::pthread_atfork(Some(note), None, None) };
+    Device::open("intel").unwrap();
+    FORKED.load(Ordering::Relaxed)
+}
+
+on_stacks!([Board] fn a_driver_is_tried_in_a_child(_) {
+    assert!(forks());
+});
+
+on_stacks!([Board] where |machine| machine.set("FPGART_DRIVER_TRIAL", "0"); fn a_variable_skips_the_trial(_) {
+    assert!(!forks());
+});
+
+on_stacks!([Board] fn a_call_skips_the_trial(_) {
+    fpgart::skip_driver_trial();
+    assert!(!forks());
+});
+
+on_stacks!([Board] where |machine| machine.set("FPGART_DRIVER_TIMEOUT", "20");
+    fn a_lock_that_another_thread_holds_only_delays_a_driver(_) {
+    static HELD: Barrier = Barrier::new(2);
+    // The loader's list of libraries is locked during this, as it is while C++ throws.
+    unsafe extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        HELD.wait();
+        thread::sleep(Duration::from_secs(3));
+        1
+    }
+    // SAFETY: the callback uses none of its arguments.
+    thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(hold), std::ptr::null_mut()) });
+    HELD.wait();
+    assert_says!(Device::open("intel")?.info(), "aclsim0");
+});
+
+on_stacks!([Board] where |machine| machine.set("SIM_BOARD_QUIRKS", "hang").set("FPGART_DRIVER_TIMEOUT", "2");
+    fn a_host_with_threads_survives_a_driver_that_hangs(_) {
+    thread::spawn(|| thread::sleep(Duration::MAX));
+    assert_says!(error_of(Device::open("intel")), "hangs (stopped after 2s)");
+    Device::open("fallback")?;
+});
+
+on_stacks!([Board] where |machine| machine.set("SIM_BOARD_QUIRKS", "abort");
+    fn a_host_with_threads_survives_a_driver_that_aborts(_) {
+    thread::spawn(|| thread::sleep(Duration::MAX));
+    assert_says!(error_of(Device::open("intel")), "SIGABRT, saying: simulated board: giving up");
+});
 
 #[test]
 fn drivers_are_registered_in_each_of_the_loaders_ways() {

@@ -1,5 +1,9 @@
 //! The traps of Intel's board runtime, on the simulated board.
 
+mod memories;
+mod packages;
+mod threads;
+
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -8,6 +12,7 @@ use fpgart::{Confirmation, Design, Error};
 
 use crate::support::aocx::{Aocx, autodiscovery};
 use crate::support::kernels::{SUITE, VADD, signatures};
+use crate::support::machine::simulated_board;
 use crate::support::{Machine, Stack, error_of};
 
 const FOREVER: &str = "kernel void forever(global int* x) { while (!*(volatile global int*)x) {} }";
@@ -18,6 +23,46 @@ fn with_vadd() -> Machine {
 
 fn load(source: &str) -> fpgart::Result<Design> {
     fpgart::load(Bitstream::from_bytes(Aocx::of(source).bytes())?)
+}
+
+/// Runs `vadd`, and checks its result.
+fn add(design: &Design) -> fpgart::Result<()> {
+    let mut sum = [0.0_f32];
+    design.kernel("vadd")?.run((&[1.0_f32], &[2.0_f32], &mut sum, 1))?;
+    assert_eq!(sum, [3.0]);
+    Ok(())
+}
+
+#[test]
+fn release_18_1_is_programmed_once() {
+    let old = Aocx::of(VADD).with("autodiscovery", autodiscovery(14, &signatures(VADD), ""));
+    let machine = Machine::board().set("SIM_BOARD_QUIRKS", "18.1").file("vadd.aocx", old.bytes());
+    let machine = machine.set("RUST_LOG", "info");
+    assert_says!(machine.example().exits(0).stderr, "unconfirmed: this runtime does not say");
+    assert_eq!(machine.board_log().matches("program").count(), 1);
+}
+
+on_stacks!([Board] where |machine| machine.set("SIM_BOARD_QUIRKS", "reprogram-fails-once");
+    fn the_programming_call_is_over_when_the_load_is(_) {
+    let design = load(VADD)?;
+    assert_eq!(design.confirmation(), &Confirmation::Confirmed);
+    // The attempt that failed, the call's own, and that of the command which it queues.
+    let programmed = "open 0\nprogram 0\nprogram 0\nprogram 0\n";
+    assert_eq!(fs::read_to_string("log")?, programmed);
+    add(&design)?;
+    assert_eq!(fs::read_to_string("log")?, format!("{programmed}task\n"));
+});
+
+#[test]
+fn a_c_host_runs_on_the_board_with_exec_and_without() {
+    let machine = with_vadd().host("vendor", &["-lOpenCL".as_ref()]).set("FPGART_DEVICE", "intel");
+    let line = "'FPGA SDK' vadd.aocx plain";
+    assert_says!(machine.fpgart(&format!("exec -- ./vendor {line}")).output(), "sum[9] = 18");
+    assert!(machine.board_log().ends_with("program 0\ntask\nclose 0\n"));
+
+    let machine = machine.set("OCL_ICD_VENDORS", simulated_board()).file("log", "");
+    assert_says!(machine.run("./vendor", line).output(), "sum[9] = 18");
+    assert_eq!(machine.board_log(), "open 0\ntask\nclose 0\n");
 }
 
 #[test]
