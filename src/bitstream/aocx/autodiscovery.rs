@@ -266,3 +266,18 @@ fn read_arg<'a>(
     qualify(&mut arg, qualifier);
     Some((arg, memory))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_memory_goes_by_its_id_or_else_by_its_position() {
+        let numbers = |first: &str, second: &str| {
+            let ddr = format!("14 DDR 2 2 24 1 2 0 8 8 16 0 - 0 {first}");
+            let hbm = format!("11 HBM 2 1 2 16 32 0 - 1 DDR {second}");
+            let text = format!("23 31 hash board 0 2 {ddr} {hbm} 0");
+            super::parse(&text, false).unwrap().wiring.memories
+        };
+        assert_eq!(numbers("-", "-"), [("DDR".into(), 0), ("HBM".into(), 1)]);
+        assert_eq!(numbers("5", "3"), [("DDR".into(), 5), ("HBM".into(), 3)]);
+    }
+}
