@@ -1,7 +1,5 @@
 //! `.acl.autodiscovery`: the kernel interface, as a string of tokens.
 
-use std::collections::BTreeMap;
-
 use super::memories::Wiring;
 use crate::bitstream::{ArgInfo, ArgKind, KernelInfo};
 
@@ -190,15 +188,13 @@ fn read_kernel(
     let leading = tokens.take(layout.leading)?;
     let ignores_its_id = layout.leading == Layout::NEW.leading && leading.0.last() == Some(&"1");
     let (_lanes, counters) = (tokens.number().filter(|&lanes| lanes > 0)?, tokens.number()?);
-    let (mut args, mut locations) = (Vec::new(), BTreeMap::new());
+    let (mut args, mut locations) = (Vec::new(), Vec::new());
     for index in 0..u32::try_from(tokens.number()?).ok()? {
         let (arg, memory) = match version {
             SELF_DESCRIBING => read_arg(index, tokens.record()?, has_names)?,
             _ => (read_old_arg(index, tokens)?, None),
         };
-        if let Some(memory) = memory {
-            locations.insert(index, memory.to_owned());
-        }
+        locations.push(memory.map(str::to_owned));
         args.push(arg);
     }
     wiring.locations.insert(name.clone(), locations);

@@ -3,11 +3,11 @@
 //! A memory, such as `DDR` or `HBM3`, has one channel or more, and each is a bank: `DDR[1]`. Where
 //! there are several memories, one that has several channels is also a bank as a whole: `DDR`.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::bitstream::xml::Element;
-use crate::bitstream::{ArgKind, Bank, Description, GlobalMemory};
+use crate::bitstream::{ArgInfo, ArgKind, Bank, Description, GlobalMemory};
 
 /// The runtime leaves this much unused at address 0.
 const NULL_BYTES: u64 = 1024;
@@ -21,8 +21,14 @@ pub(super) struct Wiring {
     /// Their names and the runtime's numbers for them, with the default memory first. Old versions
     /// list none.
     pub memories: Vec<(String, u32)>,
-    /// By kernel and argument, its `buffer_location`.
-    pub locations: BTreeMap<String, BTreeMap<u32, String>>,
+    pub locations: Locations,
+}
+
+/// By kernel, the `buffer_location` of each argument.
+pub(super) type Locations = HashMap<String, Vec<Option<String>>>;
+
+fn location_of<'a>(arg: &ArgInfo, locations: &'a [Option<String>]) -> Option<&'a str> {
+    locations.get(arg.index as usize)?.as_deref()
 }
 
 fn name_of(memory: &Element) -> String {
@@ -90,8 +96,7 @@ fn argument_in(memory: &str, wiring: &Wiring, design: &Description) -> Option<(S
     design.kernels.iter().find_map(|kernel| {
         let locations = wiring.locations.get(&kernel.name)?;
         let mut global = kernel.args.iter().filter(|arg| arg.kind == ArgKind::Global);
-        let arg =
-            global.find(|arg| locations.get(&arg.index).is_some_and(|name| name == memory))?;
+        let arg = global.find(|arg| location_of(arg, locations) == Some(memory))?;
         Some((kernel.name.clone(), arg.index))
     })
 }
@@ -100,9 +105,9 @@ fn wire_arguments(wiring: &Wiring, design: &mut Description) {
     for kernel in &mut design.kernels {
         let locations = wiring.locations.get(&kernel.name);
         for arg in kernel.args.iter_mut().filter(|arg| arg.is_buffer()) {
-            let location = locations.and_then(|locations| locations.get(&arg.index));
+            let location = locations.and_then(|locations| location_of(arg, locations));
             let is_wanted = |memory: &GlobalMemory| {
-                location.map_or(memory.is_default, |name| *name == memory.name)
+                location.map_or(memory.is_default, |name| name == memory.name)
             };
             let reached =
                 design.banks.iter().filter(|bank| bank.memory.as_deref().is_some_and(is_wanted));

@@ -1,8 +1,8 @@
 //! The `.acl.*` package that Intel's compiler writes for a board, its simulator or its old emulator.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use super::memories::{self, Wiring};
+use super::memories::{self, Locations, Wiring};
 use super::{Sections, autodiscovery};
 use crate::bitstream::region::{Damage, Region};
 use crate::bitstream::xml::Element;
@@ -135,12 +135,11 @@ fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<Wir
 }
 
 /// Before version 23, only the XML twin has an argument's `buffer_location`.
-fn locations_in_twin(sections: &Sections<'_>) -> Option<BTreeMap<String, BTreeMap<u32, String>>> {
+fn locations_in_twin(sections: &Sections<'_>) -> Option<Locations> {
     let twin = Element::parse(sections.get(".acl.autodiscovery.xml")?).ok()?;
     let of_kernel = |kernel: &Element| {
-        let args = (0..).zip(kernel.children("argument"));
-        let located = args
-            .filter_map(|(index, arg)| Some((index, arg.find("buffer_location")?.text("name")?)));
+        let located =
+            kernel.children("argument").map(|arg| arg.find("buffer_location")?.text("name"));
         (kernel.get("name").to_owned(), located.collect())
     };
     Some(twin.children("kernel").map(of_kernel).collect())
