@@ -221,6 +221,19 @@ impl Queue {
         })
     }
 
+    /// # Safety
+    /// The driver has OpenCL 1.2, and `memory` is a buffer object that lives until the event ends.
+    pub unsafe fn zero(&self, memory: &Memory, waits: &[&Event]) -> Result<Event, CallError> {
+        // The pattern must divide the size, and drivers are quicker with a wide one.
+        let (zeros, width) = ([0_u8; 16], 1 << memory.size.trailing_zeros().min(4));
+        let (queue, pattern) = (self.raw.0, zeros.as_ptr().cast_mut().cast());
+        // SAFETY: by the caller; the driver copies the pattern within the call.
+        self.enqueue("clEnqueueFillBuffer", waits, |api, count, waits, event| unsafe {
+            let (raw, size) = (memory.raw.0, memory.size);
+            api.clEnqueueFillBuffer(queue, raw, pattern, width, 0, size, count, waits, event)
+        })
+    }
+
     /// Maps all of `memory`. The address may be used once the event has completed.
     ///
     /// # Safety

@@ -91,7 +91,9 @@ impl Storage {
 
     /// Fills new storage with zeros, so that it never shows what the memory held before.
     pub fn clear(&self) -> Result<()> {
-        if let Place::Device { allocation, .. } = &*self.place.read() {
+        if let Place::Device { allocation, .. } = &*self.place.read()
+            && !self.device.0.try_zero(allocation)?
+        {
             let zeros = host_memory(self.tag.size.min(STAGING_BYTES))?;
             for offset in (0..self.tag.size).step_by(STAGING_BYTES) {
                 self.device.0.upload(

@@ -201,6 +201,22 @@ impl State {
         })
     }
 
+    /// Has the device zero an allocation by itself. Returns `false` if it cannot.
+    ///
+    /// Both FPGA runtimes state OpenCL 1.0. Old ones lack the call, and new ones fill on the host.
+    pub fn try_zero(&self, allocation: &Arc<Allocation>) -> Result<bool> {
+        let version = self.info.board.platform_version.as_deref().unwrap_or_default();
+        if !version.starts_with("OpenCL ") || version < "OpenCL 1.2" || allocation.memory.is_shared
+        {
+            return Ok(false);
+        }
+        let transfer = Transfer::begin(self, Kind::Write, smallvec![(allocation, true)])?;
+        // SAFETY: the version and the kind of memory are checked, and the command holds it.
+        let zero =
+            |queue: &Queue, waits: &[&Event]| unsafe { queue.zero(&allocation.memory, waits) };
+        transfer.run(allocation.tag.size, zero).map(|_| true)
+    }
+
     /// Both are buffer objects of this device, and the ranges do not overlap.
     pub fn copy(
         &self,
