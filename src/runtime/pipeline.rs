@@ -32,7 +32,7 @@ pub struct Batch<'a, 'run: 'a, I, O> {
     pub len: usize,
     /// Its elements.
     pub input: &'a Buffer<I>,
-    /// Where its results go. It holds an earlier batch's.
+    /// Where its results go. It starts as zeros.
     pub output: &'a Buffer<O>,
     /// Lets a launch also borrow what outlives the run, such as a buffer of weights.
     run: PhantomData<&'a &'run ()>,
@@ -177,13 +177,14 @@ impl Pipeline {
         let mut staging = pinned.as_mut().and_then(|pinned| pinned.map().ok());
         for (index, batch, mut spare) in orders {
             let data = batch.as_ref();
-            let uploaded =
-                at_least(&mut input, data.len(), |len| device.unwritten(len, Site::Anywhere))
-                    .and_then(|input| upload(input, data, staging.as_deref_mut()).map(|()| input));
+            let output_len = (self.output_len)(data.len());
+            // Both happen before the turn, and so while an earlier batch's kernel runs.
+            let prepared = zeroed(&mut output, output_len, device).and_then(|output| {
+                let input = at_least(&mut input, data.len(), device)?;
+                upload(input, data, staging.as_deref_mut()).map(|()| (input, output))
+            });
             let turn = turnstile.enter(index / self.units.len());
-            let outcome = uploaded.and_then(|input| {
-                spare.resize((self.output_len)(data.len()), O::zeroed());
-                let output = at_least(&mut output, spare.len(), |len| device.buffer(len))?;
+            let outcome = prepared.and_then(|(input, output)| {
                 let running = launch(Batch {
                     kernel,
                     design: *design,
@@ -194,6 +195,7 @@ impl Pipeline {
                     run: PhantomData,
                 });
                 drop(turn);
+                spare.resize(output_len, O::zeroed());
                 running?.wait()?;
                 download(output, &mut spare, staging.as_deref_mut())
             });
@@ -207,15 +209,26 @@ fn needs_staging(device: &Device) -> bool {
     device.info().kind == DeviceKind::Gpu
 }
 
-fn at_least<T: Pod>(
-    slot: &mut Option<Buffer<T>>,
+fn at_least<'a, T: Pod>(
+    slot: &'a mut Option<Buffer<T>>,
     len: usize,
-    allocate: impl FnOnce(usize) -> Result<Buffer<T>>,
-) -> Result<&Buffer<T>> {
+    device: &Device,
+) -> Result<&'a Buffer<T>> {
     match slot.take().filter(|buffer| buffer.len() >= len) {
         Some(buffer) => Ok(slot.insert(buffer)),
-        None => Ok(slot.insert(allocate(len)?)),
+        None => Ok(slot.insert(device.unwritten(len, Site::Anywhere)?)),
     }
+}
+
+fn zeroed<'a, T: Pod>(
+    slot: &'a mut Option<Buffer<T>>,
+    len: usize,
+    device: &Device,
+) -> Result<&'a Buffer<T>> {
+    // A buffer that waits on the host for its bank is zeros only when it is new.
+    slot.take_if(|buffer| !matches!(buffer.storage.allocation(), Ok(Some(_))));
+    let buffer = at_least(slot, len, device)?;
+    buffer.storage.clear().map(|()| buffer)
 }
 
 fn upload<T: Pod>(to: &Buffer<T>, data: &[T], staging: Option<&mut [u8]>) -> Result<()> {
