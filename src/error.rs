@@ -53,6 +53,9 @@ pub enum Error {
     /// The driver reported success, but the device holds something else.
     #[error("the device does not hold {design}: that has {wanted}, and the device has {held}")]
     WrongDesign { design: String, wanted: String, held: String },
+    /// The source that would run in a bitstream's place has other kernels.
+    #[error("{source_file} is not the source of {bitstream}: {difference}")]
+    OtherSource { source_file: String, bitstream: String, difference: String },
     /// The compiler refused the source.
     #[error("cannot build {design}: {cause}\n{log}")]
     Build { design: String, cause: CallError, log: String },
