@@ -34,6 +34,7 @@ pub mod fallback;
 #[cfg(feature = "shims")]
 #[doc(hidden)]
 pub mod front;
+mod paths;
 pub mod power;
 pub mod profile;
 mod runtime;

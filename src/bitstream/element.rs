@@ -54,9 +54,34 @@ impl ElementType {
         Self { kind, lane_bytes, lanes: 1 }
     }
 
-    /// Every scalar type.
-    pub(crate) fn scalars() -> impl Iterator<Item = Self> {
-        SCALARS.iter().map(|&(kind, bytes, _)| Self::scalar(kind, bytes))
+    fn all() -> impl Iterator<Item = Self> {
+        let vectors = |&(kind, lane_bytes, _): &(_, _, _)| {
+            [1, 2, 3, 4, 8, 16].map(|lanes| Self { kind, lane_bytes, lanes })
+        };
+        SCALARS.iter().flat_map(vectors)
+    }
+
+    /// A constant expression of OpenCL C that tells [`Self::from_probe`] which built-in type a
+    /// name stands for. No query of a driver sees through a typedef.
+    pub(crate) fn probe(type_name: &str) -> String {
+        let term = |(number, element): (u32, Self)| {
+            let term =
+                format!(" + {number} * __builtin_types_compatible_p({type_name}, {element})");
+            // Types that need an extension would fail the build on a device without it. The
+            // fallback has `half` as a macro where pocl lacks it.
+            match (element.kind, element.lane_bytes) {
+                (Float, 2) => {
+                    format!("\n#if defined(cl_khr_fp16) || defined(half)\n{term}\n#endif\n")
+                }
+                (Float, 8) => format!("\n#ifdef cl_khr_fp64\n{term}\n#endif\n"),
+                _ => term,
+            }
+        };
+        format!("0{}", (1..).zip(Self::all()).map(term).collect::<String>())
+    }
+
+    pub(crate) fn from_probe(value: u64) -> Option<Self> {
+        Self::all().nth(usize::try_from(value).ok()?.checked_sub(1)?)
     }
 
     /// Reads a type's name, looking through qualifiers and one pointer.

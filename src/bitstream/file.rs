@@ -1,7 +1,6 @@
 //! A design file that has been opened and recognised by its content.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use super::bundle::{self, Contents};
 use super::bytes::Bytes;
 use super::region::{Damage, Region};
 use super::{Description, Entry, Format, aocx, pocl, qoclpb, xclbin};
+use crate::paths;
 use crate::source::{self, Source};
 
 /// The most builds that a bundle or a QOCLPB container may hold.
@@ -55,7 +55,8 @@ impl ReadError {
 
 /// A bitstream, a source file, a driver's binary or a container of those.
 ///
-/// Files are memory-mapped, and opening one reads only its metadata.
+/// Opening a file reads only its metadata. If the file changes before the rest is read, that gives
+/// an error.
 #[derive(Clone)]
 pub struct Bitstream {
     bytes: Bytes,
@@ -68,13 +69,20 @@ pub struct Bitstream {
     entries: Vec<Bitstream>,
     /// A bundle's source entry, with the headers packed beside it.
     packed_source: Option<Source>,
+    /// For an entry, the path of its container.
+    container: Option<PathBuf>,
+    /// For a build in a bundle, that bundle's source.
+    pub(super) packed_with: Option<Arc<Bitstream>>,
+    /// For a source that is built in place of a bitstream, that bitstream.
+    pub(super) stands_for: Option<Arc<Bitstream>>,
 }
 
 impl Bitstream {
-    /// Maps and reads a file.
+    /// Opens a file, and reads its metadata.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
         let path = path.as_ref();
-        let bytes = Bytes::map(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
+        let bytes =
+            Bytes::open(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
         Self::read(bytes, path.display().to_string(), Some(path.into()))
     }
 
@@ -91,7 +99,7 @@ impl Bitstream {
     pub(super) fn starts_like_container(path: &Path) -> bool {
         let has_magic =
             |bytes: Bytes| bytes.starts_with(bundle::MAGIC) || bytes.starts_with(qoclpb::MAGIC);
-        Bytes::map(path).is_ok_and(has_magic)
+        Bytes::open(path).is_ok_and(has_magic)
     }
 
     /// A source that is not a file of its own.
@@ -110,11 +118,14 @@ impl Bitstream {
             crc32: None,
             entries: vec![],
             packed_source: None,
+            container: None,
+            packed_with: None,
+            stands_for: None,
         }
     }
 
     fn read(bytes: Bytes, origin: String, path: Option<PathBuf>) -> Result<Self, ReadError> {
-        let file = Region::file(&bytes);
+        let file = Region::lazy(&bytes);
         let read = if bytes.starts_with(bundle::MAGIC) {
             Contents::read(file).and_then(|contents| Self::bundle(&bytes, &origin, &contents))
         } else if bytes.starts_with(qoclpb::MAGIC) {
@@ -123,8 +134,12 @@ impl Bitstream {
             let description = describe(file, path.as_deref());
             description.map(|description| Self::plain(bytes.clone(), origin.clone(), description))
         };
-        match read {
-            Ok(bitstream) => Ok(Self { path, ..bitstream }),
+        // Readers pass over optional parts that they cannot read.
+        match bytes.check().map_err(Damage::from).and(read) {
+            Ok(mut bitstream) => {
+                bitstream.entries.iter_mut().for_each(|entry| entry.container.clone_from(&path));
+                Ok(Self { path, ..bitstream })
+            }
             Err(damage) => Err(ReadError::Damaged { origin, damage }),
         }
     }
@@ -135,8 +150,14 @@ impl Bitstream {
             let stored = contents.get(name)?;
             let (entry, mut bitstream) = Self::entry(bytes, origin, name, stored.range.clone());
             bitstream.crc32 = Some(stored.crc32);
-            bitstream.packed_source = contents.source(name, bytes)?;
+            bitstream.packed_source = contents.source(name, Region::lazy(bytes))?;
             entries.push((entry, bitstream));
+        }
+        if let Some(((_, source), builds)) = entries.split_last_mut()
+            && source.packed_source.is_some()
+        {
+            let source = Arc::new(source.clone());
+            builds.iter_mut().for_each(|(_, build)| build.packed_with = Some(source.clone()));
         }
         let description = Description::new(Format::Bundle);
         let description = Description { metadata_version: Some(contents.version()), ..description };
@@ -144,7 +165,7 @@ impl Bitstream {
     }
 
     fn qoclpb(bytes: &Bytes, origin: &str) -> Result<Self, Damage> {
-        let entries = qoclpb::read(Region::file(bytes))?.into_iter().map(|record| {
+        let entries = qoclpb::read(Region::lazy(bytes))?.into_iter().map(|record| {
             let (mut entry, bitstream) =
                 Self::entry(bytes, origin, &record.device_name, record.binary);
             entry.device_vendor = Some(record.device_vendor);
@@ -157,7 +178,7 @@ impl Bitstream {
     /// A damaged entry is recorded as such, since the others may still serve.
     fn entry(container: &Bytes, origin: &str, name: &str, range: Range<usize>) -> (Entry, Self) {
         let bytes = container.slice(range);
-        let (description, damage) = match describe(Region::file(&bytes), Some(Path::new(name))) {
+        let (description, damage) = match describe(Region::lazy(&bytes), Some(Path::new(name))) {
             Ok(description) => (description, None),
             Err(damage) => (Description::default(), Some(damage.to_string())),
         };
@@ -200,14 +221,38 @@ impl Bitstream {
         let id = self.description.id.clone();
         format!(
             "{} {}",
-            id.unwrap_or_else(|| crc32fast::hash(&self.bytes).to_string()),
+            id.unwrap_or_else(|| crc32fast::hash(self.bytes()).to_string()),
             self.bytes.len()
         )
     }
 
-    /// Its content.
+    /// Its content. That is empty if the file changed before it was read; [`Self::verify`] says so.
     pub fn bytes(&self) -> &[u8] {
+        self.bytes.all().unwrap_or_default()
+    }
+
+    /// The length of its content, which this does not read.
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    pub(super) fn region(&self) -> Region<'_> {
+        Region::lazy(&self.bytes)
+    }
+
+    pub(super) fn content(&self) -> &Bytes {
         &self.bytes
+    }
+
+    /// The file that it is, or that it is an entry of.
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.path().or(self.container.as_deref())
+    }
+
+    /// That file, and the one that it stands in for.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let original = self.stands_for.as_ref().and_then(|original| original.file());
+        self.file().into_iter().chain(original).map(PathBuf::from).collect()
     }
 
     /// Where it came from, for messages.
@@ -225,33 +270,28 @@ impl Bitstream {
         &self.entries
     }
 
-    /// Reads a bundle's entry, or all of a bundle, and compares it with its CRC-32.
+    /// Reads all of it, and compares a bundle's entries with their CRC-32.
+    ///
+    /// Unless it is a container, it then stays in memory, where no change to its file reaches it.
     pub fn verify(&self) -> Result<(), ReadError> {
-        if let Some(stated) = self.crc32 {
-            bundle::verify(&self.bytes, stated)
-                .map_err(|damage| ReadError::Damaged { origin: self.origin.clone(), damage })?;
+        if !self.is_container() {
+            self.bytes.all().map_err(|cause| self.damaged(cause.into()))?;
         }
-        self.entries.iter().try_for_each(Self::verify)
+        let compare = |file: &Self| match file.crc32 {
+            Some(stated) => bundle::verify(&file.bytes, stated).map_err(|it| file.damaged(it)),
+            None => Ok(()),
+        };
+        [self].into_iter().chain(&self.entries).try_for_each(compare)
+    }
+
+    pub(super) fn damaged(&self, damage: Damage) -> ReadError {
+        ReadError::Damaged { origin: self.origin.clone(), damage }
     }
 
     /// The text of a [`Format::Source`] file, and the way to its headers.
     pub(crate) fn source(&self) -> Source {
         let path = self.path.clone().unwrap_or_else(|| self.origin.clone().into());
-        self.packed_source.clone().unwrap_or_else(|| Source::on_disk(path, &self.bytes))
-    }
-
-    /// The source files beside this bitstream that differ from the copies embedded in it.
-    pub fn changed_sources(&self) -> Vec<PathBuf> {
-        let Some(path) = self.path().filter(|_| !self.description.sources.is_empty()) else {
-            return Vec::new();
-        };
-        let embedded = aocx::embedded_sources(Region::file(&self.bytes));
-        let changed = |(built_from, content): (String, &[u8])| {
-            let beside = path.with_file_name(built_from.rsplit(['/', '\\']).next()?);
-            let (now, then) = (source::read_text(&beside).ok()?, source::decode(content));
-            (now.trim_end() != then.trim_end_matches('\0').trim_end()).then_some(beside)
-        };
-        embedded.into_iter().filter_map(changed).collect()
+        self.packed_source.clone().unwrap_or_else(|| Source::on_disk(path, self.bytes()))
     }
 }
 
@@ -267,28 +307,29 @@ fn shared_value<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> 
 
 /// Reads anything but a container. The name matters only where the content has no magic number.
 fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage> {
-    let bytes = file.bytes;
-    let extension = name.and_then(Path::extension).and_then(OsStr::to_str);
-    let start = &bytes[..bytes.len().min(256)];
+    let extension = name.map(paths::ending);
+    let (extension, start) = (extension.as_deref(), file.head(256)?);
     let start_as_text = source::decode(start);
-    let description = if bytes.is_empty() {
+    let description = if start.is_empty() {
         return Err(Damage::Empty);
     } else if start_as_text.as_bytes().starts_with(LFS_MAGIC) {
         let size = start_as_text.lines().find_map(|line| line.strip_prefix("size "));
         return Err(Damage::LfsPointer { size: size.unwrap_or("?").to_owned() });
-    } else if bytes.starts_with(xclbin::MAGIC_STEM) {
+    } else if start.starts_with(xclbin::MAGIC_STEM) {
         xclbin::read(file)?
-    } else if bytes.starts_with(aocx::MAGIC) {
+    } else if start.starts_with(aocx::MAGIC) {
         aocx::read(file)?
-    } else if bytes.starts_with(pocl::MAGIC) {
+    } else if start.starts_with(pocl::MAGIC) {
         pocl::read(file)?
-    } else if bytes.starts_with(SPIRV_MAGIC) {
+    } else if start.starts_with(SPIRV_MAGIC) {
         Description::new(Format::Spirv)
     } else if extension == Some("cl")
-        || bytes.starts_with(KEPT_SOURCE_MAGIC.as_bytes())
+        || start.starts_with(KEPT_SOURCE_MAGIC.as_bytes())
         || (name.is_none() && !start_as_text.contains('\0'))
     {
         file.limit("bytes of source", file.len(), source::MAX_SOURCE_BYTES)?;
+        // Read now, so that nothing can go wrong when it is built.
+        file.bytes()?;
         Description::new(Format::Source)
     } else {
         Description::new(Format::Binary)

@@ -12,6 +12,7 @@
 //! # Ok::<(), fpgart::Error>(())
 //! ```
 
+mod age;
 mod aocx;
 mod board;
 mod bundle;

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::io;
 use std::ops::Range;
+
+use super::bytes::Bytes;
 
 /// The most sections that a file may have, and the most rows that one of its tables may have.
 pub const MAX_ROWS: usize = 65_536;
@@ -72,38 +75,71 @@ pub enum Damage {
         /// The sum of the bytes.
         found: u32,
     },
+    /// A part of the file cannot be read, as when the file has changed since it was opened.
+    #[error("{0}")]
+    Unreadable(String),
     /// The file is of a kind or version that fpgart does not read.
     #[error("{0}")]
     Unsupported(String),
 }
 
+impl From<io::Error> for Damage {
+    fn from(cause: io::Error) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Whole<'a> {
+    Slice(&'a [u8]),
+    Lazy(&'a Bytes),
+}
+
 /// A named part of a file that knows its place, so that every fault can say what and where.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Region<'a> {
-    pub bytes: &'a [u8],
+    whole: Whole<'a>,
     name: &'static str,
     start: usize,
+    size: usize,
 }
 
 impl<'a> Region<'a> {
     pub fn file(bytes: &'a [u8]) -> Self {
-        Self { bytes, name: "the file", start: 0 }
+        Self { whole: Whole::Slice(bytes), name: "the file", start: 0, size: bytes.len() }
+    }
+
+    /// A file of which only the parts that are looked at are read.
+    pub fn lazy(bytes: &'a Bytes) -> Self {
+        Self { whole: Whole::Lazy(bytes), size: bytes.len(), ..Self::file(&[]) }
+    }
+
+    /// Reads all of it.
+    pub fn bytes(&self) -> Result<&'a [u8], Damage> {
+        match self.whole {
+            Whole::Slice(bytes) => Ok(&bytes[self.range()]),
+            Whole::Lazy(bytes) => Ok(bytes.get(self.range())?),
+        }
+    }
+
+    /// Up to `count` bytes from its start.
+    pub fn head(&self, count: u64) -> Result<&'a [u8], Damage> {
+        self.part(self.name, 0, count.min(self.len()))?.bytes()
     }
 
     pub fn len(&self) -> u64 {
-        self.bytes.len() as u64
+        self.size as u64
     }
 
     /// Its place in the file.
     pub fn range(&self) -> Range<usize> {
-        self.start..self.start + self.bytes.len()
+        self.start..self.start + self.size
     }
 
     pub fn part(&self, name: &'static str, offset: u64, size: u64) -> Result<Self, Damage> {
         match offset.checked_add(size) {
             Some(end) if end <= self.len() => {
-                let bytes = &self.bytes[offset as usize..end as usize];
-                Ok(Self { bytes, name, start: self.start + offset as usize })
+                Ok(Self { name, start: self.start + offset as usize, size: size as usize, ..*self })
             }
             _ => Err(Damage::Truncated {
                 what: name,
@@ -130,7 +166,7 @@ impl<'a> Region<'a> {
 
     pub fn array<const N: usize>(&self, offset: u64) -> Result<[u8; N], Damage> {
         let mut field = [0; N];
-        field.copy_from_slice(self.part("a field", offset, N as u64)?.bytes);
+        field.copy_from_slice(self.part("a field", offset, N as u64)?.bytes()?);
         Ok(field)
     }
 
@@ -158,8 +194,8 @@ impl<'a> Region<'a> {
     /// The whole region as text, up to its first NUL.
     pub fn text(&self) -> Result<Cow<'a, str>, Damage> {
         self.limit("bytes", self.len(), MAX_TEXT_BYTES)?;
-        let end = self.bytes.iter().position(|&byte| byte == 0).unwrap_or(self.bytes.len());
-        Ok(String::from_utf8_lossy(&self.bytes[..end]))
+        let text = self.bytes()?.split(|&byte| byte == 0).next();
+        Ok(String::from_utf8_lossy(text.unwrap_or_default()))
     }
 
     pub fn limit(&self, what: &'static str, found: u64, limit: usize) -> Result<(), Damage> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 use super::{Bitstream, Board, Misfit, ReadError, Vendor, Verdict, bundle};
+use crate::paths;
+use crate::source::BuildOptions;
 
 const XRT_VARIABLE: &str = "ANYDSL_XRT_BITSTREAM";
 const SEARCH_PATH_VARIABLE: &str = "FPGART_PATH";
@@ -33,6 +35,9 @@ pub enum Reason {
     /// The file is source, and the device builds none.
     #[error("source, which this device cannot build; {0}")]
     NeedsCompiling(String),
+    /// The file is a build, and the device can build the source itself.
+    #[error("a build, and {0}")]
+    Superseded(String),
     /// The file is there, under a name that no design has.
     #[error("has none of the endings .cl, .{}", EXPLICIT_ENDINGS.join(", ."))]
     Ending,
@@ -167,9 +172,21 @@ impl Resolver {
         name: impl AsRef<Path>,
         board: &Board,
     ) -> Result<Resolution, ResolveError> {
-        let name = name.as_ref();
+        self.resolve_to_build(name.as_ref(), board, &BuildOptions::default())
+    }
+
+    /// The same for a host that gives build options.
+    pub(crate) fn resolve_to_build(
+        &self,
+        name: &Path,
+        board: &Board,
+        options: &BuildOptions,
+    ) -> Result<Resolution, ResolveError> {
         let mut search = Search { board, tried: Vec::new(), stopped: false };
-        match self.search(name, &mut search) {
+        match self
+            .search(name, &mut search)
+            .and_then(|it| self.renew(name, it, options, &mut search))
+        {
             Some(found) => Ok(Resolution { tried: search.tried, ..found }),
             None => {
                 let Search { tried, stopped, .. } = search;
@@ -178,11 +195,45 @@ impl Resolver {
         }
     }
 
+    /// The source that a name stands for, also where the device cannot build it.
+    pub(crate) fn source_of(&self, name: &Path) -> Option<PathBuf> {
+        let places =
+            self.folders(name).into_iter().map(|folder| place(&folder, &source_name(name)));
+        places.filter(|_| !is_explicit(name)).find(|path| path.is_file())
+    }
+
+    /// An emulator looks for a build first, but must not run one in place of what the user means.
+    fn renew(
+        &self,
+        name: &Path,
+        found: Resolution,
+        options: &BuildOptions,
+        search: &mut Search<'_>,
+    ) -> Option<Resolution> {
+        let source = search.board.has_compiler.then(|| self.source_of(name)).flatten();
+        let Some(source) = source.filter(|source| *source != found.path) else {
+            return Some(found);
+        };
+        let newer = || {
+            let changed = found.bitstream.changed_sources().pop();
+            changed
+                .or_else(|| found.bitstream.newer_file_of(&Bitstream::open(&source).ok()?, options))
+        };
+        let why = if paths::ending(name) == "cl" {
+            format!("{} is named", name.display())
+        } else if !options.is_empty() {
+            "there are build options".into()
+        } else if let Some(newer) = newer() {
+            format!("{} is newer", newer.display())
+        } else {
+            return Some(found);
+        };
+        search.pass_over(found.path.display().to_string(), Reason::Superseded(why));
+        search.only(&source, source.display().to_string())
+    }
+
     fn search(&self, name: &Path, search: &mut Search<'_>) -> Option<Resolution> {
-        if name
-            .extension()
-            .is_some_and(|ending| EXPLICIT_ENDINGS.iter().any(|known| ending == *known))
-        {
+        if is_explicit(name) {
             return search.only(name, name.display().to_string());
         }
         if search.board.vendor == Vendor::Xilinx {
@@ -194,12 +245,11 @@ impl Resolver {
                 None => search.pass_over(XRT_VARIABLE.into(), Reason::NotSet),
             }
         }
-        let folders = self.folders();
         for candidate in self.candidates(name, search.board) {
             let (Candidate::File(file) | Candidate::Variants(file, _) | Candidate::Container(file)) =
                 &candidate;
-            for folder in if file.is_absolute() { &folders[..1] } else { &folders[..] } {
-                let path: PathBuf = folder.join(file).components().collect();
+            for folder in self.folders(file) {
+                let path = place(&folder, file);
                 let found = match candidate {
                     Candidate::File(_) => search.file(&path),
                     Candidate::Variants(_, endings) => search.variants(&path, endings),
@@ -211,8 +261,9 @@ impl Resolver {
             }
         }
         if search.board.vendor == Vendor::Fallback {
+            let folders = self.folders(name);
             let places = |ending| {
-                folders.iter().map(move |folder| folder.join(with_ending(&stem(name), ending)))
+                folders.iter().map(move |folder| place(folder, &with_ending(&stem(name), ending)))
             };
             if let Some(found) = places("aocx").find_map(|path| search.examine(&path).ok()) {
                 return Some(found);
@@ -222,12 +273,10 @@ impl Resolver {
                 search.pass_over(path.display().to_string(), Reason::Hls);
             }
         }
-        if name.is_file() && name.extension().is_some_and(|end| end != "cl") && !is_cpp(name) {
+        if name.is_file() && !["", "cl"].contains(&&*paths::ending(name)) && !is_cpp(name) {
             search.pass_over(name.display().to_string(), Reason::Ending);
         }
-        let source = with_ending(&stem(name), "cl");
-        if let Some(source) =
-            folders.iter().map(|folder| folder.join(&source)).find(|path| path.is_file())
+        if let Some(source) = self.source_of(name)
             && !search.board.has_compiler
         {
             let reason = Reason::NeedsCompiling(compile_command(&source, search.board));
@@ -236,7 +285,11 @@ impl Resolver {
         None
     }
 
-    fn folders(&self) -> Vec<PathBuf> {
+    /// Where a file is looked up. One that has a folder in its name is in that folder alone.
+    fn folders(&self, file: &Path) -> Vec<PathBuf> {
+        if file.components().count() > 1 {
+            return vec![".".into()];
+        }
         let from_variable = env::var_os(SEARCH_PATH_VARIABLE).unwrap_or_default();
         let homes = [Some(Path::new(".")), self.executable.as_deref().and_then(Path::parent)];
         let homes = || homes.into_iter().flatten();
@@ -251,7 +304,10 @@ impl Resolver {
 
     fn candidates(&self, name: &Path, board: &Board) -> Vec<Candidate> {
         let stem = stem(name);
-        let file = |ending| Candidate::File(with_ending(&stem, ending));
+        let file = |ending| match ending {
+            "cl" => Candidate::File(source_name(name)),
+            _ => Candidate::File(with_ending(&stem, ending)),
+        };
         let mut candidates = Vec::new();
         let endings: &[&str] = match board.vendor {
             Vendor::Xilinx => &["xclbin", "awsxclbin"],
@@ -323,7 +379,7 @@ impl Search<'_> {
         };
         // Going on past a damaged file would run an older build in its place. An emulator
         // may go on past a bitstream, as that was most likely meant for a board.
-        let is_spare = self.board.has_compiler && path.extension().is_some_and(|end| end == "aocx");
+        let is_spare = self.board.has_compiler && paths::ending(path) == "aocx";
         self.stopped = match &reason {
             Reason::Unreadable(error) if is_spare => {
                 log::warn!("{error}");
@@ -346,7 +402,9 @@ impl Search<'_> {
         let is_variant = |name: &OsString| {
             let rest = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
             rest.is_some_and(|rest| {
-                endings.iter().any(|end| rest.ends_with(format!(".{end}").as_bytes()))
+                endings
+                    .iter()
+                    .any(|end| rest.to_ascii_lowercase().ends_with(format!(".{end}").as_bytes()))
             })
         };
         let listing = fs::read_dir(stem.parent()?).into_iter().flatten().flatten();
@@ -380,8 +438,21 @@ impl Search<'_> {
     }
 }
 
+fn is_explicit(name: &Path) -> bool {
+    EXPLICIT_ENDINGS.contains(&&*paths::ending(name))
+}
+
+fn place(folder: &Path, file: &Path) -> PathBuf {
+    paths::in_either_case(folder.join(file).components().collect())
+}
+
+/// A source that is named keeps the spelling of its ending.
+fn source_name(name: &Path) -> PathBuf {
+    if paths::ending(name) == "cl" { name.into() } else { with_ending(name, "cl") }
+}
+
 fn is_cpp(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|known| ending == *known))
+    ["cpp", "cc", "cxx"].contains(&&*paths::ending(path))
 }
 
 fn is_absent(error: std::io::Error) -> bool {
@@ -390,11 +461,7 @@ fn is_absent(error: std::io::Error) -> bool {
 
 /// `foo` for `foo.cl`. Any other dot is part of the name.
 fn stem(name: &Path) -> PathBuf {
-    if name.extension().is_some_and(|ending| ending == "cl") {
-        name.with_extension("")
-    } else {
-        name.into()
-    }
+    if paths::ending(name) == "cl" { name.with_extension("") } else { name.into() }
 }
 
 fn with_ending(stem: &Path, ending: &str) -> PathBuf {

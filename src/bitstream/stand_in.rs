@@ -1,10 +1,11 @@
-//! The source that the fallback runs in place of a vendor's bitstream.
+//! The source that is built in place of a vendor's bitstream.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::region::Region;
-use super::{Bitstream, Board, Format, Vendor, aocx};
+use super::{ArgInfo, ArgKind, Bitstream, Board, Format, KernelInfo, Vendor, aocx};
+use crate::paths;
 use crate::source::{self, BuildOptions, Source};
 
 impl Bitstream {
@@ -14,9 +15,40 @@ impl Bitstream {
         if board.vendor != Vendor::Fallback || !matches!(format, Format::Xclbin | Format::Aocx) {
             return None;
         }
-        let source = self.embedded_source().or_else(|| self.source_beside())?;
+        let source = self.own_source()?;
         log::warn!("the fallback runs {} in place of {}", source.origin(), self.origin());
         Some(source)
+    }
+
+    /// The source that is packed with it or embedded in it, or else the one that lies beside it.
+    pub(crate) fn own_source(&self) -> Option<Self> {
+        let packed = self.packed_with.as_deref().cloned();
+        let mut source =
+            packed.or_else(|| self.embedded_source()).or_else(|| self.source_beside())?;
+        source.stands_for = Some(Arc::new(self.clone()));
+        Some(source)
+    }
+
+    /// The bitstream in whose place this source is built.
+    pub(crate) fn original(&self) -> Option<&Self> {
+        self.stands_for.as_deref()
+    }
+
+    /// How the kernels of a source differ from this bitstream's. A source may have more of them,
+    /// as an xclbin is often linked from only some.
+    pub(crate) fn difference_from(&self, built: &[KernelInfo]) -> Option<String> {
+        // Compilers rename the copies of an autorun kernel.
+        let mut launched = self.description().kernels.iter().filter(|kernel| !kernel.autorun);
+        launched.find_map(|ours| match built.iter().find(|kernel| kernel.name == ours.name) {
+            None => Some(format!("the bitstream has {ours}, and the source has no such kernel")),
+            Some(theirs) if takes_the_same(ours, theirs) => None,
+            Some(theirs) => Some(format!("the bitstream has {ours}, and the source has {theirs}")),
+        })
+    }
+
+    /// The source files that the compiler embedded, each with its path on the build machine.
+    pub(crate) fn embedded_files(&self) -> Vec<(String, &[u8])> {
+        aocx::embedded_sources(self.region())
     }
 
     /// The files that no other includes, in order, with the rest as their headers.
@@ -29,7 +61,7 @@ impl Bitstream {
             (source::normalize(Path::new(&path.replace('\\', "/"))), text)
         };
         let files: Vec<(PathBuf, String)> =
-            aocx::embedded_sources(Region::file(self.bytes())).into_iter().map(decoded).collect();
+            self.embedded_files().into_iter().map(decoded).collect();
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_included = |path: &Path| {
@@ -39,9 +71,7 @@ impl Bitstream {
                 line.starts_with('#') && line.contains("include") && line.contains(&name)
             })
         };
-        let is_main = |path: &&PathBuf| {
-            path.extension().is_some_and(|ending| ending == "cl") && !is_included(path)
-        };
+        let is_main = |path: &&PathBuf| paths::ending(path) == "cl" && !is_included(path);
         let mains: Vec<&PathBuf> = files.iter().map(|(path, _)| path).filter(is_main).collect();
         let origin = format!("{}, embedded in {}", name(mains.first()?), self.origin());
         let text: String =
@@ -68,8 +98,27 @@ impl Bitstream {
             .iter()
             .map(|kernel| &*kernel.name)
             .filter(|name| !name.contains('/'));
-        stems
-            .chain(kernels)
-            .find_map(|stem| Self::open(path.with_file_name(format!("{stem}.cl"))).ok())
+        let open =
+            |stem| Self::open(paths::in_either_case(path.with_file_name(format!("{stem}.cl"))));
+        stems.chain(kernels).find_map(|stem| open(stem).ok())
     }
+}
+
+/// Whether a host could pass both kernels the same. What only one of them states does not count.
+fn takes_the_same(ours: &KernelInfo, theirs: &KernelInfo) -> bool {
+    fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+        one.zip(other).is_none_or(|(one, other)| one == other)
+    }
+    let passed = |arg: &&ArgInfo| !matches!(arg.kind, ArgKind::Stream | ArgKind::Object);
+    let [ours, theirs] =
+        [ours, theirs].map(|kernel| Vec::from_iter(kernel.args.iter().filter(passed)));
+    let matches = |(position, (our, their)): (usize, (&&ArgInfo, &&ArgInfo))| {
+        let namesake =
+            their.name.as_ref().and_then(|name| ours.iter().position(|it| it.answers_to(name)));
+        (our.kind == their.kind || (our.is_buffer() && their.is_buffer()))
+            && agree(our.size, their.size)
+            && agree(our.element, their.element)
+            && agree(namesake, Some(position))
+    };
+    ours.len() == theirs.len() && ours.iter().zip(&theirs).enumerate().all(matches)
 }

@@ -12,13 +12,17 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::bitstream::{KernelInfo, hex};
+use crate::source::Unit;
 use crate::{DeviceInfo, atomic};
 
 const ENDING: &str = "fpgart-build";
 const LARGEST_TOTAL_BYTES: u64 = 1 << 30;
-/// The variables through which pocl and Intel's emulator take compiler settings.
-const COMPILER_VARIABLES: [&str; 4] =
-    ["POCL_EXTRA_BUILD_FLAGS", "POCL_LLVM_", "POCL_KERNELLIB_", "CL_CONFIG_"];
+/// How the variables start through which drivers take compiler settings.
+const COMPILER_VARIABLES: [&str; 7] =
+    ["POCL_", "CL_CONFIG_", "VOLCANO_", "OPENCL_PROGRAM_", "AMD_OCL_", "IGC_", "RUSTICL_"];
+/// How the flags start with which a compiler reads a file that the source does not name.
+const READING_FLAGS: [&str; 8] =
+    ["-include", "--include", "-imacros", "--imacros", "-Wp,", "-Xclang", "--config", "@"];
 
 /// What the driver cannot tell again about a program that it gets as a binary.
 #[derive(Serialize, Deserialize)]
@@ -43,12 +47,26 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 impl CacheEntry {
-    pub fn new(device: &DeviceInfo, text: &str, flags: &str) -> Option<Self> {
-        let is_setting =
-            |name: &str| COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix));
+    /// `None` also if the compiler may read a file that `unit` does not hold, since that could
+    /// change with no change to the key.
+    pub fn new(device: &DeviceInfo, unit: &Unit, flags: &str) -> Option<Self> {
+        let is_setting = |name: &str| {
+            COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix))
+                && name != "POCL_CACHE_DIR"
+        };
         let mut settings: Vec<_> =
             env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_setting)).collect();
         settings.sort();
+        let reads_a_file = |line: &str| {
+            line.split_whitespace().any(|word| READING_FLAGS.iter().any(|it| word.starts_with(it)))
+        };
+        if unit.has_computed_includes
+            || unit.has_open_includes
+            || reads_a_file(flags)
+            || settings.iter().any(|(_, value)| reads_a_file(&value.to_string_lossy()))
+        {
+            return None;
+        }
         let driver = (
             &device.platform,
             &device.board.platform_version,
@@ -59,7 +77,7 @@ impl CacheEntry {
             "{:?}",
             (env!("FPGART_CODE_HASH"), &device.board.name, driver, settings, flags)
         );
-        let key = Sha256::new().chain_update(circumstances).chain_update(text).finalize();
+        let key = Sha256::new().chain_update(circumstances).chain_update(&unit.text).finalize();
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 

@@ -1,5 +1,6 @@
 //! Building a design from source or SPIR-V.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[cfg(feature = "cache")]
@@ -8,7 +9,7 @@ use super::device::State;
 use super::signature;
 use crate::bitstream::{Bitstream, KernelInfo};
 use crate::opencl::{CallError, Program};
-use crate::source::{self, BuildOptions};
+use crate::source::{self, BuildOptions, Unit};
 use crate::{Error, Result};
 
 pub(super) struct Built {
@@ -16,22 +17,31 @@ pub(super) struct Built {
     pub kernels: Vec<KernelInfo>,
     pub log: String,
     pub from_cache: bool,
+    /// The headers and the models that were read.
+    pub files: Vec<PathBuf>,
 }
 
 pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
     let unit = file.source().flatten(options)?;
     let flags = unit.flags(options);
-    // Headers that only the compiler can find could change with no change to the key.
+    let extended = device.stack().extend_source(&unit)?;
+    let files: Vec<_> =
+        [&unit].into_iter().chain(&extended).flat_map(Unit::files_on_disk).collect();
     #[cfg(feature = "cache")]
-    let cache =
-        CacheEntry::new(&device.info, &unit.text, &flags).filter(|_| !unit.has_computed_includes);
+    let cache = CacheEntry::new(&device.info, extended.as_ref().unwrap_or(&unit), &flags);
     #[cfg(feature = "cache")]
     if let Some((Record { kernels, log }, binary)) = cache.as_ref().and_then(CacheEntry::read) {
         match Program::from_binary(&device.context, &binary)
             .and_then(|program| program.build(&flags).map(|()| program))
         {
             Ok(program) => {
-                return Ok(Built { program: Arc::new(program), kernels, log, from_cache: true });
+                return Ok(Built {
+                    program: Arc::new(program),
+                    kernels,
+                    log,
+                    from_cache: true,
+                    files,
+                });
             }
             Err(error) => log::debug!("the cached build of {} is refused: {error}", file.origin()),
         }
@@ -66,7 +76,7 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
     {
         cache.write(&Record { kernels: built.kernels.clone(), log: built.log.clone() }, &binary);
     }
-    Ok(built)
+    Ok(Built { files, ..built })
 }
 
 pub(super) fn spirv(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
@@ -81,5 +91,5 @@ fn finish(program: Result<Program, CallError>, file: &Bitstream, flags: &str) ->
         return Err(Error::Build { design: file.origin().into(), cause, log });
     }
     let kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
-    Ok(Built { program, kernels, log, from_cache: false })
+    Ok(Built { program, kernels, log, from_cache: false, files: Vec::new() })
 }

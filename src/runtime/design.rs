@@ -1,6 +1,7 @@
 //! Loading a design onto a device.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::compile::{self, Built};
@@ -93,6 +94,7 @@ pub(super) struct Programmed {
     pub description: Description,
     networks: Networks,
     origin: String,
+    files: Vec<PathBuf>,
     confirmation: Confirmation,
     build_log: String,
     from_cache: bool,
@@ -125,13 +127,7 @@ impl Device {
             });
         }
         file.verify()?;
-        for source in file.changed_sources() {
-            log::warn!(
-                "{} has changed since {} was built from it",
-                source.display(),
-                file.origin()
-            );
-        }
+        spec.warn_of_doubts(file)?;
         let design = match self.0.habits.holds_one_design {
             true => self.replace_resident(file, spec)?,
             false => self.design_for(self.program(file, spec)?),
@@ -195,7 +191,7 @@ impl Device {
     fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
         let mut description = file.description().clone();
         let mut confirmation = Confirmation::Confirmed;
-        let Built { program, kernels, log, from_cache } = match description.format {
+        let Built { program, kernels, log, from_cache, mut files } = match description.format {
             Format::Source => compile::source(&self.0, file, &spec.build_options()?)?,
             Format::Spirv => compile::spirv(&self.0, file, &spec.build_options()?)?,
             _ => {
@@ -207,9 +203,19 @@ impl Device {
                 if kernels.is_empty() && description.format != Format::Xclbin {
                     kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
                 }
-                Built { program, kernels, log: String::new(), from_cache: false }
+                Built { program, kernels, log: String::new(), from_cache: false, files: Vec::new() }
             }
         };
+        if let Some(original) = file.original()
+            && let Some(difference) = original.difference_from(&kernels)
+        {
+            let (source_file, bitstream) = (file.origin().into(), original.origin().into());
+            return Err(Error::OtherSource { source_file, bitstream, difference });
+        }
+        files.extend(file.files());
+        files.retain(|path| path.is_file());
+        files.sort();
+        files.dedup();
         description.kernels = kernels;
         let networks = match spec.infers_groups {
             true => Networks::inferred(&description, file, &spec.build_options()?),
@@ -223,6 +229,7 @@ impl Device {
             description,
             networks,
             origin,
+            files,
             confirmation,
             build_log: log,
             from_cache,
@@ -263,6 +270,11 @@ impl Design {
     /// The file that it was loaded from, for messages.
     pub fn origin(&self) -> &str {
         &self.0.program.origin
+    }
+
+    /// The files that were read for it: a bitstream, a bundle, a source, headers and models.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.0.program.files
     }
 
     /// Whether the driver vouches that the device holds it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cl_sys::*;
 
-use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo, NumberKind};
+use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo};
 use crate::opencl::{CallError, KernelHandle, Program};
 
 pub(super) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, CallError> {
@@ -87,24 +87,11 @@ pub(super) fn measure_named_types(
     if names.is_empty() {
         return;
     }
-    // Types that need an extension would fail the build on a device without it.
-    let is_core = |scalar: &ElementType| scalar.kind != NumberKind::Float || scalar.lane_bytes == 4;
-    let with_lanes = |scalar| [1, 2, 3, 4, 8, 16].map(|lanes| ElementType { lanes, ..scalar });
-    let scalars =
-        ElementType::scalars().filter(is_core).chain([ElementType::scalar(NumberKind::Float, 8)]);
-    let built_in: Vec<ElementType> = scalars.flat_map(with_lanes).collect();
     let mut probes = String::new();
     for (number, name) in names.iter().enumerate() {
-        probes += &format!("__attribute__((reqd_work_group_size(sizeof({name}), 1");
-        for (position, element) in (1..).zip(&built_in) {
-            let term = format!(" + {position} * __builtin_types_compatible_p({name}, {element})");
-            probes += &if is_core(element) {
-                term
-            } else {
-                format!("\n#ifdef cl_khr_fp64\n{term}\n#endif\n")
-            };
-        }
-        probes += &format!(", 1))) __kernel void fpgart_type_{number}(int unused) {{}}\n");
+        let which = ElementType::probe(name);
+        probes += &format!("__attribute__((reqd_work_group_size(sizeof({name}), 1 + {which}, 1)))");
+        probes += &format!(" __kernel void fpgart_type_{number}(int unused) {{}}\n");
     }
     let program = match build_with(&probes) {
         Ok(program) => Arc::new(program),
@@ -116,8 +103,7 @@ pub(super) fn measure_named_types(
         for arg in kernels.iter_mut().flat_map(|kernel| &mut kernel.args) {
             if unmeasured_type(arg) == Some(name) {
                 arg.size = Some(size);
-                arg.element =
-                    which.checked_sub(2).and_then(|position| built_in.get(position).copied());
+                arg.element = ElementType::from_probe(which as u64 - 1);
             }
         }
     }

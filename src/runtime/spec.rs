@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::bitstream::{Attempt, Bitstream, Board, Resolver};
+use crate::bitstream::{Attempt, Bitstream, Board, Format, Resolver};
 use crate::source::BuildOptions;
 use crate::{Error, Result};
 
@@ -15,7 +15,8 @@ enum Origin {
 
 /// A design to load. A name, a path or the result of `include_bytes!` converts into one.
 ///
-/// The build options count only where the design is built from source.
+/// With build options, a device that has a compiler builds the source. Any other warns that they
+/// have no effect.
 ///
 /// ```
 /// use fpgart::DesignSpec;
@@ -102,9 +103,52 @@ impl DesignSpec {
 
     /// What `board` would be given.
     pub(super) fn choose(&self, board: &Board) -> Result<Bitstream> {
+        let options = self.build_options()?;
+        let file = self.find(board, &options)?;
+        let must_build = board.has_compiler && !options.is_empty() && !file.takes_options();
+        Ok(must_build.then(|| file.own_source()).flatten().unwrap_or(file))
+    }
+
+    /// Says where the code that is about to run may not be what the user last wrote.
+    pub(super) fn warn_of_doubts(&self, file: &Bitstream) -> Result<()> {
+        let build = file.original().filter(|_| file.path().is_none()).unwrap_or(file);
+        for source in build.changed_sources() {
+            log::warn!(
+                "{} has changed since {} was built from it",
+                source.display(),
+                build.origin()
+            );
+        }
+        if file.takes_options() {
+            return Ok(());
+        }
+        let options = self.build_options()?;
+        if !options.is_empty() {
+            log::warn!("{options} has no effect, since {} is already built", file.origin());
+        }
+        // A copy of the source is better evidence than a date.
+        if file.description().sources.is_empty()
+            && let Some(source) = self.named_source().or_else(|| file.source_beside())
+            && let Some(newer) = file.newer_file_of(&source, &options)
+        {
+            log::warn!(
+                "{} is newer than {}, which runs as it was built",
+                newer.display(),
+                file.origin()
+            );
+        }
+        Ok(())
+    }
+
+    fn named_source(&self) -> Option<Bitstream> {
+        let Origin::Name(name) = &self.origin else { return None };
+        Bitstream::open(self.resolver.source_of(name)?).ok()
+    }
+
+    fn find(&self, board: &Board, options: &BuildOptions) -> Result<Bitstream> {
         let file = match &self.origin {
             Origin::Name(name) => {
-                let found = self.resolver.resolve(name, board)?;
+                let found = self.resolver.resolve_to_build(name, board, options)?;
                 log::debug!(
                     "{} resolves to {}{}",
                     name.display(),
@@ -121,6 +165,10 @@ impl DesignSpec {
 }
 
 impl Bitstream {
+    fn takes_options(&self) -> bool {
+        matches!(self.description().format, Format::Source | Format::Spirv)
+    }
+
     /// Itself, its entry that fits, or on the fallback its source.
     pub(crate) fn for_board(&self, board: &Board) -> Result<Self> {
         match self.choose(board) {

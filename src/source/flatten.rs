@@ -16,19 +16,28 @@ const MOST_INCLUDES: usize = 100_000;
 #[derive(Debug, Default)]
 pub(crate) struct Unit {
     pub text: String,
-    /// The source's path, then each header's.
+    /// The source's path, then each header's and each model's.
     pub files: Vec<PathBuf>,
+    /// How many of those, from the first on, are not on disk.
+    pub packed_files: usize,
     /// Whether only the compiler can tell which headers it reads.
     pub has_computed_includes: bool,
     /// Where those headers are looked up.
     pub include_dirs: Vec<PathBuf>,
     /// The quoted headers that were not found, whose branches may be skipped.
     pub unfound: BTreeSet<String>,
+    /// Whether a directive is left with which the compiler could read a file.
+    pub has_open_includes: bool,
     /// A header that was found by its full path.
     pub absolute_include: Option<String>,
 }
 
 impl Unit {
+    /// Without the names of those that come from a bundle or a bitstream.
+    pub fn files_on_disk(&self) -> Vec<PathBuf> {
+        self.files[self.packed_files..].into()
+    }
+
     /// The options that are left for the driver.
     pub fn flags(&self, options: &BuildOptions) -> String {
         let folders = self.include_dirs.iter().filter(|_| self.has_computed_includes);
@@ -67,16 +76,30 @@ impl Source {
         let identities = vec![self.path.canonicalize().unwrap_or_default()];
         let mut flattener =
             Flattener { source: self, unit, identities, open: vec![0], includes: 0 };
-        flattener.add(&self.path, &self.text)?;
+        flattener.add(&self.path, &self.text, None)?;
+        if self.packed_headers.is_some() {
+            flattener.unit.packed_files = flattener.unit.files.len();
+        }
         for path in &options.models {
             let text = super::read_text(path);
             flattener.add(
                 path,
                 &text.map_err(|cause| SourceError::Header { path: path.clone(), cause })?,
+                None,
             )?;
+            flattener.unit.files.push(path.clone());
+            flattener.identities.push(path.canonicalize().unwrap_or_default());
         }
         Ok(flattener.unit)
     }
+}
+
+struct Header {
+    /// In `identities`.
+    position: usize,
+    path: PathBuf,
+    text: String,
+    next_folder: Option<usize>,
 }
 
 struct Flattener<'a> {
@@ -90,7 +113,13 @@ struct Flattener<'a> {
 }
 
 impl Flattener<'_> {
-    fn add(&mut self, path: &Path, text: &str) -> Result<(), SourceError> {
+    /// `next_folder` is where an `#include_next` in the text starts to look.
+    fn add(
+        &mut self,
+        path: &Path,
+        text: &str,
+        next_folder: Option<usize>,
+    ) -> Result<(), SourceError> {
         self.check_limits(path, text)?;
         let directives = || Lexer::new(text).filter(|token| token.kind == Kind::Directive);
         let is_once =
@@ -106,7 +135,15 @@ impl Flattener<'_> {
         for directive in directives() {
             let name = directive.words().next().map_or("", |word| word.text);
             self.unit.has_computed_includes |= directive.text.contains("__has_include");
-            let header = if name == "include" { self.find(path, &directive)? } else { None };
+            let header = match name {
+                "include" => self.find(path, &directive, None)?,
+                "include_next" => self.find(path, &directive, next_folder)?,
+                _ => None,
+            };
+            // The fallback has that header of Intel's built in.
+            self.unit.has_open_includes |= header.is_none()
+                && matches!(name, "include" | "include_next" | "import" | "embed")
+                && !directive.text.contains("ihc_apint.h");
             // A `#line` in a skipped branch is skipped with it, so it is repeated after the branch.
             let ends_branch = has_inlined && matches!(name, "else" | "elif" | "endif");
             if header.is_none() && !ends_branch && !is_once(&directive) {
@@ -115,12 +152,12 @@ impl Flattener<'_> {
             self.unit.text +=
                 &text[copied..if ends_branch { directive.end() } else { directive.offset }];
             self.unit.text.push('\n');
-            if let Some((position, header_path, header_text)) = header {
+            if let Some(Header { position, path, text, next_folder }) = header {
                 has_inlined = true;
                 // A header that includes itself is relying on its guard.
                 if !self.open.contains(&position) {
                     self.open.push(position);
-                    self.add(&header_path, &header_text)?;
+                    self.add(&path, &text, next_folder)?;
                     self.open.pop();
                 }
             }
@@ -164,7 +201,8 @@ impl Flattener<'_> {
         &mut self,
         from: &Path,
         include: &Token<'_>,
-    ) -> Result<Option<(usize, PathBuf, String)>, SourceError> {
+        first_folder: Option<usize>,
+    ) -> Result<Option<Header>, SourceError> {
         let operand = include.words().nth(1).map_or("", |word| &include.text[word.offset..]);
         let (name, beside) = match (operand.strip_prefix('"'), operand.strip_prefix('<')) {
             (Some(quoted), _) => (quoted.split('"').next(), from.parent()),
@@ -175,10 +213,16 @@ impl Flattener<'_> {
             self.unit.has_computed_includes = true;
             return Ok(None);
         };
-        let folders = beside.into_iter().chain(self.unit.include_dirs.iter().map(PathBuf::as_path));
-        for path in folders.map(|folder| folder.join(&name)).collect::<Vec<_>>() {
+        let is_next = include.words().next().is_some_and(|word| word.text == "include_next");
+        let listed = (1..).zip(&self.unit.include_dirs).skip(first_folder.unwrap_or(0));
+        let listed = listed.map(|(next, folder)| (Some(next), folder.join(&name)));
+        let first = beside.filter(|_| !is_next).map(|folder| (None, folder.join(&name)));
+        for (next_folder, path) in first.into_iter().chain(listed).collect::<Vec<_>>() {
             let Some((identity, text)) = self.source.header(&path)? else { continue };
             let known = self.identities.iter().position(|known| *known == identity);
+            if is_next && known == self.open.last().copied() {
+                continue;
+            }
             let position = known.unwrap_or_else(|| {
                 self.identities.push(identity);
                 self.unit.files.push(path.clone());
@@ -187,7 +231,12 @@ impl Flattener<'_> {
             if Path::new(&name).is_absolute() {
                 self.unit.absolute_include = Some(name);
             }
-            return Ok(Some((position, path.components().collect(), text)));
+            return Ok(Some(Header {
+                position,
+                path: path.components().collect(),
+                text,
+                next_folder,
+            }));
         }
         self.unit.unfound.extend(beside.and(Some(name)));
         Ok(None)

@@ -5,11 +5,13 @@ mod lexer;
 mod work_items;
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
+use std::{fmt, fs};
 
-#[cfg(feature = "fallback")]
+use crate::paths::Unchanged;
+
 pub(crate) use flatten::Unit;
 #[cfg(feature = "fallback")]
 pub(crate) use lexer::{Kind as TokenKind, Lexer, Token};
@@ -60,6 +62,22 @@ pub(crate) struct BuildOptions {
 }
 
 impl BuildOptions {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// What the fallback takes from the environment. pocl reads its variable too, but only after
+    /// the fallback's own preprocessor has decided every `#if`.
+    #[cfg(feature = "fallback")]
+    pub fn of_environment() -> Self {
+        let mut options = Self::default();
+        // A line that cannot be split is pocl's to refuse.
+        let _ = options.parse(&std::env::var("POCL_EXTRA_BUILD_FLAGS").unwrap_or_default());
+        let models = std::env::var_os("FPGART_MODELS").unwrap_or_default();
+        options.models.extend(std::env::split_paths(&models).filter(|path| path != Path::new("")));
+        options
+    }
+
     /// Adds options as a compiler's command line spells them.
     pub fn parse(&mut self, line: &str) -> Result<(), SourceError> {
         let fault = |why| SourceError::Option { option: line.to_owned(), why };
@@ -79,6 +97,17 @@ impl BuildOptions {
             }
         }
         Ok(())
+    }
+}
+
+/// Prints them as a command line.
+impl fmt::Display for BuildOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let defines = self.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
+        let folders = self.include_dirs.iter().map(|folder| format!("-I{}", folder.display()));
+        let models = self.models.iter().map(|model| model.display().to_string());
+        let words = defines.chain(folders).chain(self.flags.iter().cloned()).chain(models);
+        f.write_str(&Vec::from_iter(words).join(" "))
     }
 }
 
@@ -145,7 +174,11 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     match path.metadata()? {
         file if !file.is_file() => Err(io::Error::other("not a regular file")),
         file if file.len() > MAX_SOURCE_BYTES as u64 => Err(io::ErrorKind::FileTooLarge.into()),
-        _ => fs::read(path).map(|bytes| decode(&bytes)),
+        _ => {
+            let (mut source, mut bytes) = (Unchanged::new(fs::File::open(path)?)?, Vec::new());
+            source.file.read_to_end(&mut bytes)?;
+            source.check().map(|()| decode(&bytes))
+        }
     }
 }
 

@@ -54,7 +54,8 @@ impl Check {
     pub fn run(self) -> Result<()> {
         let mut output = Output::exclusive()?;
         let is_name =
-            self.design.extension().is_none_or(|ending| ending == "cl") || !self.design.is_file();
+            self.design.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("cl"))
+                || !self.design.is_file();
         let file = (!is_name).then(|| Bitstream::open(&self.design)).transpose()?;
         file.iter().for_each(warn_of_changed_sources);
         let reports: Vec<Report> =

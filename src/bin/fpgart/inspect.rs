@@ -45,12 +45,7 @@ impl Inspect {
         if self.json {
             return output.json(design);
         }
-        output.line(format!(
-            "{}: {}, {}",
-            file.origin(),
-            design.format,
-            size(file.bytes().len() as u64)
-        ))?;
+        output.line(format!("{}: {}, {}", file.origin(), design.format, size(file.size())))?;
         if design.entries.is_empty() {
             return print(&mut output, design);
         }

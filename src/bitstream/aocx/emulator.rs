@@ -37,7 +37,7 @@ pub(super) fn read(sections: &Sections<'_>) -> Result<Description, Damage> {
     })?;
     let mut module = Module::default();
     let kernels =
-        bitcode::walk(ir.bytes, |item| module.visit(item)).and_then(|()| module.kernels());
+        bitcode::walk(ir.bytes()?, |item| module.visit(item)).and_then(|()| module.kernels());
     let mut kernels = kernels.ok_or_else(|| ir.malformed("it is not intact LLVM bitcode"))?;
     if let Some(records) = sections.get(".ocl.meta") {
         let mut offset = 0;
@@ -211,8 +211,9 @@ impl<'a> Module<'a> {
         let mut kernels = Vec::new();
         for (definition, kernel) in self.kernels.drain(..) {
             let &(offset, size) = self.definitions.get(definition)?;
-            let name =
-                name_from(Region::file(self.string_table).part("", offset, size).ok()?.bytes);
+            let name = name_from(
+                Region::file(self.string_table).part("", offset, size).ok()?.bytes().ok()?,
+            );
             // The compiler keeps a twin of each kernel for calls from other kernels.
             if !name.starts_with("__clang_ocl_kern_imp_") {
                 kernels.push(KernelInfo { name, ..kernel });
@@ -237,7 +238,8 @@ fn add_value_sizes(kernel: &mut KernelInfo, records: Region<'_>, from: usize) ->
     const STRUCT: u32 = 7;
     let length = (kernel.name.len() as u32 + 1).to_le_bytes();
     let heading = [&length, kernel.name.as_bytes(), &[0]].concat();
-    let found = records.bytes.get(from..)?.windows(heading.len()).position(|at| at == heading)?;
+    let found =
+        records.bytes().ok()?.get(from..)?.windows(heading.len()).position(|at| at == heading)?;
     let count_at = (from + found + heading.len() + 8) as u64;
     if records.u32(count_at).ok()? as usize != kernel.args.len() {
         return None;

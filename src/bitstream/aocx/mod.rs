@@ -68,7 +68,7 @@ impl<'a> Sections<'a> {
 
 fn view<T: object::Pod>(region: Region<'_>) -> Result<&T, Damage> {
     let (value, _) =
-        object::from_bytes(region.bytes).map_err(|()| region.malformed("too short"))?;
+        object::from_bytes(region.bytes()?).map_err(|()| region.malformed("too short"))?;
     Ok(value)
 }
 
@@ -83,14 +83,15 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     }
 }
 
-/// For the readers of counter dumps. These take bytes, since a `.source` file is no design.
+/// For the readers of counter dumps.
 #[cfg(feature = "reports")]
 impl super::Bitstream {
-    pub(crate) fn counter_map_in(package: &[u8]) -> Option<&[u8]> {
-        let section = Sections::read(Region::file(package)).ok()?.get(".acl.profiler.xml")?;
-        Some(section.bytes).filter(|bytes| !bytes.is_empty())
+    pub(crate) fn counter_map(&self) -> Option<&[u8]> {
+        let section = Sections::read(self.region()).ok()?.get(".acl.profiler.xml")?;
+        section.bytes().ok().filter(|bytes| !bytes.is_empty())
     }
 
+    /// It takes bytes, since a `.source` file is no design.
     pub(crate) fn sources_in(package: &[u8]) -> Vec<(String, &[u8])> {
         embedded_sources(Region::file(package))
     }

@@ -3,12 +3,14 @@
 mod pack;
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use rawzip::{CompressionMethod, ZipArchive};
+use rawzip::{CompressionMethod, ReaderAt, ZipArchive};
 use serde::{Deserialize, Serialize};
 
+use super::bytes::Bytes;
 use super::file::MAX_ENTRIES;
 use super::region::{Damage, Region};
 use crate::source::{self, BuildOptions, Source};
@@ -37,6 +39,13 @@ struct PackedSource {
     defines: Vec<(String, String)>,
 }
 
+impl PackedSource {
+    fn options(&self) -> BuildOptions {
+        let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
+        BuildOptions { include_dirs, defines, ..BuildOptions::default() }
+    }
+}
+
 pub(super) struct Stored {
     pub range: Range<usize>,
     pub crc32: u32,
@@ -59,7 +68,8 @@ impl Contents {
         let section =
             file.part(MANIFEST_NAME, stored.range.start as u64, stored.range.len() as u64)?;
         let text = section.text()?;
-        verify(section.bytes, stored.crc32).map_err(|why| section.malformed(why))?;
+        compare(crc32fast::hash(section.bytes()?), stored.crc32)
+            .map_err(|why| section.malformed(why))?;
 
         #[derive(Deserialize)]
         struct Versioned {
@@ -105,33 +115,35 @@ impl Contents {
     }
 
     /// The source with its headers, if `name` is the source.
-    pub fn source(&self, name: &str, bundle: &[u8]) -> Result<Option<Source>, Damage> {
+    pub fn source(&self, name: &str, bundle: Region<'_>) -> Result<Option<Source>, Damage> {
         let Some(packed) = self.manifest.source.as_ref().filter(|source| source.main == name)
         else {
             return Ok(None);
         };
         let text = |name: &str| {
             let range = &self.get(name)?.range;
-            let file = Region::file(bundle).part(
-                "a source file",
-                range.start as u64,
-                range.len() as u64,
-            )?;
+            let file = bundle.part("a source file", range.start as u64, range.len() as u64)?;
             file.limit("bytes", file.len(), source::MAX_SOURCE_BYTES)?;
-            Ok(file)
+            Ok::<_, Damage>(file)
         };
         let mut headers = BTreeMap::new();
         for name in &packed.headers {
             let header = text(name)?;
-            verify(header.bytes, self.get(name)?.crc32).map_err(|why| header.malformed(why))?;
-            headers.insert(PathBuf::from(name), source::decode(header.bytes));
+            let found = crc32fast::hash(header.bytes()?);
+            compare(found, self.get(name)?.crc32).map_err(|why| header.malformed(why))?;
+            headers.insert(PathBuf::from(name), source::decode(header.bytes()?));
         }
-        let options = BuildOptions {
-            include_dirs: packed.include_dirs.clone(),
-            defines: packed.defines.clone(),
-            ..BuildOptions::default()
-        };
-        Ok(Some(Source::packed(name.into(), text(name)?.bytes, headers, options)))
+        Ok(Some(Source::packed(name.into(), text(name)?.bytes()?, headers, packed.options())))
+    }
+}
+
+impl ReaderAt for Region<'_> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let offset = offset.min(self.len());
+        let size = (buffer.len() as u64).min(self.len() - offset);
+        let part = self.part("the ZIP", offset, size).and_then(|part| part.bytes());
+        buffer[..size as usize].copy_from_slice(part.map_err(io::Error::other)?);
+        Ok(size as usize)
     }
 }
 
@@ -139,19 +151,22 @@ fn directory(file: Region<'_>) -> Result<BTreeMap<String, Stored>, Damage> {
     let fault =
         |why| file.malformed(format_args!("its ZIP directory is cut off or damaged ({why})"));
     let locator = ZipArchive::with_max_search_space(END_RECORD_SEARCH);
-    let archive = locator.locate_in_slice(file.bytes).map_err(|(_, why)| fault(why))?;
+    let mut buffer = vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
+    let archive =
+        locator.locate_in_reader(file, &mut buffer, file.len()).map_err(|(_, why)| fault(why))?;
+    let mut records = archive.entries(&mut buffer);
     let mut files = BTreeMap::new();
     let mut total_size = 0;
-    for (count, record) in (1..).zip(archive.entries()) {
+    for count in 1.. {
+        let Some(record) = records.next_entry().map_err(fault)? else { break };
         file.limit("entries", count, MAX_ENTRIES)?;
-        let record = record.map_err(fault)?;
         let name = String::from_utf8_lossy(record.file_path().as_ref()).into_owned();
         if record.is_dir() {
             continue;
         }
         if record.compression_method() != CompressionMethod::STORE {
             return Err(Damage::Unsupported(format!(
-                "its entry {name:?} is compressed, so it cannot be mapped; make it with `fpgart pack`"
+                "its entry {name:?} is compressed; make it with `fpgart pack`"
             )));
         }
         let (start, end) =
@@ -174,9 +189,25 @@ fn is_inside_folder(name: &str) -> bool {
         && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
-pub(super) fn verify(bytes: &[u8], stated: u32) -> Result<(), Damage> {
-    match crc32fast::hash(bytes) {
-        found if found == stated => Ok(()),
-        found => Err(Damage::Checksum { stated, found }),
+fn compare(found: u32, stated: u32) -> Result<(), Damage> {
+    if found == stated { Ok(()) } else { Err(Damage::Checksum { stated, found }) }
+}
+
+pub(super) fn verify(bytes: &Bytes, stated: u32) -> Result<(), Damage> {
+    struct Summing(crc32fast::Hasher);
+
+    impl Write for Summing {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
     }
+
+    let mut sum = Summing(crc32fast::Hasher::new());
+    bytes.copy_to(&mut sum)?;
+    compare(sum.0.finalize(), stated)
 }

@@ -12,8 +12,8 @@ use super::{Contents, MANIFEST_NAME, Manifest, PackedSource, VERSION, verify};
 use crate::atomic;
 use crate::bitstream::bytes::Bytes;
 use crate::bitstream::file::MAX_ENTRIES;
-use crate::bitstream::region::Region;
 use crate::bitstream::{Bitstream, Description, Format, ReadError};
+use crate::paths::{self, FileId};
 use crate::source::{self, BuildOptions, SourceError};
 
 /// Entries start on a multiple of this, so that a driver can read its structs in place.
@@ -117,13 +117,11 @@ impl Packer {
                     return Err(unsuitable(&path, format!("another entry is called {name:?}")));
                 } else if inputs.len() + 1 >= MAX_ENTRIES {
                     return Err(unsuitable(&path, format!("the limit is {MAX_ENTRIES} entries")));
-                } else if fs::canonicalize(bundle)
-                    .is_ok_and(|out| path.canonicalize().ok() == Some(out))
-                {
+                } else if FileId::of(bundle).is_some_and(|out| FileId::of(&path) == Some(out)) {
                     return Err(unsuitable(&path, "the bundle would overwrite it"));
                 }
-                let bytes = Bytes::map(&path).map_err(|cause| ReadError::Io { path, cause })?;
-                inputs.insert(name, bytes);
+                let bytes = Bytes::open(&path).map_err(unreadable(&path))?;
+                inputs.insert(name, (path, bytes));
             }
         }
         if let Ok(old) = Bitstream::open(bundle)
@@ -133,13 +131,19 @@ impl Packer {
             let cause = io::Error::new(io::ErrorKind::AlreadyExists, format!("it is {format}"));
             return Err(BundleError::Write { path: bundle.into(), cause });
         }
-        atomic::write(bundle, |file| {
+        let written = atomic::write(bundle, |file| {
             let mut zip = ZipArchiveWriter::new(file);
-            store(&mut zip, MANIFEST_NAME, &serde_json::to_vec_pretty(&manifest)?)?;
-            inputs.iter().try_for_each(|(name, bytes)| store(&mut zip, name, bytes))?;
+            store(&mut zip, MANIFEST_NAME, &Bytes::new(serde_json::to_vec_pretty(&manifest)?))?;
+            inputs.iter().try_for_each(|(name, (_, bytes))| store(&mut zip, name, bytes))?;
             zip.finish().map(drop).map_err(io::Error::other)
+        });
+        written.or_else(|cause| {
+            // An input that has changed is the likelier cause, and the one to name.
+            inputs
+                .values()
+                .try_for_each(|(path, bytes)| bytes.check().map_err(unreadable(path)))?;
+            Err(BundleError::Write { path: bundle.into(), cause })
         })
-        .map_err(|cause| BundleError::Write { path: bundle.into(), cause })
     }
 
     /// Names the source and its headers from the deepest folder that holds them all.
@@ -181,6 +185,10 @@ impl Packer {
     }
 }
 
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> ReadError {
+    |cause| ReadError::Io { path: path.into(), cause }
+}
+
 fn unsuitable(path: &Path, why: impl Into<String>) -> BundleError {
     BundleError::Unsuitable { path: path.into(), why: why.into() }
 }
@@ -193,7 +201,7 @@ fn check_build(path: &Path, new: &Description, builds: &[Bitstream]) -> Result<(
     if new.format == Format::Aocx && !new.has_code {
         return Err(unsuitable(path, "it is an unfinished build, with nothing to load"));
     }
-    if new.format == Format::Binary && path.extension().is_none_or(|ending| ending != "bin") {
+    if new.format == Format::Binary && paths::ending(path) != "bin" {
         return Err(unsuitable(path, "it is not a design; a source's headers go in by themselves"));
     }
     let is_rival = |build: &&Bitstream| {
@@ -209,7 +217,7 @@ fn check_build(path: &Path, new: &Description, builds: &[Bitstream]) -> Result<(
     }
 }
 
-fn store(zip: &mut ZipArchiveWriter<impl Write>, name: &str, bytes: &[u8]) -> io::Result<()> {
+fn store(zip: &mut ZipArchiveWriter<impl Write>, name: &str, bytes: &Bytes) -> io::Result<()> {
     let data_start = zip.stream_offset() + HEADER_SIZES + name.len() as u64;
     let padding = vec![0; (data_start.next_multiple_of(ALIGNMENT) - data_start) as usize];
     let (mut entry, config) = zip
@@ -218,7 +226,7 @@ fn store(zip: &mut ZipArchiveWriter<impl Write>, name: &str, bytes: &[u8]) -> io
         .and_then(|entry| entry.unix_permissions(0o644).start())
         .map_err(io::Error::other)?;
     let mut writer = config.wrap(&mut entry);
-    writer.write_all(bytes)?;
+    bytes.copy_to(&mut writer)?;
     let (_, descriptor) = writer.finish().map_err(io::Error::other)?;
     entry.finish(descriptor).map(drop).map_err(io::Error::other)
 }
@@ -231,40 +239,44 @@ pub fn unpack(
     folder: impl AsRef<Path>,
 ) -> Result<Vec<PathBuf>, BundleError> {
     let bundle = Bitstream::open(bundle)?;
-    let damaged = |origin: String| move |damage| ReadError::Damaged { origin, damage };
     let format = bundle.description().format;
     if format != Format::Bundle {
         let damage = crate::bitstream::Damage::Unsupported(format!("it is {format}, not a bundle"));
-        return Err(damaged(bundle.origin().into())(damage).into());
+        return Err(bundle.damaged(damage).into());
     }
-    let contents =
-        Contents::read(Region::file(bundle.bytes())).map_err(damaged(bundle.origin().into()))?;
-    let mut files = Vec::new();
+    let contents = Contents::read(bundle.region()).map_err(|damage| bundle.damaged(damage))?;
+    let (mut paths, mut missing) = (Vec::new(), Vec::new());
     for name in contents.names() {
         let checked = contents.get(name).and_then(|stored| {
-            let bytes = &bundle.bytes()[stored.range.clone()];
-            verify(bytes, stored.crc32).map(|()| bytes)
+            let bytes = bundle.content().slice(stored.range.clone());
+            verify(&bytes, stored.crc32).map(|()| bytes)
         });
-        let bytes = checked.map_err(damaged(format!("{name} in {}", bundle.origin())))?;
+        let origin = format!("{name} in {}", bundle.origin());
+        let bytes = checked.map_err(|damage| ReadError::Damaged { origin, damage })?;
         let path = folder.as_ref().join(name);
-        if path.exists() && !Bytes::map(&path).is_ok_and(|present| *present == *bytes) {
+        let is_same = |present: Bytes| {
+            present.len() == bytes.len()
+                && present.all().is_ok_and(|it| bytes.all().ok() == Some(it))
+        };
+        if !path.exists() {
+            missing.push((path.clone(), bytes));
+        } else if !Bytes::open(&path).is_ok_and(is_same) {
             let cause = io::Error::new(io::ErrorKind::AlreadyExists, "a different file is there");
             return Err(BundleError::Write { path, cause });
         }
-        files.push((path, bytes));
+        paths.push(path);
     }
-    for (path, bytes) in &files {
-        fs::create_dir_all(path.parent().unwrap_or(folder.as_ref()))
-            .and_then(|()| atomic::write(path, |file| file.write_all(bytes)))
-            .map_err(|cause| BundleError::Write { path: path.clone(), cause })?;
+    for (path, bytes) in missing {
+        let written = fs::create_dir_all(path.parent().unwrap_or(folder.as_ref()))
+            .and_then(|()| atomic::write(&path, |file| bytes.copy_to(file)));
+        bytes.check().map_err(|cause| bundle.damaged(cause.into()))?;
+        written.map_err(|cause| BundleError::Write { path, cause })?;
     }
     if let Some(source) = &contents.manifest.source {
-        let defines = source.defines.iter().map(|(name, value)| format!(" -D{name}={value}"));
-        let folders = source.include_dirs.iter().map(|dir| format!(" -I{}", dir.display()));
-        let options: String = defines.chain(folders).collect();
+        let options = source.options();
         if !options.is_empty() {
-            log::warn!("{} is to be built with{options}", source.main);
+            log::warn!("{} is to be built with {options}", source.main);
         }
     }
-    Ok(files.into_iter().map(|(path, _)| path).collect())
+    Ok(paths)
 }

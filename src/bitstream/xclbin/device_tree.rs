@@ -25,7 +25,8 @@ pub(super) fn interface_uuids(tree: Region<'_>) -> Result<Vec<String>, Damage> {
         offset += 4;
         match token {
             BEGIN_NODE => {
-                let name = rest(offset)?.bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+                let name =
+                    rest(offset)?.bytes()?.split(|&byte| byte == 0).next().unwrap_or_default();
                 offset += name.len() as u64 + 1;
                 path.push(name);
                 tree.limit("levels of nesting", path.len() as u64, MAX_NESTING)?;
@@ -33,7 +34,8 @@ pub(super) fn interface_uuids(tree: Region<'_>) -> Result<Vec<String>, Damage> {
             END_NODE => path.truncate(path.len().saturating_sub(1)),
             PROPERTY => {
                 let value = tree.part("a property", offset + 8, word(offset)?)?;
-                let is_uuid = rest(strings + word(offset + 4)?)?.bytes.starts_with(UUID_PROPERTY);
+                let is_uuid =
+                    rest(strings + word(offset + 4)?)?.bytes()?.starts_with(UUID_PROPERTY);
                 if is_uuid && matches!(path[..], [_, b"interfaces", _]) {
                     uuids.push(value.text()?.into_owned());
                 }

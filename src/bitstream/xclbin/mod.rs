@@ -56,7 +56,7 @@ impl<'a> Sections<'a> {
 }
 
 pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
-    if !file.bytes.starts_with(b"xclbin2\0") {
+    if file.head(8)? != b"xclbin2\0" {
         let magic = file.string(0, 8)?;
         return Err(Damage::Unsupported(format!(
             "it starts with {magic:?}, but XRT reads only \"xclbin2\"; rebuild it with SDx 2017 or later"

@@ -1,6 +1,5 @@
 //! From the host's source and options to a program that pocl has built.
 
-use std::env;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -66,9 +65,13 @@ fn gather(source: &[u8], line: &str) -> Result<(Unit, BuildOptions), Refusal> {
     let line = Vec::from_iter(line.split(' ').chain([kept]).map(escaped)).join(" ");
     let mut options = BuildOptions::default();
     options.parse(&line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
-    // A kept source has its models in it.
-    let models = env::var_os("FPGART_MODELS").filter(|_| !text.contains(KEPT_SOURCE_MAGIC));
-    options.models.extend(models.iter().flat_map(env::split_paths).filter(|path| path.is_file()));
+    // A kept source has all that in it.
+    if !text.contains(KEPT_SOURCE_MAGIC) {
+        let BuildOptions { defines, include_dirs, models, .. } = BuildOptions::of_environment();
+        options.defines.extend(defines);
+        options.include_dirs.extend(include_dirs);
+        options.models = models;
+    }
     let unit = Source::on_disk("<source>".into(), source).flatten(&options);
     Ok((unit.map_err(|error| (CL_BUILD_PROGRAM_FAILURE, format!("error: {error}")))?, options))
 }

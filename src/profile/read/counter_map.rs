@@ -60,7 +60,7 @@ impl CounterMap {
             is_aocx: facts.format == Format::Aocx,
             ..Self::default()
         };
-        if let Some(xml) = Bitstream::counter_map_in(design.bytes()).filter(|_| map.is_aocx) {
+        if let Some(xml) = design.counter_map().filter(|_| map.is_aocx) {
             map.parse(&crate::source::decode(xml)).map_err(|why| ProfileError::Unusable {
                 path: design.origin().into(),
                 why: format!("its counter map is damaged: {why}"),

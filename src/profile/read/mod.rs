@@ -47,8 +47,8 @@ enum Content {
 /// By content, and by name where the content has no mark.
 fn recognise(path: &Path) -> Result<Content, ProfileError> {
     let start = text::start_of(path)?;
-    let (start, extension) = (start.trim_start(), path.extension().unwrap_or_default());
-    let is_any = |extensions: &[&str]| extensions.iter().any(|known| extension == *known);
+    let (start, extension) = (start.trim_start(), crate::paths::ending(path));
+    let is_any = |extensions: &[&str]| extensions.contains(&&*extension);
     let is_design = ["\x7fELF", "xclbin", "PK\x03\x04", "version https://git-lfs"];
     Ok(match start {
         _ if extension == "source" => Content::SourcePackage,
@@ -82,7 +82,9 @@ fn expand(path: &Path) -> Result<Vec<(PathBuf, Content)>, ProfileError> {
     };
     let dump = |path: PathBuf| match recognise(&path).ok()? {
         Content::Trace if trace::starts_like_trace(&path) => Some((path, Content::Trace)),
-        Content::IntelDump if path.extension()? == "mon" && path.metadata().ok()?.len() > 0 => {
+        Content::IntelDump
+            if crate::paths::ending(&path) == "mon" && path.metadata().ok()?.len() > 0 =>
+        {
             Some((path, Content::IntelDump))
         }
         content @ (Content::XrtSummary | Content::XrtTrace) => Some((path, content)),

@@ -23,21 +23,19 @@ pub(super) fn attach<'a>(
 ) {
     let accesses = profile.kernels.iter().flat_map(|kernel| &kernel.accesses);
     let wanted: BTreeSet<&String> = accesses.filter_map(|access| access.file.as_ref()).collect();
-    let texts = |package: &[u8]| -> Vec<(String, String)> {
+    let texts = |files: Vec<(String, &[u8])>| -> Vec<(String, String)> {
         let text = |bytes| decode(bytes).trim_end_matches('\0').to_owned();
-        Bitstream::sources_in(package)
-            .into_iter()
-            .map(|(path, bytes)| (path, text(bytes)))
-            .collect()
+        files.into_iter().map(|(path, bytes)| (path, text(bytes))).collect()
     };
     let (mut copies, mut design_paths) = (Vec::new(), Vec::new());
     for design in designs {
-        copies.extend(texts(design.bytes()));
+        copies.extend(texts(design.embedded_files()));
         design_paths.extend(design.path());
     }
     let beside = design_paths.iter().map(|path| path.with_extension("source"));
     for package in packages.map(PathBuf::from).chain(beside).filter(|path| path.is_file()) {
-        copies.extend(fs::read(package).iter().flat_map(|bytes| texts(bytes)));
+        copies
+            .extend(fs::read(package).iter().flat_map(|bytes| texts(Bitstream::sources_in(bytes))));
     }
     let given: Vec<&Path> = given.collect();
     for path in wanted {
