@@ -17,6 +17,7 @@
 //! - A [`Group`] starts kernels together.
 //! - A [`Pipeline`] streams batches through a kernel, on several cards at once.
 //! - [`bitstream`] finds, reads and checks design files with no device at all.
+//! - `data` reads and writes NumPy files and raw elements, with the feature of that name.
 //!
 //! Warnings go to the [`log`] crate. The library prints nothing itself.
 
@@ -25,6 +26,8 @@ pub mod bitstream;
 #[cfg(feature = "shims")]
 #[doc(hidden)]
 pub mod card;
+#[cfg(feature = "data")]
+pub mod data;
 mod environment;
 mod error;
 #[macro_use]

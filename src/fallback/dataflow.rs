@@ -1,13 +1,10 @@
 //! Steering and observing a design with channels.
 
-use std::io::Read;
-use std::path::Path;
+use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bytemuck::Pod;
-
-use super::engine::PortEnd;
+use super::Port;
 use super::layer::{Design, design_of};
 use crate::opencl::Program;
 use crate::profile::ChannelReport;
@@ -29,9 +26,48 @@ pub enum DataflowError {
     /// The design did not write enough in time.
     #[error("port {port} has {found} of {wanted} elements after {after:.1?}")]
     Timeout { port: String, wanted: usize, found: usize, after: Duration },
+    /// Autorun kernels go on writing though they take in nothing.
+    #[error("the autorun kernels never rest ({}), and are stopped after {items} items for which they used no input", kernels.join(", "))]
+    Restless { kernels: Vec<String>, items: u64 },
+    /// The design did not go idle in time.
+    #[error("the kernels are still at work, or wait for a port's pipe, after {after:.1?}")]
+    Busy { after: Duration },
+    /// A port's file cannot be used.
+    #[error("port {port}: {why}")]
+    File { port: String, why: String },
 }
 
-type Result<T> = std::result::Result<T, DataflowError>;
+/// Elements that nobody had taken when a design [finished](Dataflow::finish).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields say what they are")]
+pub enum Leftover {
+    /// No kernel read these from an input port. A pipe that has not ended may hold more.
+    Unread { port: String, elements: u64, may_be_more: bool },
+    /// These are in a channel that an input port leads to.
+    Held { channel: String, elements: u64 },
+    /// The host has not taken these from an output port that has no file.
+    Undrained { port: String, elements: u64 },
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unread { port, elements, may_be_more } => {
+                let bound = if *may_be_more { "at least " } else { "" };
+                write!(f, "port {port} has {bound}{elements} unread elements, which no kernel took")
+            }
+            Self::Held { channel, elements } => {
+                write!(f, "channel {channel} has {elements} unread elements, which no kernel took")
+            }
+            Self::Undrained { port, elements } => {
+                write!(f, "port {port} has no file for the {elements} elements that it was given")
+            }
+        }
+    }
+}
+
+pub(super) type Result<T> = std::result::Result<T, DataflowError>;
 
 /// A design with channels or autorun kernels, on the fallback.
 ///
@@ -68,7 +104,7 @@ impl Dataflow {
             .flat_map(|kernel| kernel.pipes.iter().map(|pipe| (&*kernel.name, pipe.0)))
     }
 
-    fn engine(&self) -> Result<&super::engine::Engine> {
+    pub(super) fn engine(&self) -> Result<&super::engine::Engine> {
         self.0.engine().map_err(DataflowError::Stopped)
     }
 
@@ -94,95 +130,17 @@ impl Dataflow {
         Ok(self.engine()?.report())
     }
 
+    /// [Seals](Self::seal) the design, and waits until its launches have ended and the autorun
+    /// kernels that are joined to a port have gone idle. It starts them if no launch has.
+    ///
+    /// It returns what was left over, and gives [`DataflowError::Restless`] for a generator.
+    pub fn finish(&self, timeout: Option<Duration>) -> Result<Vec<Leftover>> {
+        self.engine()?.finish(timeout)
+    }
+
     /// The host's end of an I/O channel, by the name in its `io` attribute, or of a host pipe, by
     /// the name of its argument.
     pub fn port(&self, name: &str) -> Result<Port> {
-        let port = Port { dataflow: self.clone(), name: name.into() };
-        port.end(None).map(|_| port)
-    }
-}
-
-/// The host's end of an I/O channel or a host pipe.
-#[derive(Clone)]
-pub struct Port {
-    dataflow: Dataflow,
-    name: String,
-}
-
-impl Port {
-    fn end(&self, is_output: Option<bool>) -> Result<PortEnd> {
-        let ports = self.dataflow.engine()?.ports.values();
-        let ports = ports.filter(|port| is_output.is_none_or(|wanted| wanted == port.is_output));
-        ports.clone().find(|port| port.name == self.name).cloned().ok_or_else(|| {
-            DataflowError::UnknownPort {
-                direction: is_output
-                    .map_or("I/O", |is_output| if is_output { "output" } else { "input" }),
-                name: self.name.clone(),
-                known: ports.map(|port| port.name.clone()).collect(),
-            }
-        })
-    }
-
-    fn misfit(&self, end: &PortEnd, given: usize) -> DataflowError {
-        DataflowError::Size { port: self.name.clone(), element: end.element, given }
-    }
-
-    /// Whether the design writes to it.
-    pub fn is_output(&self) -> bool {
-        self.end(Some(true)).is_ok()
-    }
-
-    /// Queues elements for the design to read. It does not wait.
-    pub fn feed<T: Pod>(&self, data: &[T]) -> Result<()> {
-        let (end, bytes) = (self.end(Some(false))?, bytemuck::cast_slice::<T, u8>(data));
-        if !bytes.len().is_multiple_of(end.element) {
-            return Err(self.misfit(&end, bytes.len()));
-        }
-        end.backlog.state.lock().bytes.extend(bytes);
-        end.backlog.touch();
-        Ok(())
-    }
-
-    /// Takes all that the design has written so far.
-    pub fn drain<T: Pod>(&self) -> Result<Vec<T>> {
-        let held = self.end(Some(true))?.backlog.state.lock().bytes.len();
-        self.take(held / size_of::<T>().max(1), Duration::ZERO)
-    }
-
-    /// Waits until the design has written `count` elements, and takes them.
-    pub fn take<T: Pod>(&self, count: usize, timeout: Duration) -> Result<Vec<T>> {
-        let (end, size, start) = (self.end(Some(true))?, size_of::<T>(), Instant::now());
-        if size == 0 || !(end.element.is_multiple_of(size) || size.is_multiple_of(end.element)) {
-            return Err(self.misfit(&end, size));
-        }
-        let mut state = end.backlog.state.lock();
-        while state.bytes.len() / size < count {
-            if let Some(fault) = self.dataflow.engine()?.fault() {
-                return Err(DataflowError::Stopped(fault.report.to_string()));
-            }
-            let Some(left) = timeout.checked_sub(start.elapsed()) else {
-                let found = state.bytes.len() / size;
-                return Err(DataflowError::Timeout {
-                    port: self.name.clone(),
-                    wanted: count,
-                    found,
-                    after: timeout,
-                });
-            };
-            end.backlog.changed.wait_for(&mut state, left.min(Duration::from_millis(50)));
-        }
-        let mut data = vec![T::zeroed(); count];
-        let _ = state.bytes.read_exact(bytemuck::cast_slice_mut(&mut data));
-        drop(state);
-        end.backlog.touch();
-        Ok(data)
-    }
-
-    /// Feeds it from a file of raw elements, or drains it into one, which is then replaced.
-    pub fn connect(&self, file: impl AsRef<Path>) -> Result<()> {
-        let end = self.end(None)?;
-        end.backlog.attach(file.as_ref());
-        end.backlog.touch();
-        Ok(())
+        Port::new(self.clone(), name)
     }
 }

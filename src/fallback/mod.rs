@@ -8,14 +8,16 @@ mod engine;
 mod layer;
 mod layout;
 mod lower;
+mod port;
 mod table;
 
-pub use dataflow::{Dataflow, DataflowError, Port};
+pub use dataflow::{Dataflow, DataflowError, Leftover};
 #[cfg(feature = "shims")]
 pub(crate) use engine::{keep_reports, kept_reports};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use lower::lower_anything;
+pub use port::Port;
 pub use table::channel_table;
 
 use crate::opencl::Platform;

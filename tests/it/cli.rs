@@ -90,8 +90,10 @@ fn records_and_vectors_of_three_keep_their_meaning() {
         machine.fpgart("run k scale all=g.npy by=g.npy").exits(0).stderr,
         "no result is saved"
     );
-    let machine = machine.file("big.npy", npy("[('gain', '>f4')]", false, "(1,)", &[0; 4]));
-    assert_says!(machine.fpgart("run k scale all=big.npy by=g.npy").error(), "big-endian");
+    let big = npy("[('gain', '>f4')]", false, "(1,)", &2.0_f32.to_be_bytes());
+    let machine = machine.file("big.npy", big);
+    machine.fpgart("run k scale all=big.npy:out.raw by=g.npy").output();
+    assert_eq!(machine.read("out.raw"), bytes(&[18.0_f32]));
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! The `fpgart` command.
 
-#[path = "../../atomic.rs"]
-mod atomic;
 mod bundle;
 mod check;
 mod devices;
 mod doctor;
 mod exec;
+mod files;
 mod inspect;
 mod output;
 mod power;

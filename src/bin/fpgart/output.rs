@@ -23,6 +23,12 @@ impl Output {
         Ok(output)
     }
 
+    /// Undoes [`Self::exclusive`].
+    pub fn share(&self) -> Result<()> {
+        flush_c_streams();
+        Ok(nix::unistd::dup2_stdout(&self.0)?)
+    }
+
     pub fn line(&mut self, text: impl AsRef<str>) -> Result<()> {
         self.bytes(printable(text.as_ref().trim_end()).as_bytes())
     }
@@ -84,9 +90,12 @@ pub fn yes_or_no(value: bool) -> String {
 /// Skips the drivers' exit handlers, which hang or crash while a kernel is stuck.
 pub fn exit_now(status: i32) -> ! {
     fpgart::profile::finish();
-    // SAFETY: both calls are always sound; a null stream means every C stream.
-    unsafe {
-        nix::libc::fflush(std::ptr::null_mut());
-        nix::libc::_exit(status)
-    }
+    flush_c_streams();
+    // SAFETY: the call is always sound.
+    unsafe { nix::libc::_exit(status) }
+}
+
+fn flush_c_streams() {
+    // SAFETY: the call is always sound; a null stream means every C stream.
+    unsafe { nix::libc::fflush(std::ptr::null_mut()) };
 }

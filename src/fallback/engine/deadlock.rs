@@ -119,7 +119,7 @@ impl Machine {
 
     fn is_open_port(&self, ring: usize) -> bool {
         let port = self.wires[ring].port.as_ref();
-        port.is_some_and(|port| !self.settings.is_sealed || port.backlog.state.lock().is_fifo())
+        port.is_some_and(|port| !self.settings.is_sealed || port.backlog.state.lock().is_flowing())
     }
 
     /// Ends the design if the host awaits a launch that is stuck, and logs what others wait for.
@@ -132,7 +132,9 @@ impl Machine {
         let awaited = || {
             graph
                 .launches()
-                .filter(|(_, launch)| launch.is_awaited.load(Ordering::Relaxed))
+                .filter(|(_, launch)| {
+                    self.settings.is_finishing || launch.is_awaited.load(Ordering::Relaxed)
+                })
                 .map(|(number, _)| number)
         };
         if awaited().any(|number| graph.is_stuck(number)) {
@@ -182,12 +184,13 @@ impl Machine {
         } else if !absent.is_empty() {
             format!("waiting for the host to launch {absent}")
         } else if let Some((ring, port)) = port {
-            let file = port
-                .backlog
-                .state
-                .lock()
-                .path()
-                .map(|path| format!(", through the file {}", path.display()));
+            let state = port.backlog.state.lock();
+            // A pipe takes its time, and nobody need do anything about it.
+            if state.is_flowing() && !state.link.as_ref().is_some_and(|link| link.is_live) {
+                return String::new();
+            }
+            let path = state.link.as_ref().map(|link| link.path.display());
+            let file = path.map(|path| format!(", through the file {path}"));
             let verb = if port.is_output { "drain" } else { "feed" };
             format!(
                 "waiting for the host to {verb} {}{}",
@@ -201,6 +204,12 @@ impl Machine {
         launched
             .filter_map(|actor| self.describe(graph, actor))
             .fold(cause, |text, line| text + "\n  " + &line)
+    }
+
+    /// What one actor waits for, and those that it waits for in turn.
+    pub fn report_on(&self, actor: usize) -> String {
+        let graph = self.graph();
+        self.report(&graph, &graph.behind([actor].into_iter()))
     }
 
     fn report(&self, graph: &Graph, waiters: &[usize]) -> String {

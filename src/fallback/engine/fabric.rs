@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::abi::{Ring, address};
+use crate::bitstream::ElementType;
 use crate::fallback::layout::{Channel, Layout};
 use crate::profile::{ChannelReport, timeline};
 
@@ -14,6 +15,8 @@ pub(super) const LARGEST_RING_BYTES: u64 = 1 << 30;
 
 pub(super) struct Sizes {
     pub element: u64,
+    /// That of a port, unless it is a struct.
+    pub element_type: Option<ElementType>,
     pub depth: u64,
     bounds: Vec<u64>,
     pub first_ring: usize,
@@ -57,7 +60,7 @@ fn product(numbers: &[u64]) -> u64 {
 impl Fabric {
     /// How many numbers `fpgart_main` writes after its address.
     pub fn numbers_in(layout: &Layout) -> usize {
-        layout.channels.iter().map(|channel| 2 + channel.rank).sum::<usize>()
+        layout.channels.iter().map(|channel| 3 + channel.rank).sum::<usize>()
             + 6 * layout.kernels.len()
     }
 
@@ -66,7 +69,8 @@ impl Fabric {
         let mut next = || numbers.next().unwrap_or(1);
         let (mut sizes, mut rings) = (Vec::new(), 0_u64);
         for Channel { name, rank, .. } in &layout.channels {
-            let (element, depth) = (next(), next().max(1));
+            let (element, element_type) = (next(), ElementType::from_probe(next()));
+            let depth = next().max(1);
             if depth.saturating_mul(element.max(1)) > LARGEST_RING_BYTES {
                 let depth = depth as i64;
                 return Err(format!(
@@ -79,7 +83,7 @@ impl Fabric {
             if rings > MOST_RINGS {
                 return Err(format!("with {name} the design has over {MOST_RINGS} channels"));
             }
-            sizes.push(Sizes { element, depth, bounds, first_ring });
+            sizes.push(Sizes { element, element_type, depth, bounds, first_ring });
         }
         let mut actors = Vec::new();
         for (kernel, info) in layout.kernels.iter().enumerate() {
@@ -119,6 +123,12 @@ impl Fabric {
 
     pub fn name_of(&self, ring: usize) -> String {
         subscripted(&self.layout.channels[self.channel_of(ring)].name, &self.coordinates_of(ring))
+    }
+
+    /// `None` unless the ring has its other end in the host.
+    pub fn port_name(&self, ring: usize) -> Option<String> {
+        let port = self.layout.channels[self.channel_of(ring)].port.as_ref()?;
+        Some(subscripted(port, &self.coordinates_of(ring)))
     }
 
     pub fn actors_of(&self, kernel: usize) -> std::ops::Range<usize> {

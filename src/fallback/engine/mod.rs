@@ -6,9 +6,11 @@ mod fabric;
 mod fiber;
 mod idle;
 mod launch;
+mod link;
 mod port;
 mod printf;
 mod schedule;
+mod settle;
 mod task;
 mod wires;
 
@@ -17,7 +19,7 @@ use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -26,9 +28,12 @@ use self::fabric::Fabric;
 pub(crate) use self::fabric::LARGEST_GROUP;
 use self::fiber::Code;
 pub(crate) use self::launch::{Argument, Fault, Launch, Range};
-pub(crate) use self::port::Backlog;
+pub(crate) use self::link::Link;
+pub(crate) use self::port::{Backlog, State};
 use self::schedule::{Machine, kernel_fault};
 use super::layout::Layout;
+use super::{DataflowError, Leftover};
+use crate::data::DataType;
 use crate::profile::ChannelReport;
 
 /// A port holds this much that the host has not drained.
@@ -53,6 +58,10 @@ pub(super) struct Settings {
     pub deepens: bool,
     /// Whether the host has said that it launches and feeds no more.
     pub is_sealed: bool,
+    /// Whether the host waits for the autorun kernels to go idle.
+    pub is_finishing: bool,
+    /// How many of the host's threads wait for a port's elements.
+    pub takers: usize,
 }
 
 impl Settings {
@@ -67,7 +76,7 @@ impl Settings {
         Self {
             seed,
             deepens: variable("FPGART_DEEPEN").is_some_and(|value| value != "0"),
-            is_sealed: false,
+            ..Self::default()
         }
     }
 }
@@ -84,6 +93,7 @@ struct Mail {
 pub(crate) struct Mailbox {
     state: Mutex<MailboxState>,
     bell: Condvar,
+    answered: Condvar,
 }
 
 #[derive(Default)]
@@ -91,7 +101,11 @@ struct MailboxState {
     mail: Mail,
     has_rung: bool,
     fault: Option<Fault>,
+    /// The answer to `is_finishing`.
+    finished: Option<Finished>,
 }
+
+type Finished = Result<Vec<Leftover>, DataflowError>;
 
 impl Mailbox {
     fn ring(&self) {
@@ -103,6 +117,12 @@ impl Mailbox {
         let mut state = self.state.lock();
         state.has_rung = false;
         Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail }
+    }
+
+    fn answer(&self, finished: Finished) {
+        let mut state = self.state.lock();
+        (state.finished, state.mail.settings.is_finishing) = (Some(finished), false);
+        self.answered.notify_all();
     }
 
     fn wait(&self, limit: Option<Duration>) {
@@ -118,7 +138,7 @@ impl Mailbox {
 #[derive(Clone)]
 pub(super) struct PortEnd {
     pub name: String,
-    pub element: usize,
+    pub data_type: DataType,
     pub is_output: bool,
     pub backlog: Arc<Backlog>,
 }
@@ -169,6 +189,7 @@ impl Engine {
             let mut state = mailbox.state.lock();
             launches.append(&mut state.mail.launches);
             state.fault = Some(fault.clone());
+            mailbox.answered.notify_all();
             drop(state);
             // Every outcome is set first, so that no host sees a partner that is still running.
             launches.iter().for_each(|launch| drop(launch.outcome.set(Err(fault.clone()))));
@@ -198,6 +219,25 @@ impl Engine {
         self.mailbox.ring();
     }
 
+    /// Seals the design, and waits until its kernels have nothing more to do.
+    pub fn finish(&self, timeout: Option<Duration>) -> Finished {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        self.mailbox.state.lock().finished = None;
+        self.change_settings(|settings| (settings.is_sealed, settings.is_finishing) = (true, true));
+        let (mut state, answered) = (self.mailbox.state.lock(), &self.mailbox.answered);
+        let is_open = |state: &mut MailboxState| state.finished.is_none() && state.fault.is_none();
+        match deadline {
+            Some(deadline) => drop(answered.wait_while_until(&mut state, is_open, deadline)),
+            None => answered.wait_while(&mut state, is_open),
+        }
+        state.mail.settings.is_finishing = false;
+        match (&state.fault, &state.finished) {
+            (Some(fault), _) => Err(DataflowError::Stopped(fault.report.to_string())),
+            (_, Some(finished)) => finished.clone(),
+            _ => Err(DataflowError::Busy { after: timeout.unwrap_or_default() }),
+        }
+    }
+
     pub fn report(&self) -> Vec<ChannelReport> {
         self.fabric.report()
     }
@@ -213,19 +253,18 @@ impl Drop for Engine {
 fn ports(fabric: &Fabric, mailbox: &Arc<Mailbox>) -> Ports {
     let folder = env::var_os("FPGART_PORTS").filter(|folder| !folder.is_empty());
     let port = |ring: usize| {
-        let (number, layout) = (fabric.channel_of(ring), &fabric.layout);
-        let channel = &layout.channels[number];
-        let name = fabric.name_of(ring).replacen(&channel.name, channel.port.as_ref()?, 1);
-        let is_output = channel.ends.first()?.writes;
+        let (number, name) = (fabric.channel_of(ring), fabric.port_name(ring)?);
+        let is_output = fabric.layout.channels[number].ends.first()?.writes;
+        let sizes = &fabric.sizes[number];
+        let data_type =
+            DataType { element: sizes.element_type, size: Some(sizes.element as usize) };
         let backlog = Arc::new(Backlog::new(PORT_BYTES, Arc::downgrade(mailbox)));
-        // A name from the source must not lead out of the folder.
-        folder
-            .iter()
-            .for_each(|folder| backlog.attach(&Path::new(folder).join(name.replace('/', "_"))));
-        Some((
-            ring,
-            PortEnd { name, element: fabric.sizes[number].element as usize, is_output, backlog },
-        ))
+        if let Some(folder) = &folder {
+            // A name from the source must not lead out of the folder.
+            let path = Path::new(folder).join(name.replace('/', "_"));
+            backlog.attach(Link::live(&path, data_type, &backlog));
+        }
+        Some((ring, PortEnd { name, data_type, is_output, backlog }))
     };
     (0..fabric.rings.len()).filter_map(port).collect()
 }

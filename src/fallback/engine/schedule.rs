@@ -12,9 +12,10 @@ use super::abi::{Ring, pointer};
 use super::fabric::Fabric;
 use super::fiber::Code;
 use super::launch::{Argument, Fault, Launch};
+use super::settle::Watch;
 use super::task::{Need, Spares, Stop, Task};
 use super::wires::{Attached, Wire};
-use super::{Mailbox, Ports, Settings};
+use super::{Backlog, Mailbox, Ports, Settings};
 use crate::Status;
 
 /// A turn is at most this many channel calls and loop passes...
@@ -33,6 +34,8 @@ pub(super) struct Seat {
     pub is_asleep: bool,
     needs: Vec<Need>,
     pub is_polling: bool,
+    /// Whether its last turn ended in a call that found nothing to do.
+    pub has_just_polled: bool,
     spares: Spares,
 }
 
@@ -60,15 +63,21 @@ pub(super) struct Machine {
     pub queue: VecDeque<usize>,
     /// By lane.
     pub pending: BTreeMap<usize, VecDeque<Pending>>,
-    arrivals: u64,
+    pub arrivals: u64,
+    /// Whether the autorun kernels run.
+    has_started: bool,
     last_arrival: Instant,
     examined: Instant,
     running: usize,
     /// Launches whose end the host has not been told yet.
     ended: Vec<Arc<Launch>>,
+    /// Whether the output of all of those has reached the ports.
+    are_ended_settled: bool,
+    pub watch: Watch,
     pub settings: Settings,
     random: Option<fastrand::Rng>,
     pub work: u64,
+    pub turns: u64,
     /// The turns since an item last moved, and the number at which to look for idle pollers.
     pub quiet: u64,
     pub quiet_limit: u64,
@@ -91,13 +100,17 @@ impl Machine {
             queue: VecDeque::new(),
             pending: BTreeMap::new(),
             arrivals: 0,
+            has_started: false,
             last_arrival: Instant::now(),
             examined: Instant::now(),
             running: 0,
             ended: Vec::new(),
+            are_ended_settled: true,
+            watch: Watch::default(),
             settings: Settings::default(),
             random: None,
             work: 0,
+            turns: 0,
             quiet: 0,
             quiet_limit: 0,
             notice: (String::new(), None),
@@ -106,16 +119,14 @@ impl Machine {
             mailbox,
         };
         for (&ring, port) in ports {
-            machine.attach(
-                ring,
-                Attached { backlog: port.backlog.clone(), is_output: port.is_output },
-            );
+            machine.attach(ring, &port.backlog, port.is_output);
         }
         Ok(machine)
     }
 
-    fn attach(&mut self, ring: usize, port: Attached) {
-        *port.backlog.mailbox.lock() = Arc::downgrade(&self.mailbox);
+    fn attach(&mut self, ring: usize, backlog: &Arc<Backlog>, is_output: bool) {
+        *backlog.mailbox.lock() = Arc::downgrade(&self.mailbox);
+        let port = Attached { backlog: backlog.clone(), is_output, owed: 0 };
         if self.wires[ring].port.replace(port).is_none() {
             self.ported.push(ring);
         }
@@ -125,11 +136,12 @@ impl Machine {
     pub fn run(&mut self) -> Result<(), Fault> {
         while self.read_mail().map_err(kernel_fault)? {
             let has_moved = self.serve_ports().map_err(kernel_fault)?;
-            if self.running > 0 || has_moved {
+            if self.is_awaited() || has_moved {
                 self.slice()?;
                 self.drain()?;
             }
             self.announce().map_err(kernel_fault)?;
+            self.answer_finish();
             let patience = self.admit()?;
             if patience.is_zero()
                 || (self.settings.deepens && self.deepen().map_err(kernel_fault)?)
@@ -144,7 +156,7 @@ impl Machine {
                     continue;
                 }
             }
-            if self.queue.is_empty() || self.running == 0 {
+            if self.queue.is_empty() || !self.is_awaited() {
                 let has_files = !self.ported.is_empty();
                 let is_at_rest = self.running == 0 && self.pending.is_empty() && !has_files;
                 if !self.serve_ports().map_err(kernel_fault)? {
@@ -155,10 +167,30 @@ impl Machine {
         Ok(())
     }
 
-    /// After the last launch, autorun kernels that never rest run only while the channels empty.
+    /// Whether anyone waits for what the kernels do. If not, they run only when a port moves.
+    fn is_awaited(&self) -> bool {
+        self.running > 0
+            || !self.are_ended_settled
+            || self.settings.is_finishing
+            || self.settings.takers > 0
+    }
+
+    fn answer_finish(&mut self) {
+        let has_launches = self.running > 0 || !self.pending.is_empty() || !self.ended.is_empty();
+        if self.settings.is_finishing
+            && !has_launches
+            && let Some(settled) = self.settled()
+        {
+            self.settings.is_finishing = false;
+            self.fabric.record();
+            self.mailbox.answer(settled.and_then(|()| self.leftovers()));
+        }
+    }
+
+    /// After the last launch, any autorun kernel runs on for as long as the channels empty.
     fn drain(&mut self) -> Result<(), Fault> {
         let mut before = u64::MAX;
-        while self.running == 0 && !self.ended.is_empty() && !self.queue.is_empty() {
+        while self.running == 0 && !self.are_ended_settled && !self.queue.is_empty() {
             let items = self.fabric.rings.iter().map(Ring::fill).sum();
             if items == 0 || items >= std::mem::replace(&mut before, items) {
                 break;
@@ -175,7 +207,8 @@ impl Machine {
             self.random = mail.settings.seed.map(fastrand::Rng::with_seed);
         }
         self.settings = mail.settings;
-        let is_first = self.arrivals == 0 && !mail.launches.is_empty();
+        let is_first = !self.has_started && (!mail.launches.is_empty() || self.is_awaited());
+        self.has_started |= is_first;
         for launch in mail.launches {
             (self.arrivals, self.last_arrival) = (self.arrivals + 1, Instant::now());
             let pending = Pending { launch, number: self.arrivals, awaited_since: None };
@@ -248,7 +281,7 @@ impl Machine {
             if let (Argument::Pipe(Some(backlog)), Some(port)) =
                 (&launch.arguments[index as usize], &self.wires[ring].port)
             {
-                self.attach(ring, Attached { backlog: backlog.clone(), is_output: port.is_output });
+                self.attach(ring, backlog, port.is_output);
             }
         }
         self.ended.push(launch.clone());
@@ -257,6 +290,7 @@ impl Machine {
         self.ended.pop();
         launch.has_started.store(true, Ordering::Relaxed);
         self.running += 1;
+        self.watch.restart(self.turns);
         self.queue.push_back(actor);
         (self.quiet, self.quiet_limit) = (0, 0);
         Ok(())
@@ -307,6 +341,7 @@ impl Machine {
         };
         self.work += TURN_COST + budget - task.item.budget.get();
         self.quiet += 1;
+        self.turns += 1;
         let mut stirred = task.item.stirred.take();
         if task.item.has_moved.take() != 0 {
             (self.quiet, self.quiet_limit) = (0, 0);
@@ -332,12 +367,16 @@ impl Machine {
                 self.ended
                     .extend(self.seats[actor].task.take().and_then(|task| task.launch.clone()));
                 self.running -= 1;
+                self.are_ended_settled = false;
                 // The last launch ends after the autorun kernels settle, so that reports repeat.
                 if self.running > 0 {
                     self.announce()?;
                 }
             }
-            _ => self.queue.push_back(actor),
+            stop => {
+                self.seats[actor].has_just_polled = matches!(stop, Stop::Polled(_));
+                self.queue.push_back(actor);
+            }
         }
         Ok(())
     }
@@ -377,7 +416,8 @@ impl Machine {
     /// Returns whether anything moved.
     fn serve_ports(&mut self) -> Result<bool, String> {
         let mut has_moved = false;
-        for position in 0..self.ported.len() {
+        // Until then the host may still give a port another file.
+        for position in 0..if self.has_started { self.ported.len() } else { 0 } {
             let ring = self.ported[position];
             if self.wires[ring].serve(&self.fabric.rings[ring])? {
                 has_moved = true;
@@ -387,18 +427,45 @@ impl Machine {
         Ok(has_moved)
     }
 
-    /// Tells the host which launches have ended, once their output is in its files.
+    /// Tells the host which launches have ended, once their output is in the files that it may read.
     fn announce(&mut self) -> Result<(), String> {
-        for port in self.ported.iter().filter_map(|&ring| self.wires[ring].port.as_ref()) {
-            if port.is_output {
-                port.backlog.state.lock().spill(true)?;
-            }
+        let is_new = !self.are_ended_settled && self.have_ended_settled();
+        self.are_ended_settled |= is_new;
+        let mut is_written = true;
+        for &ring in &self.ported {
+            let in_ring = self.fabric.rings[ring].fill() * self.wires[ring].element as u64;
+            let Some(port) = self.wires[ring].port.as_mut().filter(|port| port.is_output) else {
+                continue;
+            };
+            let mut state = port.backlog.state.lock();
+            state.spill(true)?;
+            let Some(link) = state.link.as_ref().filter(|link| link.is_live) else { continue };
+            let (sent, written) = link.progress();
+            let produced = sent + state.bytes.len() as u64 + in_ring;
+            port.owed = if is_new { produced } else { port.owed.min(produced) };
+            is_written &= written >= port.owed;
+        }
+        if !self.are_ended_settled || !is_written {
+            return Ok(());
         }
         if self.running == 0 && !self.ended.is_empty() {
             self.fabric.record();
         }
         self.ended.drain(..).for_each(|launch| launch.end(Ok(())));
         Ok(())
+    }
+
+    /// The last launch waits for the autorun kernels that write to a file.
+    fn have_ended_settled(&mut self) -> bool {
+        if self.running > 0 || self.watch.has_generator || self.live_outputs().next().is_none() {
+            return true;
+        }
+        let settled = self.settled();
+        if let Some(Err(generator)) = &settled {
+            log::warn!("{generator}");
+            self.watch.has_generator = true;
+        }
+        settled.is_some()
     }
 
     /// Abandons every kernel, and returns the launches that have not ended.

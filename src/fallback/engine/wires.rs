@@ -9,7 +9,7 @@ use super::port::Backlog;
 
 pub(super) struct Wire {
     slots: Block,
-    element: usize,
+    pub element: usize,
     /// The tasks that it may wake.
     pub sleepers: Vec<u32>,
     pub port: Option<Attached>,
@@ -19,6 +19,8 @@ pub(super) struct Attached {
     pub backlog: Arc<Backlog>,
     /// Whether the design writes it.
     pub is_output: bool,
+    /// The bytes that must be in its file before the launches that have ended are announced.
+    pub owed: u64,
 }
 
 impl Wire {
@@ -62,7 +64,7 @@ impl Wire {
 
     /// Moves what can be moved between the ring and its port. Returns whether anything was.
     pub fn serve(&mut self, ring: &Ring) -> Result<bool, String> {
-        let Some(Attached { backlog, is_output }) = &self.port else { return Ok(false) };
+        let Some(Attached { backlog, is_output, .. }) = &self.port else { return Ok(false) };
         let (backlog, is_output, before) = (backlog.clone(), *is_output, ring.fill());
         let mut state = backlog.state.lock();
         ring.is_watched.set(1);

@@ -6,6 +6,7 @@ use super::rewrite::Rewriter;
 use super::survey::is_channel;
 use super::syntax::{Function, Item};
 use super::tree::{Node, Output};
+use crate::bitstream::ElementType;
 use crate::fallback::layout::{End, Kernel, Layout};
 
 impl<'a> Rewriter<'a> {
@@ -75,6 +76,11 @@ impl<'a> Rewriter<'a> {
     fn describe_channels(&self, numbers: &mut Output) {
         for (number, channel) in self.channels.0.iter().enumerate() {
             numbers.code(format_args!("*fpgart_number++ = sizeof(fpgart_element_{number});"));
+            let probe = match channel.layout.port.is_some() || channel.is_argument {
+                true => ElementType::probe(&format!("fpgart_element_{number}")),
+                false => "0".into(),
+            };
+            numbers.code(format_args!("*fpgart_number++ = {probe};"));
             one_number(channel.depth.map(|depth| &depth.inner[..]), numbers);
             for dimension in 0..channel.layout.rank {
                 numbers.code(format_args!(

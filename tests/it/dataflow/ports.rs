@@ -57,6 +57,6 @@ fn files_feed_and_drain_ports() {
     );
     assert_says!(
         machine.fpgart("run k twice n=1 --port 'rx=in é.bin' --port tx=/dev/full").error(),
-        "cannot write the port's file /dev/full"
+        "cannot write /dev/full"
     );
 }

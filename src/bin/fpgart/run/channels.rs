@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use fpgart::Design;
 use fpgart::fallback::Dataflow;
 use fpgart::profile::ChannelReport;
@@ -26,17 +26,10 @@ pub struct ChannelFlags {
     pub channels: bool,
 }
 
-/// `NAME=FILE`.
-pub fn port(text: &str) -> Result<(String, PathBuf)> {
-    let (name, file) = text.split_once('=').context("expected NAME=FILE")?;
-    Ok((name.into(), file.into()))
-}
-
 impl ChannelFlags {
-    pub fn apply(&self, design: &Design, ports: &[(String, PathBuf)]) -> Result<Option<Dataflow>> {
+    pub fn apply(&self, design: &Design) -> Result<Option<Dataflow>> {
         let Some(dataflow) = design.dataflow() else {
             let (name, device) = (design.origin(), design.device().info());
-            ensure!(ports.is_empty(), "{name} has no ports on {device}");
             if self.seed.is_some() || self.deepen || self.channels {
                 log::warn!("{name} has no channels that fpgart schedules on {device}");
             }
@@ -45,18 +38,6 @@ impl ChannelFlags {
         self.seed.map_or(Ok(()), |seed| dataflow.set_seed(seed))?;
         if self.deepen {
             dataflow.deepen()?;
-        }
-        for (name, file) in ports {
-            let port = dataflow.port(name)?;
-            match port.is_output() {
-                // An earlier run's output must not pass for this one's.
-                true if file.is_file() => drop(std::fs::File::create(file)?),
-                true => {}
-                false => {
-                    ensure!(file.exists(), "cannot read {}: there is no such file", file.display())
-                }
-            }
-            port.connect(file)?;
         }
         Ok(Some(dataflow))
     }

@@ -1,14 +1,15 @@
 //! The values and buffers that a command line's arguments stand for.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use fpgart::bitstream::{ArgInfo, ArgKind, ElementType, Format};
+use fpgart::bitstream::{ArgInfo, ArgKind, Format};
+use fpgart::data::{DataType, FileId, Output};
 use fpgart::{Arg, Buffer, Device, Kernel};
 
 use super::call::Call;
-use super::files::{self, Layout};
 use super::literal;
+use crate::files::{Files, Filling, Start, Transfer, bytes_in, input_path};
 
 enum Value {
     Bytes(Vec<u8>),
@@ -17,41 +18,11 @@ enum Value {
     Buffer(usize),
 }
 
-/// What the text of a pointer argument asks for.
-enum Transfer<'a> {
-    Input(&'a Path),
-    Output { path: &'a Path, shape: Vec<usize>, element: Option<ElementType> },
-    Update { from: &'a Path, to: &'a Path },
-}
-
-impl<'a> Transfer<'a> {
-    fn parse(text: &'a str) -> Result<Self> {
-        let Some((rest, last)) = text.rsplit_once(':').filter(|_| !Path::new(text).exists()) else {
-            return Ok(Self::Input(text.as_ref()));
-        };
-        if let Some(shape) = literal::dimensions(last) {
-            return Ok(Self::Output { path: rest.as_ref(), shape, element: None });
-        }
-        match rest
-            .rsplit_once(':')
-            .and_then(|(path, shape)| Some((path, literal::dimensions(shape)?)))
-        {
-            Some((path, shape)) => {
-                let element = ElementType::parse(last)
-                    .with_context(|| format!("{last:?} is not an OpenCL type"))?;
-                Ok(Self::Output { path: path.as_ref(), shape, element: Some(element) })
-            }
-            None if last.is_empty() || last.parse::<f64>().is_ok() => {
-                bail!("{last:?} is not a number of elements")
-            }
-            None => Ok(Self::Update { from: rest.as_ref(), to: last.as_ref() }),
-        }
-    }
-}
-
+/// A buffer that goes into a file. Other kernels share it by naming that file.
 struct Saved {
-    path: PathBuf,
-    layout: Layout,
+    file: Option<FileId>,
+    /// The shape and the type that were asked for, unless it starts as an input.
+    request: Option<(Vec<usize>, DataType)>,
     buffer: usize,
     /// The position of the kernel that first named it.
     kernel: usize,
@@ -60,7 +31,9 @@ struct Saved {
 pub struct Data<'a> {
     device: &'a Device,
     buffers: Vec<Buffer<u8>>,
-    outputs: Vec<Saved>,
+    saved: Vec<Saved>,
+    /// One for each of `saved`, until they are taken.
+    outputs: Vec<Output>,
     /// For each kernel, its arguments in order.
     values: Vec<Vec<Option<Value>>>,
 }
@@ -71,10 +44,11 @@ impl<'a> Data<'a> {
         device: &'a Device,
         kernels: &[Kernel],
         calls: &[Call<'_>],
+        files: &mut Files,
         is_stream: bool,
     ) -> Result<Self> {
-        let mut data =
-            Self { device, buffers: Vec::new(), outputs: Vec::new(), values: Vec::new() };
+        let (buffers, saved, outputs, values) = Default::default();
+        let mut data = Self { device, buffers, saved, outputs, values };
         let mut args = Vec::new();
         for (position, (kernel, call)) in kernels.iter().zip(calls).enumerate() {
             let given = call.values(kernel.info())?;
@@ -99,7 +73,12 @@ impl<'a> Data<'a> {
         for (position, slot, arg, text) in args {
             let name = &kernels[position].info().name;
             let is_source = kernels[position].design().description().format == Format::Source;
-            let value = data.value(position, arg, text, is_source);
+            let value = match arg.kind {
+                ArgKind::Global | ArgKind::Constant => {
+                    data.buffer(position, arg, text, files).map(Value::Buffer)
+                }
+                _ => value(arg, text, is_source, files),
+            };
             data.values[position][slot] =
                 Some(value.with_context(|| format!("cannot use {text} for `{arg}` of {name}"))?);
         }
@@ -109,107 +88,79 @@ impl<'a> Data<'a> {
         Ok(data)
     }
 
-    fn value(
+    /// The output of another kernel that has this file.
+    fn saved_by_another(&self, kernel: usize, path: &Path) -> Option<&Saved> {
+        let file = FileId::of(path).filter(|_| path != Path::new("-"))?;
+        self.saved.iter().find(|it| it.kernel != kernel && it.file.as_ref() == Some(&file))
+    }
+
+    fn buffer(
         &mut self,
         kernel: usize,
         arg: &ArgInfo,
         text: &str,
-        is_source: bool,
-    ) -> Result<Value> {
-        match arg.kind {
-            ArgKind::Global | ArgKind::Constant => {
-                self.buffer(kernel, arg, text).map(Value::Buffer)
-            }
-            ArgKind::Local => {
-                let count = literal::dimensions(text)
-                    .and_then(|shape| bytes_in(&shape, arg.size.unwrap_or(1)));
-                count.map(Value::Local).context("local memory takes a number of elements")
-            }
-            // The compiler has said that it is no number.
-            ArgKind::Value if is_source && arg.size.is_some() && arg.element.is_none() => {
-                ensure!(Path::new(text).is_file(), "it needs a file that holds the value");
-                Ok(Value::Bytes(files::read(text.as_ref(), arg)?.0))
-            }
-            ArgKind::Value => match literal::value(arg, text) {
-                Err(_) if Path::new(text).is_file() => {
-                    Ok(Value::Bytes(files::read(text.as_ref(), arg)?.0))
-                }
-                bytes => bytes.map(Value::Bytes),
-            },
-            _ => bail!("fpgart cannot pass an image, a sampler or a pipe"),
-        }
-    }
-
-    fn buffer(&mut self, kernel: usize, arg: &ArgInfo, text: &str) -> Result<usize> {
+        files: &mut Files,
+    ) -> Result<usize> {
         let transfer = Transfer::parse(text)?;
-        let (Transfer::Input(path)
-        | Transfer::Output { path, .. }
-        | Transfer::Update { to: path, .. }) = transfer;
-        let path = real(path)?;
-        let shared = self.outputs.iter().find(|output| output.path == path);
-        let (buffer, layout) = match transfer {
-            Transfer::Input(from) => match shared.filter(|output| output.kernel != kernel) {
+        let data_type = transfer.data_type(arg.into())?;
+        let mut request = None;
+        let (start, output) = match transfer {
+            Transfer::Input(from) => match self.saved_by_another(kernel, from) {
+                // Named in that order, the file is meant to be read and then replaced.
+                Some(output)
+                    if output.kernel > kernel && output.request.is_some() && from.exists() =>
+                {
+                    bail!(
+                        "a later kernel's output would overwrite it; to share that output, name its kernel first"
+                    )
+                }
                 Some(output) => {
                     log::warn!(
                         "two kernels share {text} while they run together, so only a channel can order them"
                     );
                     return Ok(output.buffer);
                 }
-                None if text.parse::<f64>().is_ok() && !from.exists() => {
+                None if input_path(from).exists() => files.buffer(&transfer, data_type)?,
+                None if text.parse::<f64>().is_ok() => {
                     bail!("a pointer takes a file, not a number")
                 }
-                None if !from.exists() && !arg.read_only && arg.kind == ArgKind::Global => {
+                None if !arg.read_only && arg.kind == ArgKind::Global => {
                     bail!("there is no such file; an output needs its size, as in {text}:1024")
                 }
-                None => (self.device.upload(&files::read(from, arg)?.0)?, None),
+                None => files.buffer(&transfer, data_type)?,
             },
             Transfer::Update { from, .. } => {
-                let source = real(from)?;
                 ensure!(
-                    self.outputs.iter().all(|other| other.path != source || other.kernel == kernel),
+                    self.saved_by_another(kernel, from).is_none(),
                     "another kernel of this run writes {}; give that name alone to share it",
                     from.display()
                 );
-                let (bytes, layout) = files::read(from, arg)?;
-                (self.device.upload(&bytes)?, Some(layout))
+                files.buffer(&transfer, data_type)?
             }
-            Transfer::Output { shape, element, .. } => {
-                if let Some((given, declared)) = element.zip(arg.element) {
-                    ensure!(
-                        given.has_lanes_like(declared),
-                        "the kernel writes {declared}, not {given}"
-                    );
+            Transfer::Output { path, ref shape, .. } => {
+                request = Some((shape.clone(), data_type));
+                match self.saved_by_another(kernel, path).filter(|it| it.request == request) {
+                    Some(output) => return Ok(output.buffer),
+                    None if arg.read_only => {
+                        ensure!(
+                            !path.exists(),
+                            "the kernel only reads it, and an input takes no size"
+                        );
+                        let size = bytes_in(shape, data_type.bytes());
+                        (Start::Zeros(size.context("the size is too large")?), None)
+                    }
+                    None => files.buffer(&transfer, data_type)?,
                 }
-                let size = element.map(ElementType::size).or(arg.size);
-                let size = size.with_context(|| {
-                    format!("the design does not give its type; add one, as in {text}:float")
-                })?;
-                let layout = Layout::of(element.or(arg.element), size, &shape);
-                if let Some(output) =
-                    shared.filter(|output| output.kernel != kernel && output.layout == layout)
-                {
-                    return Ok(output.buffer);
-                }
-                ensure!(
-                    !(arg.read_only && path.exists()),
-                    "the kernel only reads it, and an input takes no size"
-                );
-                (
-                    self.device.buffer(bytes_in(&shape, size).context("the size is too large")?)?,
-                    Some(layout).filter(|_| !arg.read_only),
-                )
             }
         };
-        if let Some(layout) = layout {
-            ensure!(shared.is_none(), "another output goes to the same file");
-            files::check_ending(&path, arg)?;
-            // A run on a board can take long, so a slip in the path should not wait for its end.
-            ensure!(
-                path.parent().is_some_and(Path::is_dir) && !path.is_dir(),
-                "there is no place for the file {}",
-                path.display()
-            );
-            self.outputs.push(Saved { path, layout, buffer: self.buffers.len(), kernel });
+        let buffer = match start {
+            Start::Bytes(bytes) => self.device.upload(&bytes)?,
+            Start::Zeros(size) => self.device.buffer(size)?,
+        };
+        if let Some(output) = output {
+            let file = FileId::of(output.path());
+            self.saved.push(Saved { file, request, buffer: self.buffers.len(), kernel });
+            self.outputs.push(output);
         }
         self.buffers.push(buffer.labelled(arg.name.as_deref().unwrap_or(text)));
         Ok(self.buffers.len() - 1)
@@ -225,26 +176,36 @@ impl<'a> Data<'a> {
     }
 
     pub fn has_outputs(&self) -> bool {
-        !self.outputs.is_empty()
+        !self.saved.is_empty()
     }
 
-    pub fn save(&self) -> Result<()> {
-        let save = |Saved { path, layout, buffer, .. }: &Saved| {
-            files::write(path, &self.buffers[*buffer].to_vec()?, layout)
-                .with_context(|| format!("cannot write {}", path.display()))
-        };
-        // One that fails must not cost the others.
-        self.outputs.iter().map(save).fold(Ok(()), Result::and)
+    /// For each output, what reads its buffer back into it.
+    pub fn results(&mut self) -> impl Iterator<Item = Filling<'_>> {
+        let buffers = self.saved.iter().map(|saved| &self.buffers[saved.buffer]);
+        buffers.zip(self.outputs.drain(..)).map(|(buffer, mut output)| -> Filling<'_> {
+            Box::new(move || Ok(output.write(&buffer.to_vec()?).map(|()| output)?))
+        })
     }
 }
 
-/// One spelling for each file, also if it is not there yet.
-fn real(path: &Path) -> Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    Ok(path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path))
-}
-
-fn bytes_in(shape: &[usize], element_size: usize) -> Option<usize> {
-    shape.iter().try_fold(element_size, |bytes, &extent| bytes.checked_mul(extent))
+fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Result<Value> {
+    let is_file = input_path(text.as_ref()).metadata().is_ok_and(|file| !file.is_dir());
+    let mut from_file = || Ok(Value::Bytes(files.read(text.as_ref(), arg.into())?.bytes.to_vec()));
+    match arg.kind {
+        ArgKind::Local => {
+            let count =
+                literal::dimensions(text).and_then(|shape| bytes_in(&shape, arg.size.unwrap_or(1)));
+            count.map(Value::Local).context("local memory takes a number of elements")
+        }
+        // The compiler has said that it is no number.
+        ArgKind::Value if is_source && arg.size.is_some() && arg.element.is_none() => {
+            ensure!(is_file, "it needs a file that holds the value");
+            from_file()
+        }
+        ArgKind::Value => match literal::value(arg, text) {
+            Err(_) if is_file => from_file(),
+            bytes => bytes.map(Value::Bytes),
+        },
+        _ => bail!("fpgart cannot pass an image, a sampler or a pipe"),
+    }
 }

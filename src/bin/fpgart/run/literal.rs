@@ -7,6 +7,8 @@ use fpgart::bitstream::{ArgInfo, ElementType, NumberKind};
 pub fn dimensions(text: &str) -> Option<Vec<usize>> {
     match integer(text).filter(|_| text.starts_with("0x")) {
         Some(hexadecimal) => Some(vec![hexadecimal.try_into().ok()?]),
+        // In `1,024` the comma is more likely to mark the thousands.
+        None if text.contains(",0") => None,
         None => text.split([',', 'x']).map(|size| integer(size)?.try_into().ok()).collect(),
     }
 }
@@ -78,5 +80,6 @@ fn float(size: usize, text: &str) -> Option<Vec<u8>> {
         8 => (wide.to_le_bytes().to_vec(), wide.is_finite()),
         _ => return None,
     };
-    (is_finite == wide.is_finite()).then_some(bytes)
+    // `inf` and `nan` are spelt out; a number that is too large is not.
+    (is_finite == text.contains(|c: char| c.is_ascii_digit())).then_some(bytes)
 }

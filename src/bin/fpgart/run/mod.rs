@@ -1,15 +1,16 @@
 //! `fpgart run`.
 
+mod batches;
 mod call;
 pub mod channels;
 mod crash;
 mod data;
-mod files;
-mod literal;
+pub mod literal;
+mod ports;
 pub mod stream;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use fpgart::fallback::Dataflow;
@@ -17,16 +18,18 @@ use fpgart::{Design, DesignSpec, Kernel, Selector};
 use serde_json::json;
 
 use crate::Usage;
-use crate::output::Output;
+use crate::files::{self, Files};
 use call::Call;
 use channels::ChannelFlags;
 use data::Data;
+use ports::Ports;
 
 const ARGUMENT_HELP: &str = "\
 Arguments:
   n=1024  x=0.5  v=1,2,3,4   a scalar or a vector, of the type that the kernel declares
-  a=a.npy  a=a.bin           an input from a NumPy file, or from any other file as raw bytes
+  a=a.npy  a=a.bin           an input: a NumPy file or raw elements; - is standard input
   out=out.npy:1024           an output of 1024 elements; out.npy:32x32 gives it a shape
+  out=-:1024                 the same on standard output, as raw elements
   out=out.npy:1024:float     the same where the design does not say the type
   x=in.npy:out.npy           an input that the kernel changes, and the file for the result
   p=params.bin               a struct
@@ -94,7 +97,7 @@ pub struct Run {
     #[command(flatten)]
     design: DesignFlags,
     /// Each kernel, as KERNEL or KERNEL:UNIT, followed by its arguments as NAME=VALUE
-    #[arg(required = true, value_name = "KERNEL [ARG]...")]
+    #[arg(required_unless_present = "port", value_name = "KERNEL [ARG]...")]
     words: Vec<String>,
     /// The global size, as 1024 or 640,480; among several kernels, as KERNEL=SIZE
     #[arg(long, value_name = "SIZE", visible_alias = "global-size", value_parser = Size::parse)]
@@ -107,8 +110,9 @@ pub struct Run {
     json: bool,
     #[command(flatten)]
     dataflow: ChannelFlags,
-    /// Feed an I/O channel or a host pipe from a file of raw elements, or drain it into one
-    #[arg(long, value_name = "NAME=FILE", value_parser = channels::port)]
+    /// Feed an I/O channel or a host pipe from a file, or drain it into one. A design of autorun
+    /// kernels and ports alone needs no kernel to be named
+    #[arg(long, value_name = "NAME=FILE", value_parser = ports::parse)]
     port: Vec<(String, PathBuf)>,
 }
 
@@ -129,6 +133,15 @@ impl Size {
                 .context("expected sizes such as 1024 or 640,480")?,
         })
     }
+
+    fn check(&self, calls: &[Call<'_>]) -> Result<()> {
+        match self.kernel.as_ref().filter(|name| calls.iter().all(|call| call.kernel != *name)) {
+            Some(name) => bail!(Usage(format!(
+                "a size is given for {name}, which is not among the kernels to run"
+            ))),
+            None => Ok(()),
+        }
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration> {
@@ -138,29 +151,30 @@ fn seconds(text: &str) -> Result<Duration> {
 impl Run {
     pub fn run(self) -> Result<()> {
         let calls = Call::split(&self.words)?;
-        for name in self.global.iter().chain(&self.local).filter_map(|size| size.kernel.as_ref()) {
-            if !calls.iter().any(|call| call.kernel == name) {
-                bail!(Usage(format!(
-                    "a size is given for {name}, which is not among the kernels to run"
-                )));
-            }
-        }
-        let mut output = if self.json { Output::exclusive()? } else { Output::shared()? };
+        self.global.iter().chain(&self.local).try_for_each(|size| size.check(&calls))?;
+        let mut files = Files::new(self.json)?;
         let spec = self.dataflow.model.iter().fold(self.design.spec(), DesignSpec::model);
         let design = spec.load_on(self.design.selector())?;
         log::debug!("build log:\n{}", design.build_log());
         self.design.set_timeout(&design);
+        files.protect(&design)?;
         let kernels = self.kernels(&design, &calls)?;
-        let data = Data::gather(design.device(), &kernels, &calls, false)?;
-        let dataflow = self.dataflow.apply(&design, &self.port)?;
+        let mut data = Data::gather(design.device(), &kernels, &calls, &mut files, false)?;
+        let dataflow = self.dataflow.apply(&design)?;
+        let ports = Ports::connect(&design, &self.port, &mut files)?;
+        let mut output = files.report()?;
+
         let mut group = design.device().group();
         for (position, kernel) in kernels.iter().enumerate() {
             group.add(kernel, data.args(position))?;
         }
-        crash::explain_from_now_on()?;
+        crash::explain_from_now_on(&design)?;
+        let (timeout, start) = (design.device().timeout(), Instant::now());
         let mut launch = group.launch()?;
         dataflow.iter().try_for_each(Dataflow::seal)?;
-        let outcome = launch.wait_timeout(design.device().timeout().unwrap_or(Duration::MAX));
+        let outcome = launch.wait_timeout(timeout.unwrap_or(Duration::MAX)).map_err(Into::into);
+        let outcome = outcome
+            .and_then(|_| ports.settle(timeout.map(|all| all.saturating_sub(start.elapsed()))));
         let channels = dataflow.as_ref().map(Dataflow::channels).transpose()?.unwrap_or_default();
         if let Err(error) = outcome {
             if !self.json {
@@ -168,14 +182,15 @@ impl Run {
             }
             // Closing the device would wait once more for a kernel that is stuck.
             std::mem::forget(launch);
-            return Err(error.into());
+            return Err(error);
         }
-        data.save()?;
+        let timings = launch.timings();
+        drop(launch);
+        files::finish(data.results().chain(ports.results()))?;
 
         let launched = kernels.iter().map(Kernel::info).filter(|kernel| !kernel.autorun);
-        let times = launched
-            .zip(launch.timings())
-            .map(|(kernel, timing)| (&kernel.name, timing.device_time()));
+        let times =
+            launched.zip(timings).map(|(kernel, timing)| (&kernel.name, timing.device_time()));
         if self.json {
             let times = times.map(|(name, time)| json!({"name": name, "seconds": time.map(|time| time.as_secs_f64())}));
             return output.json(&json!({"design": design.origin(), "device": design.device().info(), "kernels": times.collect::<Vec<_>>(), "channels": channels}));

@@ -1,56 +1,76 @@
 //! `fpgart stream`.
 
-use std::fs::File;
-use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use fpgart::bitstream::ArgInfo;
+use fpgart::data::{DataType, Input, Layout};
 use fpgart::{Arg, Kernel, Pipeline};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::batches::Batching;
 use super::call::Call;
 use super::data::Data;
-use super::{DesignFlags, crash, literal};
+use super::{DesignFlags, Size, crash, literal};
 use crate::Usage;
-use crate::output::{Output, size};
+use crate::files::{self, Files, Filling};
+use crate::output::size;
 
 const DEFAULT_BATCH_BYTES: usize = 8 << 20;
 
-/// Push a raw file through a kernel in batches, on every compute unit of every selected card
+/// Push a file through a kernel in batches, on every compute unit of every selected card
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  fpgart stream scale scale x=@in y=@out n=@len gain=0.5 -i in.bin -o out.bin"
+    after_help = "Example:\n  fpgart stream scale scale x=@in y=@out n=@len gain=0.5 -i in.npy -o out.npy"
 )]
 pub struct Stream {
     #[command(flatten)]
     design: DesignFlags,
     /// The kernel and its arguments as for `run`, with @in for a batch, @out for its results and
-    /// @len for its number of elements. An NDRange kernel gets that many work-items
+    /// @len for its number of elements
     #[arg(required = true, value_name = "KERNEL [ARG]...")]
     words: Vec<String>,
-    /// The raw elements
+    /// A NumPy file or raw elements, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     input: PathBuf,
-    /// The file for the results
+    /// The file for the results, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The elements in a batch [default: 8 MiB of them]
+    /// The elements in a batch [default: one for each work-item of --global, or else 8 MiB]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     batch: Option<u32>,
     /// The results of a whole batch [default: one for each element]
     #[arg(long, value_name = "COUNT")]
     results: Option<u32>,
+    /// The global size of every batch, as 1024 or 640,480 [default for an NDRange kernel: @len]
+    #[arg(long, value_name = "SIZE", visible_alias = "global-size", value_parser = global_size)]
+    global: Option<Global>,
+    /// The local size, in the same way
+    #[arg(long, value_name = "SIZE", visible_alias = "local-size", value_parser = Size::parse)]
+    local: Option<Size>,
 }
 
-/// The size of the elements behind the argument that is given as `marker`.
-fn element_size(kernel: &Kernel, call: &Call<'_>, marker: &str) -> Result<usize> {
-    let values = call.values(kernel.info())?;
+#[derive(Clone)]
+enum Global {
+    /// A work-item for each element.
+    Length,
+    Fixed(Size),
+}
+
+fn global_size(text: &str) -> Result<Global> {
+    if text == "@len" { Ok(Global::Length) } else { Size::parse(text).map(Global::Fixed) }
+}
+
+/// The type of the elements behind the argument that is given as `marker`.
+fn marked(values: &[(&ArgInfo, &str)], marker: &str) -> Result<DataType> {
     match values.iter().find(|(_, text)| *text == marker) {
-        Some((arg, _)) if arg.is_buffer() => arg
-            .size
-            .filter(|&size| size > 0)
-            .with_context(|| format!("the design does not give the type of `{arg}`")),
+        Some(&(arg, _)) if arg.is_buffer() => {
+            let is_known = arg.size.is_some_and(|size| size > 0);
+            ensure!(is_known, "the design does not give the type of `{arg}`");
+            Ok(arg.into())
+        }
         _ => bail!(Usage(format!("one pointer argument must be {marker}"))),
     }
 }
@@ -61,35 +81,114 @@ impl Stream {
         let [call @ Call { unit: None, .. }] = &calls[..] else {
             bail!(Usage("name one kernel, and no unit".into()))
         };
-        let cannot_read = || format!("cannot read {}", self.input.display());
-        ensure!(
-            self.input.extension().is_none_or(|ending| ending != "npy"),
-            "the input must be raw elements, not a NumPy file"
-        );
-        let mut source = File::open(&self.input).with_context(cannot_read)?;
-        let is_input = self
-            .output
-            .canonicalize()
-            .is_ok_and(|output| self.input.canonicalize().ok() == Some(output));
-        ensure!(!is_input, "the results would overwrite the input");
-
+        self.fixed_global().into_iter().chain(&self.local).try_for_each(|it| it.check(&calls))?;
+        let mut files = Files::new(false)?;
         let designs = self.design.spec().load_on_all(self.design.selector())?;
-        designs.iter().for_each(|design| self.design.set_timeout(design));
-        let kernels = designs
-            .iter()
-            .map(|design| design.kernel(call.kernel))
-            .collect::<Result<Vec<_>, _>>()?;
-        let constants = kernels.iter().map(|kernel| {
-            Data::gather(kernel.design().device(), std::slice::from_ref(kernel), &calls, true)
-        });
-        let constants = constants.collect::<Result<Vec<_>>>()?;
+        let (mut kernels, mut constants) = (Vec::new(), Vec::new());
+        for design in &designs {
+            self.design.set_timeout(design);
+            files.protect(design)?;
+            let kernel = [design.kernel(call.kernel)?];
+            constants.push(Data::gather(design.device(), &kernel, &calls, &mut files, true)?);
+            kernels.extend(kernel);
+        }
         ensure!(!constants[0].has_outputs(), Usage("a stream's only output is @out".into()));
-        let (element, result) =
-            (element_size(&kernels[0], call, "@in")?, element_size(&kernels[0], call, "@out")?);
-        let batch =
-            self.batch.map_or((DEFAULT_BATCH_BYTES / element).max(1), |count| count as usize);
-        let results = self.results.map_or(batch as u64, u64::from);
         let values = call.values(kernels[0].info())?;
+        let (element, result) = (marked(&values, "@in")?, marked(&values, "@out")?);
+        let batching = self.batching(&kernels[0], &values, element)?;
+
+        let mut input = Input::open(files.claim(&self.input)?, element)?;
+        let shape = input.shape().filter(|_| batching.results == batching.batch);
+        let mut output = files.create(&self.output, Layout::new(result, shape))?;
+        let mut report = files.report()?;
+
+        let (element, result) = (element.bytes(), result.bytes());
+        let progress = progress_bar(input.remaining().map(|count| count * element as u64))?;
+        // Only the last batch can be short. This is its position and its length.
+        let short = OnceLock::new();
+        let len_of = |index| match short.get() {
+            Some(&(last, len)) if last == index => len,
+            _ => batching.batch,
+        };
+        let (mut reading, mut delivered, start) = (Ok(()), 0, Instant::now());
+        let batches = (0..).take_while(|_| short.get().is_none()).map_while(|index: usize| {
+            let next = batching.next(&mut input, element);
+            let (data, len) = next.map_err(|error| reading = Err(error)).ok()??;
+            let _ = (len < batching.batch).then(|| short.set((index, len)));
+            Some(data)
+        });
+        crash::explain_from_now_on(&designs[0])?;
+        let pipeline = Pipeline::new(&designs, call.kernel)?
+            .output_len(move |bytes| batching.share(bytes / element).saturating_mul(result));
+        let count = pipeline.run(
+            batches,
+            |batch: fpgart::Batch<'_, '_, u8, u8>| {
+                let (len, fixed) =
+                    (len_of(batch.index), &mut constants[batch.design].args(0).into_iter());
+                let args = values.iter().filter_map(|(arg, text)| match *text {
+                    "@in" => Some(Arg::from(batch.input)),
+                    "@out" => Some(batch.output.into()),
+                    "@len" => Some(Arg::bytes(&literal::value(arg, &len.to_string()).ok()?)),
+                    _ => fixed.next(),
+                });
+                self.sized(batch.kernel, batching.work_items(len)).launch(args.collect::<Vec<_>>())
+            },
+            |results| {
+                let len = len_of(delivered);
+                delivered += 1;
+                progress.inc((len * element) as u64);
+                anyhow::Ok(output.write(batching.kept(len, results, result))?)
+            },
+        )?;
+        let bytes = progress.position();
+        progress.finish_and_clear();
+        reading?;
+        files::finish([Box::new(|| Ok(output)) as Filling<'_>])?;
+        let rate = size((bytes as f64 / start.elapsed().as_secs_f64()) as u64);
+        let devices =
+            Vec::from_iter(designs.iter().map(|design| design.device().info().to_string()))
+                .join(", ");
+        report.line(format!("streamed {} in {count} batches at {rate}/s on {devices}", size(bytes)))
+    }
+
+    fn fixed_global(&self) -> Option<&Size> {
+        if let Some(Global::Fixed(size)) = &self.global { Some(size) } else { None }
+    }
+
+    fn has_item_per_element(&self, kernel: &Kernel) -> bool {
+        match self.global {
+            Some(Global::Length) => true,
+            Some(Global::Fixed(_)) => false,
+            None => kernel.info().ndrange || self.local.is_some(),
+        }
+    }
+
+    fn sized(&self, kernel: &Kernel, work_items: usize) -> Kernel {
+        let kernel = match self.fixed_global() {
+            Some(size) => kernel.global_size(&size.extent[..]),
+            None if self.has_item_per_element(kernel) => kernel.global_size(work_items),
+            None => kernel.clone(),
+        };
+        self.local.iter().fold(kernel, |kernel, size| kernel.local_size(&size.extent[..]))
+    }
+
+    fn batching(
+        &self,
+        kernel: &Kernel,
+        values: &[(&ArgInfo, &str)],
+        element: DataType,
+    ) -> Result<Batching> {
+        let per_element = self.has_item_per_element(kernel);
+        let local = self.local.as_ref().map(|size| size.extent[0]);
+        let local = local.or(kernel.info().required_local_size.map(|size| size[0]));
+        let group = local.filter(|_| per_element).unwrap_or(1).max(1);
+        let batch = match (self.batch, self.fixed_global()) {
+            (Some(count), _) => count as usize,
+            (_, Some(size)) if size.extent != [1] => {
+                files::bytes_in(&size.extent, 1).context("the global size is too large")?.max(1)
+            }
+            _ => (DEFAULT_BATCH_BYTES / element.bytes() / group).max(1) * group,
+        };
         for (arg, text) in values.iter().filter(|(_, text)| text.starts_with('@')) {
             match *text {
                 "@len" => drop(
@@ -102,66 +201,19 @@ impl Stream {
                 ),
             }
         }
-
-        let cannot_write = || format!("cannot write {}", self.output.display());
-        let mut target = File::create(&self.output).with_context(cannot_write)?;
-        let total = source.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        let style = ProgressStyle::with_template(
-            "{wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left",
-        )?;
-        let progress =
-            total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
-        let (mut reading, mut bytes, start) = (Ok(()), 0, Instant::now());
-        let batches = std::iter::from_fn(|| {
-            let mut data = Vec::with_capacity(batch * element);
-            reading = (&mut source)
-                .take((batch * element) as u64)
-                .read_to_end(&mut data)
-                .map_err(Into::into)
-                .and_then(|count| {
-                    ensure!(
-                        count.is_multiple_of(element),
-                        "it ends in the middle of an element of {element} bytes"
-                    );
-                    Ok(())
-                });
-            bytes += data.len() as u64;
-            (reading.is_ok() && !data.is_empty()).then_some(data)
-        });
-        let output_len = move |bytes: usize| {
-            ((bytes / element) as u64 * results).div_ceil(batch as u64) as usize * result
-        };
-        crash::explain_from_now_on()?;
-        let count = Pipeline::new(&designs, call.kernel)?.output_len(output_len).run(
-            batches,
-            |batch: fpgart::Batch<'_, '_, u8, u8>| {
-                let (len, fixed) =
-                    (batch.len / element, &mut constants[batch.design].args(0).into_iter());
-                let args = values.iter().filter_map(|(arg, text)| match *text {
-                    "@in" => Some(Arg::from(batch.input)),
-                    "@out" => Some(batch.output.into()),
-                    "@len" => Some(Arg::bytes(&literal::value(arg, &len.to_string()).ok()?)),
-                    _ => fixed.next(),
-                });
-                let kernel = if batch.kernel.info().ndrange {
-                    batch.kernel.global_size(len)
-                } else {
-                    batch.kernel.clone()
-                };
-                kernel.launch(args.collect::<Vec<_>>())
-            },
-            |results| {
-                progress.inc((batch * element) as u64);
-                target.write_all(results).with_context(cannot_write)
-            },
-        )?;
-        progress.finish_and_clear();
-        reading.with_context(cannot_read)?;
-        let rate = size((bytes as f64 / start.elapsed().as_secs_f64()) as u64);
-        let devices =
-            Vec::from_iter(designs.iter().map(|design| design.device().info().to_string()))
-                .join(", ");
-        Output::shared()?
-            .line(format!("streamed {} in {count} batches at {rate}/s on {devices}", size(bytes)))
+        let is_told = values.iter().any(|(_, text)| *text == "@len");
+        Ok(Batching {
+            batch,
+            results: self.results.map_or(batch, |count| count as usize),
+            group,
+            follows_length: per_element || (is_told && self.fixed_global().is_none()),
+        })
     }
+}
+
+fn progress_bar(bytes: Option<u64>) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(
+        "{wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left",
+    )?;
+    Ok(bytes.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
 }

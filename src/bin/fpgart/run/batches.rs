@@ -1,0 +1,59 @@
+//! How `stream` cuts its input into batches.
+
+use anyhow::Result;
+use fpgart::data::Input;
+
+/// All counts are in elements.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    /// The input of a whole batch, and its results.
+    pub batch: usize,
+    pub results: usize,
+    /// A batch's work-items come in multiples of this.
+    pub group: usize,
+    /// Whether the kernel is told how short the last batch is, by `@len` or by its global size.
+    pub follows_length: bool,
+}
+
+impl Batching {
+    pub fn work_items(&self, len: usize) -> usize {
+        len.next_multiple_of(self.group)
+    }
+
+    /// The elements that a kernel may touch in a batch of `len`. Those past `len` are zeros.
+    pub fn room(&self, len: usize) -> usize {
+        let is_one_to_one = self.follows_length && self.results == self.batch;
+        self.work_items(if is_one_to_one { len } else { self.batch })
+    }
+
+    /// The results that so many elements are due.
+    pub fn share(&self, len: usize) -> usize {
+        (len as u128 * self.results as u128).div_ceil(self.batch as u128) as usize
+    }
+
+    /// The part of a batch's output to keep. A kernel that knows that its batch is short, and still
+    /// writes past its share, gives a fixed number of results, as a histogram does.
+    pub fn kept<'a>(&self, len: usize, output: &'a [u8], result_bytes: usize) -> &'a [u8] {
+        let (due, beyond) = output.split_at(self.share(len) * result_bytes);
+        let padding = (self.share(self.work_items(len)) * result_bytes).saturating_sub(due.len());
+        let is_fixed = self.follows_length && beyond.iter().skip(padding).any(|&byte| byte != 0);
+        if is_fixed { &output[..self.results * result_bytes] } else { due }
+    }
+
+    /// The next batch with its padding, and its length without.
+    pub fn next(
+        &self,
+        input: &mut Input,
+        element_bytes: usize,
+    ) -> Result<Option<(Vec<u8>, usize)>> {
+        let mut data = input.read(self.batch)?;
+        let len = data.len() / element_bytes;
+        if len == 0 {
+            return Ok(None);
+        }
+        let room = self.room(len).saturating_mul(element_bytes);
+        data.try_reserve_exact(room - data.len())?;
+        data.resize(room, 0);
+        Ok(Some((data, len)))
+    }
+}
