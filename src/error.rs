@@ -54,8 +54,10 @@ pub enum Error {
     #[error("the device does not hold {design}: that has {wanted}, and the device has {held}")]
     WrongDesign { design: String, wanted: String, held: String },
     /// The source that would run in a bitstream's place has other kernels.
-    #[error("{source_file} is not the source of {bitstream}: {difference}")]
-    OtherSource { source_file: String, bitstream: String, difference: String },
+    #[error(
+        "{source_file} is not the source of {bitstream}: the bitstream has {built}, and the source has {found}"
+    )]
+    OtherSource { source_file: String, bitstream: String, built: String, found: String },
     /// The compiler refused the source.
     #[error("cannot build {design}: {cause}\n{log}")]
     Build { design: String, cause: CallError, log: String },

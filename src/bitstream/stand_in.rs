@@ -34,16 +34,27 @@ impl Bitstream {
         self.stands_for.as_deref()
     }
 
-    /// How the kernels of a source differ from this bitstream's. A source may have more of them,
-    /// as an xclbin is often linked from only some.
-    pub(crate) fn difference_from(&self, built: &[KernelInfo]) -> Option<String> {
+    /// Refuses the kernels of a stand-in unless they are the bitstream's. Any others are left out,
+    /// as an xclbin is often linked from only some of a source's kernels.
+    pub(crate) fn match_original(&self, built: &mut Vec<KernelInfo>) -> crate::Result<()> {
+        let Some(original) = self.original().filter(|it| !it.description().kernels.is_empty())
+        else {
+            return Ok(());
+        };
         // Compilers rename the copies of an autorun kernel.
-        let mut launched = self.description().kernels.iter().filter(|kernel| !kernel.autorun);
-        launched.find_map(|ours| match built.iter().find(|kernel| kernel.name == ours.name) {
-            None => Some(format!("the bitstream has {ours}, and the source has no such kernel")),
-            Some(theirs) if takes_the_same(ours, theirs) => None,
-            Some(theirs) => Some(format!("the bitstream has {ours}, and the source has {theirs}")),
-        })
+        for ours in original.description().kernels.iter().filter(|kernel| !kernel.autorun) {
+            let theirs = built.iter().find(|kernel| kernel.name == ours.name);
+            if !theirs.is_some_and(|theirs| takes_the_same(ours, theirs)) {
+                return Err(crate::Error::OtherSource {
+                    source_file: self.origin().into(),
+                    bitstream: original.origin().into(),
+                    built: ours.to_string(),
+                    found: theirs.map_or("no such kernel".into(), KernelInfo::to_string),
+                });
+            }
+        }
+        built.retain(|it| it.autorun || original.description().kernel(&it.name).is_some());
+        Ok(())
     }
 
     /// The source files that the compiler embedded, each with its path on the build machine.

@@ -9,7 +9,7 @@ use super::device::first_success;
 use super::networks::Networks;
 use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel, signature};
-use crate::bitstream::{Bitstream, Description, Format, ResolveError};
+use crate::bitstream::{Bitstream, Description, Format, ResolveError, Vendor};
 use crate::vendor::{self, Claim, Confirmation, Found};
 use crate::{Error, Result, Selector};
 
@@ -191,7 +191,7 @@ impl Device {
     fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
         let mut description = file.description().clone();
         let mut confirmation = Confirmation::Confirmed;
-        let Built { program, kernels, log, from_cache, mut files } = match description.format {
+        let Built { program, mut kernels, log, from_cache, mut files } = match description.format {
             Format::Source => compile::source(&self.0, file, &spec.build_options()?)?,
             Format::Spirv => compile::spirv(&self.0, file, &spec.build_options()?)?,
             _ => {
@@ -206,11 +206,8 @@ impl Device {
                 Built { program, kernels, log: String::new(), from_cache: false, files: Vec::new() }
             }
         };
-        if let Some(original) = file.original()
-            && let Some(difference) = original.difference_from(&kernels)
-        {
-            let (source_file, bitstream) = (file.origin().into(), original.origin().into());
-            return Err(Error::OtherSource { source_file, bitstream, difference });
+        if self.info().board.vendor == Vendor::Fallback {
+            file.match_original(&mut kernels)?;
         }
         files.extend(file.files());
         files.retain(|path| path.is_file());
