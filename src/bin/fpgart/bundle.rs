@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use fpgart::bitstream::{self, Packer};
 
+use crate::files::{output_path, seekable};
 use crate::output::Output;
 use crate::run::SourceFlags;
 
@@ -27,7 +28,7 @@ impl Pack {
         let packer = self.source.include.iter().fold(packer, Packer::include);
         let packer =
             self.source.defines().fold(packer, |packer, (name, value)| packer.define(name, value));
-        Ok(packer.write(&self.output)?)
+        Ok(packer.write(output_path(&self.output))?)
     }
 }
 
@@ -44,7 +45,7 @@ pub struct Unpack {
 impl Unpack {
     pub fn run(self) -> Result<()> {
         let mut output = Output::shared()?;
-        bitstream::unpack(&self.bundle, &self.output)?
+        bitstream::unpack(seekable(&self.bundle)?, &self.output)?
             .iter()
             .try_for_each(|path| output.line(path.to_string_lossy()))
     }

@@ -7,6 +7,7 @@ use fpgart::bitstream::{Bitstream, Outcome, Resolver, Verdict};
 use fpgart::{DeviceInfo, Selector};
 use serde::Serialize;
 
+use crate::files::{content_of_pipe, input_path};
 use crate::inspect::warn_of_changed_sources;
 use crate::output::Output;
 
@@ -56,7 +57,10 @@ impl Check {
         let is_name =
             self.design.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("cl"))
                 || !self.design.is_file();
-        let file = (!is_name).then(|| Bitstream::open(&self.design)).transpose()?;
+        let file = match content_of_pipe(&self.design)? {
+            Some(bytes) => Some(Bitstream::from_bytes(bytes)?),
+            None => (!is_name).then(|| Bitstream::open(&self.design)).transpose()?,
+        };
         file.iter().for_each(warn_of_changed_sources);
         let reports: Vec<Report> =
             self.devices()?.iter().map(|device| self.report(file.as_ref(), device)).collect();
@@ -134,7 +138,7 @@ impl Check {
 
 fn read_saved(path: &Path) -> Result<Vec<DeviceInfo>> {
     let json: serde_json::Value =
-        serde_json::from_str(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0)?;
+        serde_json::from_str(&encoding_rs::UTF_8.decode(&std::fs::read(input_path(path))?).0)?;
     Ok(if json.is_object() {
         vec![serde_json::from_value(json)?]
     } else {

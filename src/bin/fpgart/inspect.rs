@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use fpgart::bitstream::{Bitstream, Description, Format, KernelInfo};
 
+use crate::files::seekable;
 use crate::output::{Output, size, yes_or_no};
 
 /// Show what a bitstream or a bundle holds; needs no device
@@ -22,7 +23,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let file = Bitstream::open(&self.file)?;
+        let file = Bitstream::open(seekable(&self.file)?)?;
         let design = file.description();
         if !matches!(design.format, Format::Xclbin | Format::Aocx | Format::Qoclpb | Format::Bundle)
         {

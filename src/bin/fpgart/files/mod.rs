@@ -5,6 +5,7 @@
 //! opens its [buffers](Files::buffer), asks where its [report](Files::report) goes, runs, writes
 //! its outputs and calls [`finish`].
 
+mod pipes;
 mod signals;
 mod transfer;
 
@@ -17,6 +18,8 @@ use fpgart::data::{self, DataType, FileId, Input, Layout};
 
 use crate::Usage;
 use crate::output::Output;
+use pipes::pipe;
+pub use pipes::{content_of_pipe, input_path, output_path, seekable};
 pub use transfer::{Start, Transfer, bytes_in};
 
 /// A header that a macro names is in no design's list of files, so these are kept by their names.
@@ -47,22 +50,6 @@ pub struct Files {
     named: Vec<(FileId, PathBuf, Role)>,
     /// The pipes that are taken, and what came from those that were read whole.
     pipes: Vec<(FileId, Option<(DataType, Array)>)>,
-}
-
-/// `-` stands for standard input.
-pub fn input_path(path: &Path) -> &Path {
-    if path == Path::new("-") { Path::new("/dev/stdin") } else { path }
-}
-
-/// `-` stands for standard output.
-fn output_path(path: &Path) -> &Path {
-    if path == Path::new("-") { Path::new("/dev/stdout") } else { path }
-}
-
-/// The identity of a file whose bytes are gone once they are read.
-fn pipe(path: &Path) -> Option<FileId> {
-    FileId::of(path)
-        .filter(|_| path.starts_with("/dev/stdin") || (path.exists() && !path.is_file()))
 }
 
 impl Files {
@@ -111,7 +98,7 @@ impl Files {
 
     /// Reads all of an input. Several arguments of one type may name the same pipe.
     pub fn read(&mut self, path: &Path, data_type: DataType) -> Result<Array> {
-        let pipe = pipe(input_path(path));
+        let pipe = pipe(path);
         let kept = self.pipes.iter().find(|(taken, _)| Some(taken) == pipe.as_ref());
         if let Some((_, Some((kept_type, array)))) = kept
             && *kept_type == data_type

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fpgart::profile::{self, Access, BadRows, KernelProfile, ProfileError, Times};
 
+use crate::files::seekable;
 use crate::output::{Output, size};
 
 /// The rest are in the JSON.
@@ -35,7 +36,8 @@ impl Profile {
     pub fn run(self) -> Result<()> {
         let mut output = Output::exclusive()?;
         let bad_rows = if self.skip_bad_rows { BadRows::Skip } else { BadRows::Refuse };
-        let profile = profile::Profile::read(&self.files, bad_rows).map_err(with_hint)?;
+        let files = self.files.iter().map(|file| seekable(file)).collect::<Result<Vec<_>>>()?;
+        let profile = profile::Profile::read(files, bad_rows).map_err(with_hint)?;
         profile.notes.iter().for_each(|note| log::warn!("{note}"));
         if let Some(path) = &self.html {
             profile.save_html(path)?;

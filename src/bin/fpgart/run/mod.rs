@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use fpgart::bitstream::Bitstream;
 use fpgart::fallback::Dataflow;
 use fpgart::{Design, DesignSpec, Kernel, Selector};
 use serde_json::json;
@@ -72,11 +73,14 @@ pub struct DesignFlags {
 }
 
 impl DesignFlags {
-    fn spec(&self) -> DesignSpec {
-        let spec =
-            self.source.include.iter().fold(DesignSpec::new(&self.design), DesignSpec::include);
+    fn spec(&self) -> Result<DesignSpec> {
+        let spec = match files::content_of_pipe(&self.design)? {
+            Some(bytes) => Bitstream::from_bytes(bytes)?.into(),
+            None => DesignSpec::new(&self.design),
+        };
+        let spec = self.source.include.iter().fold(spec, DesignSpec::include);
         let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
-        self.options.iter().fold(spec, DesignSpec::options)
+        Ok(self.options.iter().fold(spec, DesignSpec::options))
     }
 
     fn selector(&self) -> Selector {
@@ -153,7 +157,7 @@ impl Run {
         let calls = Call::split(&self.words)?;
         self.global.iter().chain(&self.local).try_for_each(|size| size.check(&calls))?;
         let mut files = Files::new(self.json)?;
-        let spec = self.dataflow.model.iter().fold(self.design.spec(), DesignSpec::model);
+        let spec = self.dataflow.model.iter().fold(self.design.spec()?, DesignSpec::model);
         let design = spec.load_on(self.design.selector())?;
         log::debug!("build log:\n{}", design.build_log());
         self.design.set_timeout(&design);
