@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::ptr::{null, null_mut};
 use std::slice;
+use std::sync::Arc;
 
 use cl_sys::*;
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ use super::{Callback, Handle, below, explain, front};
 use crate::bitstream::{Bitstream, Format};
 use crate::opencl::api::{Raw, query_text};
 use crate::opencl::layer::{Table, list, refuse, store, text};
+use crate::opencl::{Context, Program};
+use crate::runtime::ask_driver;
 use crate::source::BuildOptions;
 use crate::vendor::Claim;
 use crate::{Error, Result};
@@ -200,7 +203,20 @@ unsafe fn build_in_place(context: Handle, devices: &[Handle], file: &Bitstream) 
                 log: log.unwrap_or_default(),
             });
         }
+        if file.original().is_some() {
+            match_original(file, program, devices[0])
+                .inspect_err(|_| _ = below().clReleaseProgram(program))?;
+        }
         FROM_BINARY.lock().insert(Raw(program), true);
         Ok(program)
     }
+}
+
+/// Refuses a built source whose kernels are not those of the bitstream that it stands in for.
+unsafe fn match_original(file: &Bitstream, program: Handle, device: Handle) -> Result<()> {
+    let context = Context::new(front().device(device).0).map_err(Error::loading(file))?;
+    // SAFETY: the program is live, and the handle below gives this reference back.
+    unsafe { below().clRetainProgram(program) };
+    let kernels = ask_driver(&Arc::new(Program { context, raw: Raw(program) }));
+    file.match_original(&mut kernels.map_err(Error::loading(file))?)
 }

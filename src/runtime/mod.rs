@@ -47,6 +47,8 @@ pub use mapping::Mapping;
 pub use pipeline::{Batch, Pipeline};
 pub use registers::{RegisterError, RegisterId, Registers};
 pub use schedule::Failure;
+#[cfg(feature = "shims")]
+pub(crate) use signature::ask_driver;
 pub use spec::DesignSpec;
 #[cfg(feature = "shims")]
 pub(crate) use wait::pause_after;

@@ -8,7 +8,7 @@ use cl_sys::*;
 use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo};
 use crate::opencl::{CallError, KernelHandle, Program};
 
-pub(super) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, CallError> {
+pub(crate) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, CallError> {
     let describe = |name: String| {
         let mut kernel = program.kernel(&name)?;
         let attributes = kernel.attributes();
