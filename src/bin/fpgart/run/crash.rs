@@ -73,11 +73,19 @@ extern "C" fn explain(signal: c_int, info: *mut libc::siginfo_t, context: *mut c
     }
 }
 
+/// For the time before any kernel runs.
+pub fn explain_during_load() -> Result<()> {
+    set_handler()
+}
+
 /// Call it after the load, since the drivers' compilers set handlers of their own.
 pub fn explain_from_now_on(design: &Design) -> Result<()> {
-    let kind = design.device().info().kind;
-    KERNELS_RUN_HERE
-        .store(matches!(kind, DeviceKind::Cpu | DeviceKind::Emulator), Ordering::Relaxed);
+    let is_cpu = matches!(design.device().info().kind, DeviceKind::Cpu | DeviceKind::Emulator);
+    KERNELS_RUN_HERE.store(is_cpu, Ordering::Relaxed);
+    set_handler()
+}
+
+fn set_handler() -> Result<()> {
     let action =
         SigAction::new(SigHandler::SigAction(explain), SaFlags::SA_ONSTACK, SigSet::empty());
     for signal in [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT, Signal::SIGILL] {

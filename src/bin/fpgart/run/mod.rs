@@ -158,6 +158,7 @@ impl Run {
         self.global.iter().chain(&self.local).try_for_each(|size| size.check(&calls))?;
         let mut files = Files::new(self.json)?;
         let spec = self.dataflow.model.iter().fold(self.design.spec()?, DesignSpec::model);
+        crash::explain_during_load()?;
         let design = spec.load_on(self.design.selector())?;
         log::debug!("build log:\n{}", design.build_log());
         self.design.set_timeout(&design);

@@ -83,6 +83,7 @@ impl Stream {
         };
         self.fixed_global().into_iter().chain(&self.local).try_for_each(|it| it.check(&calls))?;
         let mut files = Files::new(false)?;
+        crash::explain_during_load()?;
         let designs = self.design.spec()?.load_on_all(self.design.selector())?;
         let (mut kernels, mut constants) = (Vec::new(), Vec::new());
         for design in &designs {
