@@ -1,30 +1,10 @@
 //! `fpgart run`, and the exit codes.
 
+use crate::data::{bytes, npy, saved};
 use crate::support::aocx::{Aocx, autodiscovery};
 use crate::support::kernels::{SUITE, VADD, signatures};
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, Stack};
-
-fn npy(dtype: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
-    let order = if fortran { "True" } else { "False" };
-    let dtype = if dtype.starts_with('[') { dtype.into() } else { format!("'{dtype}'") };
-    let header = format!(
-        "{:117}\n",
-        format!("{{'descr': {dtype}, 'fortran_order': {order}, 'shape': {shape}, }}")
-    );
-    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
-}
-
-fn bytes<T: fpgart::Pod>(values: &[T]) -> &[u8] {
-    bytemuck::cast_slice(values)
-}
-
-/// The type, the shape and the values.
-fn saved<T: npyz::Deserialize>(machine: &Machine, name: &str) -> (String, Vec<u64>, Vec<T>) {
-    let content = machine.read(name);
-    let file = npyz::NpyFile::new(&content[..]).unwrap();
-    (file.dtype().descr(), file.shape().to_vec(), file.into_vec().unwrap())
-}
 
 fn with_suite() -> Machine {
     let floats = bytes(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]);

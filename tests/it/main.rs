@@ -8,6 +8,7 @@ mod bundles;
 mod cards;
 mod cli;
 mod damage;
+mod data;
 mod dataflow;
 mod doctor;
 mod drivers;
