@@ -7,16 +7,23 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::unistd::{AccessFlags, access, linkat};
 
 use crate::paths::{FileId, Place, duplicate};
 
+const LARGE_WRITE: usize = 1 << 20;
+const ENDING_SIGNALS: [Signal; 4] =
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
 /// Where written bytes go.
 pub(crate) enum Sink {
     /// A file with no name, which takes the place of `target` in [`Self::commit`].
-    Draft { file: File, target: PathBuf },
+    ///
+    /// One that replaces a file must be on the disk first, or a power cut could lose both.
+    Draft { file: File, target: PathBuf, replaces: bool },
     /// Standard output, or a file that is being written under its name.
     Open(File),
     /// A pipe or a device, which cannot be replaced. Opening a FIFO waits for its reader, so that
@@ -44,10 +51,11 @@ impl Sink {
         };
         // A rename would ask only the folder, and `access` lets root write anything.
         let is_denied = || access(&target, AccessFlags::W_OK).is_err();
+        let replaces = earlier.is_some();
         if earlier.is_some_and(|earlier| earlier.permissions().readonly() || is_denied()) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
         }
-        Ok(Self::Draft { file: tempfile::tempfile_in(folder_of(&target))?, target })
+        Ok(Self::Draft { file: tempfile::tempfile_in(folder_of(&target))?, target, replaces })
     }
 
     pub fn file(&mut self) -> io::Result<&File> {
@@ -62,9 +70,9 @@ impl Sink {
 
     /// Gives a draft its name, once it is [flushed](Write::flush). Later writes still reach it.
     pub fn commit(&mut self) -> io::Result<()> {
-        let Self::Draft { file, target } = self else { return Ok(()) };
+        let Self::Draft { file, target, .. } = self else { return Ok(()) };
         // Only a named file can replace another, and a signal must not leave that name behind.
-        let signals = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let signals = SigSet::from_iter(ENDING_SIGNALS).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let named = replace(file, target);
         signals.thread_set_mask()?;
         *self = Self::Open(named?);
@@ -74,6 +82,13 @@ impl Sink {
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Self::Draft { file, replaces: true, .. } = self
+            && bytes.len() >= LARGE_WRITE
+        {
+            // The disk starts on the earlier writes now, so that little is left to wait for.
+            // SAFETY: the descriptor is open.
+            unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        }
         let mut file = self.file()?;
         loop {
             match file.write(bytes) {
@@ -86,10 +101,10 @@ impl Write for Sink {
         }
     }
 
-    /// Brings a draft onto the disk. A FIFO that got no bytes is opened, so that its reader ends.
+    /// Readies a draft for its commit. A FIFO that got no bytes is opened, so that its reader ends.
     fn flush(&mut self) -> io::Result<()> {
         match self {
-            Self::Draft { file, .. } => file.sync_data(),
+            Self::Draft { file, replaces: true, .. } => file.sync_data(),
             _ => self.file().map(drop),
         }
     }
