@@ -100,7 +100,7 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
 #[cfg(feature = "shims")]
 pub(crate) fn kept_source(file: &[u8]) -> Option<String> {
     let file = Region::file(file);
-    let text = Sections::read(file, file.u32(448).ok()?).ok()?.get(USER_METADATA)?.bytes;
+    let text = Sections::read(file, file.u32(448).ok()?).ok()?.get(USER_METADATA)?.bytes().ok()?;
     text.starts_with(super::KEPT_SOURCE_MAGIC.as_bytes())
         .then(|| String::from_utf8_lossy(text).into())
 }
