@@ -36,6 +36,7 @@ impl Input {
     }
 
     /// For a file that may grow: its end is only the end so far, and may be inside an element.
+    /// Its name may be a port's, and so says nothing.
     #[cfg(feature = "fallback")]
     pub(crate) fn follow(path: &Path, data_type: DataType) -> Result<Self, DataError> {
         Self::start(path, data_type, true).map_err(refusal(path))
@@ -59,7 +60,9 @@ impl Input {
         let start = read_start(&mut file, data_type)?;
         let is_npy = start.starts_with(npy::MAGIC) || paths::ending(path) == "npy";
         if !is_npy {
-            recognise::check_name(path, data_type)?;
+            if !may_grow {
+                recognise::check_name(path, data_type)?;
+            }
             recognise::check_content(path, &start, data_type)?;
         }
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(file));

@@ -39,8 +39,14 @@ impl Output {
     /// Checks that the file can be written. Nothing that is there changes yet.
     pub fn create(path: impl AsRef<Path>, layout: Layout) -> Result<Self, DataError> {
         let path = path.as_ref();
+        let named = recognise::check_name(path, layout.data_type);
+        named.map_err(|problem| DataError::Write { path: path.into(), problem })?;
+        Self::under_any_name(path, layout)
+    }
+
+    /// For a file whose name may be a port's, and so promises no format.
+    pub(crate) fn under_any_name(path: &Path, layout: Layout) -> Result<Self, DataError> {
         let create = || {
-            recognise::check_name(path, layout.data_type)?;
             let mut sink = Sink::new(path)?;
             let header = match &sink {
                 _ if paths::ending(path) != "npy" => Header::Nothing,

@@ -107,7 +107,7 @@ impl Link {
 
     /// Replaces a live output's file with an empty one.
     pub fn open_output(&mut self) -> Result<()> {
-        let mut output = Output::create(&self.path, Layout::new(self.data_type, None))?;
+        let mut output = Output::under_any_name(&self.path, Layout::new(self.data_type, None))?;
         output.publish()?;
         self.start_drain(output)
     }
