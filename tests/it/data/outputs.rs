@@ -152,3 +152,24 @@ fn a_slow_reader_gets_every_byte_and_one_that_leaves_is_a_failure() {
         );
     }
 }
+
+#[test]
+fn a_kernel_that_reads_anothers_output_waits_for_it_unless_a_channel_joins_them() {
+    let slow =
+        "kernel void slow(global int* o, int n) { volatile int x = 0; while (n--) x++; *o = x; }";
+    let machine = machine().file("k.cl", format!("{KERNELS}{slow}"));
+    let chain =
+        "slow o=t.bin:1 n=30000000 twice a=t.bin o=u.bin:1 n=1 add a=t.bin b=u.bin o=out.bin:1";
+    assert_eq!(machine.fpgart(&format!("run k {chain}")).exits(0).stderr, "");
+    assert_eq!(integers(&machine, "out.bin"), [90_000_000]);
+
+    let joined = "channel int c;
+        kernel void put(global int* t) { *t = 5; for (int i = 0; i < 9; i++) write_channel_intel(c, i); }
+        kernel void get(global const int* t, global int* o) {
+            for (int i = 0; i < 9; i++) *o += read_channel_intel(c);
+            *o += *t;
+        }";
+    let machine = machine.file("k.cl", joined);
+    machine.fpgart("run k put t=t.bin:1 get t=t.bin o=out.bin:1").output();
+    assert_eq!(integers(&machine, "out.bin"), [41]);
+}

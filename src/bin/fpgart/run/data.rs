@@ -36,6 +36,10 @@ pub struct Data<'a> {
     outputs: Vec<Output>,
     /// For each kernel, its arguments in order.
     values: Vec<Vec<Option<Value>>>,
+    /// Each kernel that only reads an earlier one's output, with that earlier one.
+    follows: Vec<(usize, usize)>,
+    /// An aocx with no source does not tell, and then kernels that share a buffer run together.
+    may_hide_channels: bool,
 }
 
 impl<'a> Data<'a> {
@@ -47,8 +51,12 @@ impl<'a> Data<'a> {
         files: &mut Files,
         is_stream: bool,
     ) -> Result<Self> {
-        let (buffers, saved, outputs, values) = Default::default();
-        let mut data = Self { device, buffers, saved, outputs, values };
+        let (buffers, saved, outputs, values, follows) = Default::default();
+        let may_hide_channels = kernels
+            .iter()
+            .map(|kernel| kernel.design().description())
+            .any(|design| design.format == Format::Aocx && design.sources.is_empty());
+        let mut data = Self { device, buffers, saved, outputs, values, follows, may_hide_channels };
         let mut args = Vec::new();
         for (position, (kernel, call)) in kernels.iter().zip(calls).enumerate() {
             let given = call.values(kernel.info())?;
@@ -114,11 +122,16 @@ impl<'a> Data<'a> {
                         "a later kernel's output would overwrite it; to share that output, name its kernel first"
                     )
                 }
-                Some(output) => {
-                    log::warn!(
-                        "two kernels share {text} while they run together, so only a channel can order them"
-                    );
-                    return Ok(output.buffer);
+                Some(&Saved { buffer, kernel: writer, .. }) => {
+                    // One that may write it too could be what the other waits for.
+                    let follows = arg.read_only && writer < kernel;
+                    self.follows.extend(follows.then_some((kernel, writer)));
+                    if !follows || self.may_hide_channels {
+                        log::warn!(
+                            "two kernels share {text} while they run together, so only a channel can order them"
+                        );
+                    }
+                    return Ok(buffer);
                 }
                 None if input_path(from).exists() => files.buffer(&transfer, data_type)?,
                 None if text.parse::<f64>().is_ok() => {
@@ -173,6 +186,16 @@ impl<'a> Data<'a> {
             Value::Buffer(position) => (&self.buffers[*position]).into(),
         };
         self.values[kernel].iter().flatten().map(arg).collect()
+    }
+
+    /// For each kernel, the number of its group. One that reads another's output is in a later group.
+    pub fn groups(&self) -> Vec<usize> {
+        let mut groups: Vec<usize> = Vec::new();
+        for kernel in 0..self.values.len() {
+            let writers = self.follows.iter().filter(|(reader, _)| *reader == kernel);
+            groups.push(writers.map(|&(_, writer)| groups[writer] + 1).max().unwrap_or(0));
+        }
+        groups
     }
 
     pub fn has_outputs(&self) -> bool {

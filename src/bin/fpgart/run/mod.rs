@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use fpgart::bitstream::Bitstream;
 use fpgart::fallback::Dataflow;
-use fpgart::{Design, DesignSpec, Kernel, Selector};
+use fpgart::{Design, DesignSpec, Group, Kernel, Launch, Selector, Timing};
 use serde_json::json;
 
 use crate::Usage;
@@ -158,6 +158,8 @@ impl Run {
         self.global.iter().chain(&self.local).try_for_each(|size| size.check(&calls))?;
         let mut files = Files::new(self.json)?;
         let spec = self.dataflow.model.iter().fold(self.design.spec()?, DesignSpec::model);
+        // Then a later group waits for an earlier one only if no channel joins them.
+        let spec = if calls.len() > 1 { spec.infer_groups() } else { spec };
         crash::explain_during_load()?;
         let design = spec.load_on(self.design.selector())?;
         log::debug!("build log:\n{}", design.build_log());
@@ -169,33 +171,36 @@ impl Run {
         let ports = Ports::connect(&design, &self.port, &mut files)?;
         let mut output = files.report()?;
 
-        let mut group = design.device().group();
+        let numbers = data.groups();
+        let count = numbers.iter().max().map_or(0, |last| last + 1);
+        let mut groups = Vec::from_iter((0..count).map(|_| design.device().group()));
         for (position, kernel) in kernels.iter().enumerate() {
-            group.add(kernel, data.args(position))?;
+            groups[numbers[position]].add(kernel, data.args(position))?;
         }
         crash::explain_from_now_on(&design)?;
         let (timeout, start) = (design.device().timeout(), Instant::now());
-        let mut launch = group.launch()?;
+        let left = || timeout.map(|all| all.saturating_sub(start.elapsed()));
+        let mut launches = groups.into_iter().map(Group::launch).collect::<Result<Vec<_>, _>>()?;
         dataflow.iter().try_for_each(Dataflow::seal)?;
-        let outcome = launch.wait_timeout(timeout.unwrap_or(Duration::MAX)).map_err(Into::into);
-        let outcome = outcome
-            .and_then(|_| ports.settle(timeout.map(|all| all.saturating_sub(start.elapsed()))));
+        let wait = |launch: &mut Launch<'_>| launch.wait_timeout(timeout.unwrap_or(Duration::MAX));
+        let outcome = launches.iter_mut().try_for_each(|launch| Ok(wait(launch).map(drop)?));
+        let outcome = outcome.and_then(|()| ports.settle(left()));
         let channels = dataflow.as_ref().map(Dataflow::channels).transpose()?.unwrap_or_default();
         if let Err(error) = outcome {
             if !self.json {
                 self.dataflow.print(&mut output, &channels)?;
             }
             // Closing the device would wait once more for a kernel that is stuck.
-            std::mem::forget(launch);
+            std::mem::forget(launches);
             return Err(error);
         }
-        let timings = launch.timings();
-        drop(launch);
+        let mut timings = Vec::from_iter(launches.into_iter().map(|it| it.timings().into_iter()));
         files::finish(data.results().chain(ports.results()))?;
 
-        let launched = kernels.iter().map(Kernel::info).filter(|kernel| !kernel.autorun);
-        let times =
-            launched.zip(timings).map(|(kernel, timing)| (&kernel.name, timing.device_time()));
+        let launched = kernels.iter().map(Kernel::info).zip(numbers).filter(|(it, _)| !it.autorun);
+        let times = launched.map(|(kernel, group)| {
+            (&kernel.name, timings[group].next().and_then(Timing::device_time))
+        });
         if self.json {
             let times = times.map(|(name, time)| json!({"name": name, "seconds": time.map(|time| time.as_secs_f64())}));
             return output.json(&json!({"design": design.origin(), "device": design.device().info(), "kernels": times.collect::<Vec<_>>(), "channels": channels}));
