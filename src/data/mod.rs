@@ -16,7 +16,7 @@
 //!
 //! let mut input = Input::open(&path, floats)?;
 //! assert_eq!(input.shape(), Some(&[3][..]));
-//! assert_eq!(input.read(2)?, bytemuck::cast_slice(&[0.0_f32, 0.5]));
+//! assert_eq!(input.read(2)?, bytemuck::cast_slice::<f32, u8>(&[0.0, 0.5]));
 //! # Ok::<(), fpgart::data::DataError>(())
 //! ```
 
@@ -98,7 +98,9 @@ pub enum Problem {
     #[error("it goes on after the {stated} bytes of its array; a .npy file holds one array")]
     Overlong { stated: u64 },
     /// The data ends in the middle of an element.
-    #[error("its {bytes} bytes are not a whole number of {element}-byte elements")]
+    #[error(
+        "it ends in the middle of an element: its {bytes} bytes are not a whole number of {element}-byte elements"
+    )]
     PartialElement { bytes: u64, element: usize },
     /// A NumPy file holds something else than the design takes.
     #[error("it holds {found}, and the kernel takes {wanted}")]

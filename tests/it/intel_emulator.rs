@@ -30,7 +30,7 @@ fn check_pipeline(design: &Design) -> anyhow::Result<()> {
 }
 
 on_stacks!([Emulator] where |machine| machine.set("FPGART_CACHE_DIR", "cache"); fn a_pipeline_runs_from_source_from_the_cache_and_from_its_aocx(_) {
-    let source = write("./pipeline.cl", PIPELINE);
+    write("./pipeline.cl", PIPELINE);
     for is_from_cache in [false, true] {
         let design = fpgart::load("pipeline")?;
         assert_eq!(design.is_from_cache(), is_from_cache);
@@ -38,7 +38,7 @@ on_stacks!([Emulator] where |machine| machine.set("FPGART_CACHE_DIR", "cache"); 
         write("./built.aocx", design.binary()?);
     }
     std::fs::rename("built.aocx", "pipeline.aocx")?;
-    let reloaded = fpgart::load(source)?;
+    let reloaded = fpgart::load("pipeline")?;
     assert_eq!(reloaded.origin(), "./pipeline.aocx");
     check_pipeline(&reloaded)?;
 });
