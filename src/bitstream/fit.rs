@@ -121,17 +121,20 @@ impl Bitstream {
 
     /// What the device would be given: this file, or the entry of it that fits best.
     pub fn choose(&self, board: &Board) -> Result<(&Bitstream, Verdict), Misfit> {
-        let mut fitting = Vec::new();
+        // The best comes first.
+        let mut fitting: Vec<(_, Verdict, _)> = Vec::new();
         let mut refused = Vec::new();
         for (position, (build, verdict)) in self.verdicts(board).into_iter().enumerate() {
             let name = self.description().entries.get(position).map(|entry| entry.name.clone());
             match (verdict.failure(), name) {
                 (Some(check), None) => return Err(Misfit::Rule(check.clone())),
                 (Some(check), Some(name)) => refused.push((name, check.clone())),
-                (None, name) => fitting.push((build, verdict, name.unwrap_or_default())),
+                (None, name) => {
+                    let at = fitting.partition_point(|(_, other, _)| other.rank >= verdict.rank);
+                    fitting.insert(at, (build, verdict, name.unwrap_or_default()));
+                }
             }
         }
-        fitting.sort_by_key(|(_, verdict, _)| std::cmp::Reverse(verdict.rank));
         // A QOCLPB container repeats its binary for each of several identical devices.
         if let [(_, best, first), (_, next, second), ..] = &fitting[..]
             && best.rank == next.rank

@@ -416,10 +416,14 @@ impl Search<'_> {
         if paths.is_empty() {
             self.pass_over(format!("{}.*.{}", stem.display(), endings[0]), Reason::Missing);
         }
-        let mut fitting = Vec::new();
+        // The best comes first.
+        let mut fitting: Vec<Resolution> = Vec::new();
         for path in paths {
             match self.examine(&path) {
-                Ok(found) => fitting.push(found),
+                Ok(found) => {
+                    let at = fitting.partition_point(|it| it.verdict.rank >= found.verdict.rank);
+                    fitting.insert(at, found);
+                }
                 Err(reason) => {
                     if let Reason::Unreadable(error) = &reason {
                         log::warn!("{error}");
@@ -428,7 +432,6 @@ impl Search<'_> {
                 }
             }
         }
-        fitting.sort_by_key(|found| std::cmp::Reverse(found.verdict.rank));
         let (best, others) = fitting.split_first()?;
         self.stopped = others.first().is_some_and(|next| next.verdict.rank == best.verdict.rank);
         for other in others.iter().rev() {

@@ -90,7 +90,8 @@ impl Bitstream {
         let include_dirs =
             files.iter().filter_map(|(path, _)| Some(path.parent()?.into())).collect();
         let options = BuildOptions { include_dirs, ..BuildOptions::default() };
-        let headers: BTreeMap<_, _> = files.iter().cloned().collect();
+        let mut headers = BTreeMap::new();
+        headers.extend(files.iter().cloned());
         Some(Self::of_source(
             Source::packed("<embedded>".into(), text.as_bytes(), headers, options),
             text.into(),

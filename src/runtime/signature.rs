@@ -83,7 +83,8 @@ pub(super) fn measure_named_types(
     build_with: impl FnOnce(&str) -> Result<Program, CallError>,
 ) {
     let args = kernels.iter().flat_map(|kernel| &kernel.args);
-    let names: BTreeSet<String> = args.filter_map(unmeasured_type).map(str::to_owned).collect();
+    let mut names = BTreeSet::new();
+    names.extend(args.filter_map(unmeasured_type).map(str::to_owned));
     if names.is_empty() {
         return;
     }

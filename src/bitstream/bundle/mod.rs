@@ -2,7 +2,7 @@
 
 mod pack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -85,10 +85,10 @@ impl Contents {
         let manifest: Manifest =
             serde_json::from_str(&text).map_err(|why| section.malformed(why))?;
         let contents = Self { files, manifest };
-        let mut names: Vec<&str> = contents.names().collect();
-        names.sort_unstable();
-        match names.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(section.malformed(format_args!("it lists {:?} twice", pair[0]))),
+        let mut seen = HashSet::new();
+        let repeated = contents.names().find(|name| !seen.insert(*name));
+        match repeated {
+            Some(name) => Err(section.malformed(format_args!("it lists {name:?} twice"))),
             None => Ok(contents),
         }
     }
@@ -142,7 +142,8 @@ impl ReaderAt for Region<'_> {
         let offset = offset.min(self.len());
         let size = (buffer.len() as u64).min(self.len() - offset);
         let part = self.part("the ZIP", offset, size).and_then(|part| part.bytes());
-        buffer[..size as usize].copy_from_slice(part.map_err(io::Error::other)?);
+        buffer[..size as usize]
+            .copy_from_slice(part.map_err(|why| io::Error::other(why.to_string()))?);
         Ok(size as usize)
     }
 }
