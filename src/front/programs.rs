@@ -217,6 +217,6 @@ unsafe fn match_original(file: &Bitstream, program: Handle, device: Handle) -> R
     let context = Context::new(front().device(device).0).map_err(Error::loading(file))?;
     // SAFETY: the program is live, and the handle below gives this reference back.
     unsafe { below().clRetainProgram(program) };
-    let kernels = ask_driver(&Arc::new(Program { context, raw: Raw(program) }));
+    let kernels = ask_driver(&Arc::new(Program::new(&context, Raw(program))));
     file.match_original(&mut kernels.map_err(Error::loading(file))?)
 }

@@ -39,7 +39,8 @@ fn c_string(text: &str) -> CString {
 }
 
 impl Program {
-    fn new(context: &Arc<Context>, raw: Raw) -> Self {
+    /// It takes over one reference to `raw`.
+    pub fn new(context: &Arc<Context>, raw: Raw) -> Self {
         Self { context: context.clone(), raw, programs_at_launch: false.into(), shared: None }
     }
 
