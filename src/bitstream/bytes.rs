@@ -26,7 +26,7 @@ pub(super) struct Bytes {
 
 enum Owner {
     Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
-    File(LazyFile),
+    File(Box<LazyFile>),
 }
 
 struct LazyFile {
@@ -78,7 +78,7 @@ impl Bytes {
         let length = usize::try_from(source.opened.len()).or(Err(io::ErrorKind::FileTooLarge))?;
         let memory = MmapOptions::new().len(length).no_reserve_swap().map_anon()?.into();
         let is_read = Mutex::new(vec![false; length.div_ceil(BLOCK_BYTES)]);
-        let owner = Arc::new(Owner::File(LazyFile { source, memory, is_read }));
+        let owner = Arc::new(Owner::File(LazyFile { source, memory, is_read }.into()));
         Ok(Self { owner, range: 0..length })
     }
 

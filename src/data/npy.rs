@@ -12,8 +12,9 @@ use crate::bitstream::{ElementType, NumberKind};
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 const LONGEST_HEADER: u64 = 1 << 20;
-/// The parser of Python's literals takes twice the time for each level of brackets.
-const DEEPEST_HEADER: usize = 14;
+/// The parser of Python's literals recurses for each bracket, and backtracks for each brace.
+const DEEPEST_HEADER: usize = 32;
+const MOST_BRACES: usize = 4;
 /// Keeps the list of a record's big-endian fields short.
 const LARGEST_SWAPPED_ITEM: usize = 1 << 24;
 
@@ -79,7 +80,9 @@ fn read_header(file: &mut impl Read) -> Result<(NpyHeader, Vec<u8>), Problem> {
         ')' | ']' | '}' => Some(depth.saturating_sub(1)),
         _ => Some(depth),
     };
-    text.chars().try_fold(0, depth).ok_or_else(|| damaged("its header nests too deep"))?;
+    if text.chars().try_fold(0, depth).is_none() || text.matches('{').count() > MOST_BRACES {
+        return Err(damaged("its header nests too deep"));
+    }
     let utf_8 = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
     Ok((NpyHeader::from_reader(&utf_8[..]).map_err(damaged)?, whole))
 }

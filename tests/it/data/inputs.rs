@@ -33,7 +33,7 @@ fn every_way_in_knows_numpy_by_its_content_and_reads_pipes() {
 fn what_is_not_raw_elements_is_refused_on_every_way_in() {
     let wide: Vec<u8> = "\u{feff}1,2,3,4".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let array = npy("<i4", false, "(4,)", &[0; 16]);
-    let files: [(&str, &[u8], &str); 11] = [
+    let files: [(&str, &[u8], &str); 12] = [
         ("a.TSV", b"1\t2\t3\t4\t5\t6\t7\t8\n", "a .tsv file"),
         ("a.json", b"[1, 2, 3, 4, 55]", "a .json file"),
         ("a.dat", b"left;right\r\n1,5;2,5\r\n\r\n\r\n\r\n\r", "text"),
@@ -44,6 +44,7 @@ fn what_is_not_raw_elements_is_refused_on_every_way_in() {
         ("odd.bin", &[0; 15], "15 bytes are not a whole number"),
         ("float.npy", &npy("<f4", false, "(4,)", &[0; 16]), "it holds float32"),
         ("cut.npy", &array[..array.len() - 4], "12 of 16 bytes"),
+        ("deep.npy", &npy(&"[{".repeat(12), false, "(4,)", &[]), "nests too deep"),
         ("two.npy", &array.repeat(2), "goes on after the 16 bytes"),
     ];
     for (name, content, why) in files {
