@@ -1,4 +1,4 @@
-.PHONY: demo test test-arm test-new-pocl lint stacks bench fuzz install
+.PHONY: demo test test-arm test-new-pocl test-new-xrt lint stacks bench fuzz install
 
 PREFIX ?= /usr/local
 ARM ?= aarch64 armv7
@@ -28,6 +28,10 @@ test-new-pocl: stacks
 	cargo test --workspace --no-run
 	FPGART_TEST_POCL=$(STACKS)/pocl-7.1/lib/libpocl.so.2 timeout 1800 cargo test --workspace --test it -- ::Pocl dataflow:: exec:: anydsl::
 
+test-new-xrt: stacks
+	scripts/setup.sh new-xrt
+	scripts/test-new-xrt.sh
+
 lint: stacks
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
@@ -36,6 +40,8 @@ lint: stacks
 		cargo fmt --check --manifest-path $$crate/Cargo.toml && \
 		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
 	done
+	clang-tidy --quiet tests/hosts/extensions.c --
+	[ ! -e $(STACKS)/xrt/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp -- -std=c++17 -isystem $(STACKS)/xrt/include/xrt
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps

@@ -3,6 +3,7 @@
 #
 #   setup.sh pocl     the fallback
 #   setup.sh packages NAME...
+#   setup.sh new-xrt  XRT 2.25 and pyxrt, from Debian 13, without installing them
 #   setup.sh stacks   pocl, XRT, and Intel's FPGA emulator (1.1 GB)
 #
 # The vendors' stacks go under $FPGART_TEST_STACKS, by default ~/.cache/fpgart-test.
@@ -53,6 +54,30 @@ xrt() {
     dpkg -L libxrt1 | grep '/lib\(xrt_.*\|xilinxopencl\)\.so\.2$' | xargs ln -sf -t "$stacks/xrt/lib"
 }
 
+# Its packages need a newer C library, which is unpacked beside them.
+new_xrt() {
+    local home=$stacks/new-xrt suite part
+    apt_install patchelf debian-archive-keyring
+    [ -e "$home/installed-2.25" ] && return
+    mkdir -p "$home"/{apt/lists/partial,apt/archives/partial,xrt,system}
+    for suite in trixie trixie-backports; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian $suite main"
+    done >"$home/apt/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$home/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$home/apt/lists" -o "Dir::Cache=$home/apt" -o Dir::State::status=/dev/null
+        -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    (cd "$home/xrt" && "${apt[@]}" download {libxrt2,libxrt-dev,python3-xrt}/trixie-backports \
+        python3.13-minimal libpython3.13-{minimal,stdlib})
+    (cd "$home/system" && "${apt[@]}" download libc6 libstdc++6 libgcc-s1 libuuid1)
+    for part in "$home"/{xrt,system}/*.deb; do dpkg -x "$part" "${part%/*}" && rm "$part"; done
+    local system=$home/system/usr/lib/x86_64-linux-gnu
+    patchelf --set-interpreter "$system/ld-linux-x86-64.so.2" --force-rpath \
+        --set-rpath "$home/xrt/usr/lib/x86_64-linux-gnu:$system" "$home/xrt/usr/bin/python3.13"
+    rm -r "$home/apt"
+    touch "$home/installed-2.25"
+}
+
 intel_emulator() {
     local home=$stacks/intel-emulator
     [ -e "$home/installed-$emulator_release" ] && return
@@ -89,6 +114,7 @@ optional() {
 
 case ${1:-} in
 pocl) pocl ;;
+new-xrt) new_xrt ;;
 packages) apt_install "${@:2}" ;;
 stacks)
     pocl
@@ -100,7 +126,7 @@ stacks)
     optional intel_emulator
     ;;
 *)
-    echo "usage: $0 pocl|stacks|packages NAME..." >&2
+    echo "usage: $0 pocl|stacks|new-xrt|packages NAME..." >&2
     exit 2
     ;;
 esac

@@ -115,11 +115,16 @@ fn inside<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     result
 }
 
-/// Makes a call with the path that stands for `path`.
-pub unsafe fn with_path<T>(path: *const c_char, call: impl FnOnce(*const c_char) -> T) -> T {
+/// Makes a call with the path that stands for `path`. What the host writes is never diverted to
+/// a stand-in for an xclbin.
+pub unsafe fn with_path<T>(
+    path: *const c_char,
+    may_write: bool,
+    call: impl FnOnce(*const c_char) -> T,
+) -> T {
     let moved = inside(|| {
         let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_bytes())?;
-        if path.ends_with(b".xclbin") || path.ends_with(b".awsxclbin") {
+        if !may_write && (path.ends_with(b".xclbin") || path.ends_with(b".awsxclbin")) {
             let file = stand_in::for_path(OsStr::from_bytes(path).as_ref())?;
             return CString::new(file.as_os_str().as_bytes()).ok();
         }
@@ -127,6 +132,11 @@ pub unsafe fn with_path<T>(path: *const c_char, call: impl FnOnce(*const c_char)
         CString::new([machine()?.tree.root.as_os_str().as_bytes(), &inner].concat()).ok()
     });
     call(moved.as_deref().map_or(path, CStr::as_ptr))
+}
+
+/// For a mode of `fopen`.
+pub unsafe fn may_write(mode: *const c_char) -> bool {
+    unsafe { CStr::from_ptr(mode) }.to_bytes().iter().any(|letter| b"wa+".contains(letter))
 }
 
 /// Notes a descriptor that leads to a card. Returns what the call that opened it is to return.
@@ -156,7 +166,7 @@ pub unsafe fn real_path(path: *const c_char, room: *mut c_char) -> *mut c_char {
     }
     unsafe {
         let (found, is_moved) =
-            with_path(path, |moved| (canonicalize_file_name(moved), moved != path));
+            with_path(path, true, |moved| (canonicalize_file_name(moved), moved != path));
         if found.is_null() {
             return found;
         }
@@ -287,28 +297,28 @@ macro_rules! export_virtual_card {
             macro_rules! path_hooks {
                 ($d($d name:ident($d($d before:ident),*; $d($d after:ident),*);)*) => {hook! {$d(
                     $d name($d($d before: usize,)* path: *const c_char $d(, $d after: usize)*) -> usize {
-                        hooks::with_path(path, |path| $d name($d($d before,)* path $d(, $d after)*))
+                        hooks::with_path(path, false, |path| $d name($d($d before,)* path $d(, $d after)*))
                     }
                 )*}};
             }
 
             macro_rules! open_hooks {
                 ($d($d name:ident($d($d before:ident),*; $d($d after:ident),*);)*) => {hook! {$d(
-                    $d name($d($d before: usize,)* path: *const c_char $d(, $d after: usize)*) -> c_int {
-                        let fd = hooks::with_path(path, |path| $d name($d($d before,)* path $d(, $d after)*));
+                    $d name($d($d before: usize,)* path: *const c_char, flags: c_int $d(, $d after: usize)*) -> c_int {
+                        let may_write = flags & libc::O_ACCMODE != libc::O_RDONLY;
+                        let fd = hooks::with_path(path, may_write, |path| $d name($d($d before,)* path, flags $d(, $d after)*));
                         hooks::opened(path, fd)
                     }
                 )*}};
             }
 
             open_hooks! {
-                open(; flags, mode); open64(; flags, mode); __open_2(; flags); __open64_2(; flags);
-                openat(at; flags, mode); openat64(at; flags, mode);
+                open(; mode); open64(; mode); __open_2(;); __open64_2(;); openat(at; mode); openat64(at; mode);
             }
 
             // An XRT that was built on a C library before 2.33 calls the forms with a version.
             path_hooks! {
-                fopen(; mode); fopen64(; mode); opendir(;); access(; mode); readlink(; text, room);
+                opendir(;); access(; mode); readlink(; text, room);
                 stat(; facts); stat64(; facts); lstat(; facts); lstat64(; facts);
                 __xstat(version; facts); __xstat64(version; facts);
                 __lxstat(version; facts); __lxstat64(version; facts);
@@ -316,6 +326,12 @@ macro_rules! export_virtual_card {
             }
 
             hook! {
+                fopen(path: *const c_char, mode: *const c_char) -> usize {
+                    hooks::with_path(path, hooks::may_write(mode), |path| fopen(path, mode))
+                }
+                fopen64(path: *const c_char, mode: *const c_char) -> usize {
+                    hooks::with_path(path, hooks::may_write(mode), |path| fopen64(path, mode))
+                }
                 realpath(path: *const c_char, room: *mut c_char) -> *mut c_char { hooks::real_path(path, room) }
                 __realpath_chk(path: *const c_char, room: *mut c_char, _size: usize) -> *mut c_char { hooks::real_path(path, room) }
                 getenv(name: *const c_char) -> *mut c_char { hooks::get_variable(name) }

@@ -132,7 +132,8 @@ impl Syncs {
         }
         let now = sample(buffer);
         let was_read = match words().any(|word| word != [JUNK; 4]) {
-            true => used.has_words,
+            // After a finding, it may be only the sum of an input that was junk.
+            true => used.has_words && self.reported.lock().is_empty(),
             // What the kernel leaves alone is an input, if the host has put anything into it.
             false => now != buffer.history.lock().sample || !is_uniform(&now),
         };

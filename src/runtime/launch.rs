@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::kernel::Ready;
 use super::schedule::{Command, Span, Ticket, Work};
 use super::storage::Storage;
-use super::wait::{Deadline, wait_for_room};
+use super::wait::{Deadline, wait_for_room, wait_for_strangers};
 use super::{Args, Device, Kernel};
 use crate::{ArgProblem, Error, Result};
 
@@ -58,7 +58,10 @@ impl<'a> Launch<'a> {
         readbacks: Vec<Readback<'a>>,
     ) -> Result<Self> {
         let mut schedule = device.0.schedule.lock();
-        launches.iter().for_each(|ready| wait_for_room(&mut schedule, &ready.unit));
+        for ready in &*launches {
+            wait_for_room(&mut schedule, &ready.unit);
+            wait_for_strangers(&mut schedule, &ready.unit, &ready.accesses);
+        }
         for Ready { unit, accesses, blockers, .. } in &mut *launches {
             if let Some(failure) = unit.fabric.voided_by.get() {
                 return Err(Error::Voided { failure: failure.clone() });

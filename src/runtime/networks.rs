@@ -8,7 +8,11 @@ use crate::source::BuildOptions;
 
 /// For each kernel and unit name, a number that joined units share. No two designs share one.
 #[derive(Default)]
-pub(super) struct Networks(HashMap<(String, String), usize>);
+pub(super) struct Networks {
+    numbers: HashMap<(String, String), usize>,
+    /// Whether the kernels share a number only because nothing shows which are joined.
+    pub is_guess: bool,
+}
 
 impl Networks {
     /// Those that the bitstream's streams make.
@@ -23,10 +27,10 @@ impl Networks {
     /// Those too that channels make, or may make for all that is known.
     pub fn inferred(design: &Description, file: &Bitstream, options: &BuildOptions) -> Self {
         let mut networks = Self::listed(design);
-        let everything =
-            || vec![Vec::from_iter(design.kernels.iter().map(|kernel| kernel.name.clone()))];
-        let unknown = || if design.format == Format::Xclbin { Vec::new() } else { everything() };
-        for names in joined_in_source(file, options).unwrap_or_else(unknown) {
+        let joined = joined_in_source(file, options);
+        networks.is_guess = joined.is_none() && design.format != Format::Xclbin;
+        let everything = || Vec::from_iter(design.kernels.iter().map(|kernel| kernel.name.clone()));
+        for names in joined.into_iter().flatten().chain(networks.is_guess.then(everything)) {
             let kernels = design.kernels.iter().filter(|kernel| names.contains(&kernel.name));
             networks.join(kernels.flat_map(|kernel| {
                 let units = kernel.units.iter().map(|unit| &*unit.name);
@@ -40,9 +44,9 @@ impl Networks {
         static NETWORKS: AtomicUsize = AtomicUsize::new(0);
         let number = NETWORKS.fetch_add(1, Ordering::Relaxed);
         let merged: Vec<usize> = ends
-            .filter_map(|(kernel, unit)| self.0.insert((kernel.into(), unit.into()), number))
+            .filter_map(|(kernel, unit)| self.numbers.insert((kernel.into(), unit.into()), number))
             .collect();
-        self.0
+        self.numbers
             .values_mut()
             .filter(|network| merged.contains(network))
             .for_each(|network| *network = number);
@@ -50,7 +54,7 @@ impl Networks {
 
     /// The unit's name is empty where the design has none.
     pub fn of(&self, kernel: &str, unit: &str) -> Option<usize> {
-        self.0.get(&(kernel.into(), unit.into())).copied()
+        self.numbers.get(&(kernel.into(), unit.into())).copied()
     }
 }
 

@@ -155,7 +155,7 @@ impl Storage {
             };
             let blockers = state.schedule.lock().blockers(&[Access::whole(old, true)], None);
             if !blockers.is_empty() {
-                let what = format_args!("{} to be free to move to {}", self.tag, bank.name);
+                let what = format!("{} to be free to move to {}", self.tag, bank.name);
                 state.wait_until(deadline, &what, |schedule| {
                     blockers.iter().all(|one| schedule.has_ended(one))
                 })?;

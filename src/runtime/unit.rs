@@ -68,6 +68,8 @@ pub(super) struct Unit {
     pub banks: BTreeMap<u32, Vec<u32>>,
     /// Units that run together whatever buffers they use share this number.
     pub network: Option<usize>,
+    /// Where that number is only a guess: the kernels that this one has been found to run beside.
+    pub partners: Option<Mutex<Vec<Arc<str>>>>,
     pub lane: OnceLock<usize>,
     /// Made on first use, since a driver may refuse it for an autorun kernel.
     handle: Mutex<Option<Handle>>,
@@ -109,6 +111,7 @@ pub(super) fn units_of(
             autorun: kernel.autorun,
             banks: unit.map_or_else(of_args, |unit| unit.banks.clone()),
             network: networks.of(name, unit.map_or("", |unit| &unit.name)),
+            partners: networks.is_guess.then(Mutex::default),
             lane: OnceLock::new(),
             handle: Mutex::new(None),
             driver_name,

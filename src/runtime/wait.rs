@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::device::State;
-use super::schedule::{Schedule, Span, Ticket};
+use super::schedule::{Access, Schedule, Span, Ticket, Work};
 use super::unit::Unit;
 use crate::profile::background::Ticker;
 use crate::{Error, Result};
@@ -27,6 +27,8 @@ const FIRST_LOG_AFTER: Duration = Duration::from_secs(10);
 pub(super) const DEEPEST_QUEUE: usize = 64;
 /// ...unless none ends for this long: the unit may need a partner that is not launched yet.
 const STALL: Duration = Duration::from_millis(100);
+
+const STRANGER_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {
@@ -171,5 +173,46 @@ pub(super) fn wait_for_room(schedule: &mut MutexGuard<'_, Schedule>, unit: &Unit
         }
         // The device has work enough, and its driver can use the processor.
         MutexGuard::unlocked(schedule, || pause(start.elapsed(), Duration::ZERO));
+    }
+}
+
+/// For a design whose channels are unknown, holds the host back until the kernels that use the
+/// launch's buffers have ended.
+///
+/// Queueing the launch behind them could not be undone, and would hang if a channel joins them. So
+/// a kernel that does not end in time is taken to be waiting for this one.
+pub(super) fn wait_for_strangers(
+    schedule: &mut MutexGuard<'_, Schedule>,
+    unit: &Unit,
+    accesses: &[Access],
+) {
+    let Some(partners) = &unit.partners else { return };
+    let start = Instant::now();
+    for blocker in schedule.blockers(accesses, None) {
+        loop {
+            schedule.advance_all();
+            let other = match schedule.lanes[blocker.lane]
+                .in_flight
+                .front()
+                .map(|head| &head.command.work)
+            {
+                Some(Work::Launch(other)) if !schedule.has_ended(&blocker) => other.kernel.clone(),
+                _ => break,
+            };
+            if other == unit.kernel || partners.lock().contains(&other) {
+                break;
+            } else if start.elapsed() >= STRANGER_PATIENCE {
+                log::warn!(
+                    "kernels {other} and {} share {}, and from now on run at the same time: {other} has not ended \
+                    in {STRANGER_PATIENCE:?}, and the bitstream does not say whether a channel joins them. If none does, \
+                    their results are wrong; put the design's .cl file beside the bitstream",
+                    unit.kernel,
+                    blocker.buffer
+                );
+                partners.lock().push(other);
+                break;
+            }
+            MutexGuard::unlocked(schedule, || pause(start.elapsed(), EAGER));
+        }
     }
 }

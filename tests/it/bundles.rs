@@ -80,11 +80,11 @@ fn with_source(machine: Machine) -> Machine {
 }
 
 on_stacks!([Pocl, Emulator, Xrt, Board] where with_source; fn a_stored_version_1_bundle_loads_from_included_bytes(_) {
+    let files = bitstream::unpack(write("./stored", VERSION_1), "out")?;
+    assert_eq!(files, ["out/vadd.xclbin", "out/vadd.aocx", "out/src/vadd.cl", "out/include/add.h"].map(std::path::PathBuf::from));
     let mut sum = [0.0_f32];
     fpgart::load(VERSION_1)?.kernel("vadd")?.run((&[1.0_f32], &[2.0_f32], &mut sum, 1))?;
     assert_eq!(sum, [3.0]);
-    let files = bitstream::unpack(write("./stored", VERSION_1), "out")?;
-    assert_eq!(files, ["out/vadd.xclbin", "out/vadd.aocx", "out/src/vadd.cl", "out/include/add.h"].map(std::path::PathBuf::from));
 });
 
 #[test]

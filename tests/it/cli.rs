@@ -179,11 +179,12 @@ fn a_design_with_no_names_or_types_takes_its_arguments_in_order() {
 #[test]
 fn data_makes_the_round_trip_on_a_named_unit_of_xrt() {
     let Some(machine) = Machine::with(Stack::Xrt) else { return };
-    let file = Xclbin::of("kernel void keep(global int* out_r)").with_units("keep", &[&[0], &[1]]);
+    let file = Xclbin::of("kernel void keep(global int* out_r) { ++*out_r; }")
+        .with_units("keep", &[&[0], &[1]]);
     let machine = machine.file("keep.xclbin", file.bytes()).file("in.raw", bytes(&[7, 8]));
     assert_eq!(
         machine.fpgart("run keep keep:keep_2 out=in.raw:out.raw --json").json()["device"]["vendor"],
         "xilinx"
     );
-    assert_eq!(machine.read("out.raw"), bytes(&[7, 8]));
+    assert_eq!(machine.read("out.raw"), bytes(&[8, 8]));
 }

@@ -53,6 +53,10 @@ fn kernel(kernel: &Element) -> KernelInfo {
         .find("compileWorkGroupSize")
         .and_then(|size| Some([size.number("x")?, size.number("y")?, size.number("z")?]))
         .filter(|size| !size.contains(&0));
+    let is_told_its_group = || {
+        let mut filled_in = kernel.children("arg").filter(|row| row.get("id").is_empty());
+        filled_in.any(|row| ["group_id", "global_id"].contains(&row.get("name")))
+    };
     let unit = |unit: &Element| UnitInfo {
         name: unit.get("name").to_owned(),
         address: unit.find("addrRemap").and_then(|place| place.number("base")),
@@ -62,7 +66,7 @@ fn kernel(kernel: &Element) -> KernelInfo {
         name: kernel.get("name").to_owned(),
         autorun: kernel.get("hwControlProtocol") == "ap_ctrl_none",
         args: args(kernel),
-        ndrange: required_local_size.is_some_and(|size| size != [1; 3]),
+        ndrange: required_local_size.map_or_else(is_told_its_group, |size| size != [1; 3]),
         required_local_size,
         units: kernel.children("instance").map(unit).collect(),
         user_managed: kernel.get("hwControlProtocol") == "user_managed",

@@ -109,7 +109,7 @@ on_stacks!([Pocl, Emulator] fn a_source_build_sees_through_typedefs_and_knows_it
 on_stacks!([Emulator, Xrt, Board] fn a_buffer_of_another_device_is_refused(stack) {
     assert_ne!(stack, Stack::Pocl);
     let foreign = fpgart::Device::open("fallback")?.buffer::<i32>(1)?;
-    assert_says!(error_of(load(stack)?.kernel("step_up")?.run((&foreign, 1, 1))), "needs a buffer on device", "on the fallback");
+    assert_says!(error_of(load(stack)?.kernel("step_up")?.run((&foreign, 1, 1))), "needs a buffer on ", "on the fallback");
 });
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn a_mutable_slice_is_read_back_even_for_a_const_pointer(stack) {

@@ -13,7 +13,7 @@ use crate::support::Stack;
 use crate::support::xclbin::Xclbin;
 
 const KERNELS: &str = "
-kernel void mix(global uint* x, global const uint* y, uint n) {
+kernel void blend(global uint* x, global const uint* y, uint n) {
     for (uint i = 0; i < n; i++) x[i] = x[i] * FACTOR + y[i];
 }
 kernel void count(global uint* x, uint first, uint end, uint from) {
@@ -32,7 +32,7 @@ fn design(stack: Stack, which: usize) -> Result<DesignSpec> {
     }
     let [own, other] = [which as u32, 1 - which as u32];
     let file = Xclbin { bank_kib: vec![1 << 20; 3], ..Xclbin::of(&source) }
-        .with_units("mix", &[&[own], &[own], &[2]])
+        .with_units("blend", &[&[own], &[own], &[2]])
         .with_units("count", &[&[other], &[other], &[other], &[other]]);
     Ok(Bitstream::from_bytes(file.bytes())?.into())
 }
@@ -131,7 +131,7 @@ impl Model {
         mut data: Vec<u32>,
     ) -> Result<()> {
         let (design, which) = self.design.as_ref().context("no design")?;
-        let (mix, counter) = (design.kernel("mix")?, design.kernel("count")?);
+        let (blend, counter) = (design.kernel("blend")?, design.kernel("count")?);
         let mixed = |x: &mut [u32], y: &[u32]| {
             x.iter_mut()
                 .zip(y)
@@ -141,7 +141,7 @@ impl Model {
         let (x, y, len) = (&self.buffers[a].0, &self.buffers[b].0, self.buffers[a].1.len());
         match choice {
             ..700 => {
-                mix.launch((x, y, len.min(other.len()) as u32))?.detach();
+                blend.launch((x, y, len.min(other.len()) as u32))?.detach();
                 mixed(&mut self.buffers[a].1, &other);
             }
             700..800 => {
@@ -150,7 +150,7 @@ impl Model {
             }
             800..860 => {
                 let (mut expected, n) = (data.clone(), data.len().min(other.len()) as u32);
-                mix.run((&mut data, y, n))?;
+                blend.run((&mut data, y, n))?;
                 mixed(&mut expected, &other);
                 check(&data, &expected).context("a slice")?;
             }

@@ -1,27 +1,28 @@
 //! Launches: which unit takes them, streams between them, and how they end.
 
+use std::sync::atomic::AtomicI32;
 use std::time::Duration;
 
 use fpgart::{Arg, Error, Status};
 
 use super::{banked, load, streaming};
+use crate::support::kernels::SUITE;
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, error_of};
 
-fn hanging(machine: Machine) -> Machine {
-    machine.cards(r#"[{"faults": [{"kernel": "twin", "ends": "never"}]}]"#)
-}
-
-on_stacks!([Xrt] where hanging; fn launches_spread_over_the_units(_) {
-    let design = load(&banked())?;
-    let (device, twin) = (design.device(), design.kernel("twin")?);
-    let x = device.buffer::<i32>(1)?.labelled("x");
-    twin.launch((&x,))?.detach();
-    twin.launch((&[0],))?.detach();
-    design.kernel("only_0")?.launch((&x,))?.detach();
+on_stacks!([Xrt] fn launches_spread_over_units_that_run_at_the_same_time(_) {
+    static FLAG: AtomicI32 = AtomicI32::new(0);
+    let design = load(&Xclbin::of(SUITE).with_units("await_flag", &[&[0], &[0]]))?;
+    let (device, waiter) = (design.device(), design.kernel("await_flag")?);
+    let outputs = [device.buffer::<i32>(2)?, device.buffer::<i32>(2)?];
+    for (input, output) in [10, 20].into_iter().zip(&outputs) {
+        waiter.launch((FLAG.as_ptr() as u64, &[input], output))?.detach();
+    }
     device.set_timeout(Duration::from_millis(50));
-    let activity = error_of(device.finish());
-    assert_says!(activity, "(unit twin_1) is running", "(unit twin_2) is running", "only_0 is held back by buffer \"x\"");
+    assert_says!(error_of(device.finish()), "(unit await_flag_1) is running", "(unit await_flag_2) is running");
+    device.set_timeout(None);
+    design.kernel("raise_flag")?.run((FLAG.as_ptr() as u64, &[0, 0]))?;
+    assert_eq!([outputs[0].to_vec()?, outputs[1].to_vec()?], [[11, 0], [21, 0]]);
 });
 
 on_stacks!([Xrt] fn kernels_that_a_stream_joins_run_together_and_free_running_ones_by_themselves(_) {

@@ -3,13 +3,14 @@
 use fpgart::bitstream::{ArgInfo, ArgKind, KernelInfo};
 use fpgart::{Arg, Device};
 
-use super::{banked, load};
+use super::{BANKED, banked, load};
 use crate::support::kernels::VADD;
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, Stack, error_of, sample, write};
 
 on_stacks!([Xrt] fn bitstreams_swap_and_buffers_keep_their_contents(_) {
-    let files = [banked(), Xclbin::of("kernel void only_1(global int* x) { *x += 2; }").with_units("only_1", &[&[0]])];
+    let other = Xclbin::of(&BANKED.replace("+= 10;", "+= 2;"));
+    let files = [banked(), Xclbin { units: banked().units, ..other }.with_units("only_1", &[&[0]])];
     let device = Device::open("xilinx")?;
     let (x, mut old_launches) = (device.upload(&[4, 5, 6])?, Vec::new());
     for round in 0..500 {
@@ -19,6 +20,22 @@ on_stacks!([Xrt] fn bitstreams_swap_and_buffers_keep_their_contents(_) {
     }
     assert_eq!(x.to_vec()?, [3004, 5, 6]);
     old_launches.into_iter().try_for_each(|launch| launch.wait().map(drop))?;
+});
+
+on_stacks!([Xrt] fn a_unit_that_has_moved_in_the_next_design_is_never_mistaken_for_another(_) {
+    let kernels = ["kernel void first(global int* x) { *x = 1; }\n", "kernel void second(global int* x) { *x = 2; }\n"];
+    let [before, after] = [kernels.concat(), [kernels[1], kernels[0]].concat()].map(|source| Xclbin::of(&source));
+    let run_first = || {
+        let mut x = [0];
+        load(&after)?.kernel("first")?.run((&mut x,)).map(|_| x)
+    };
+    let device = load(&before)?.device().clone();
+    match std::env::var_os("FPGART_TEST_XRT").is_none() {
+        true => assert_says!(error_of(run_first()), "XRT 2.13 would start another unit"),
+        false => assert_eq!(run_first()?, [1]),
+    }
+    drop(device);
+    assert_eq!(run_first()?, [1]);
 });
 
 on_stacks!([Xrt] fn a_design_in_use_is_shared_but_not_replaced(_) {
@@ -93,7 +110,7 @@ on_stacks!([Xrt] fn every_kernel_of_the_vendor_built_files_launches_on_every_uni
         }
     }
     let Some(too_old) = sample("mlsuite-old.xclbin") else { return Ok(()) };
-    assert_says!(error_of(fpgart::load(too_old)), "states 7300 bytes of 7302");
+    assert_says!(error_of(fpgart::load(too_old)), "zero uuid");
 });
 
 const SHELLS: &str = r#"[
@@ -125,7 +142,7 @@ on_stacks!([Xrt] fn a_kernel_with_an_opencl_pipe_is_refused_with_the_reason(_) {
     let mut file = Xclbin::of("kernel void feed(global int* x) {}");
     let pipe = "<arg name='__xcl_gv_p0' addressQualifier='4' id='' port='P' size='0x8' offset='0x0' hostOffset='0x0' hostSize='0x8' type=''/>";
     file.sections.insert(2, file.xml().replace("<compileWork", &format!("{pipe}<compileWork")).into());
-    assert_says!(error_of(load(&file)?.kernel("feed")?.run((&[0],))), "OpenCL pipe", "2.9");
+    assert_says!(error_of(load(&file)), "OpenCL pipe", "2.9");
 });
 
 on_stacks!([Xrt] fn a_scalar_that_vitis_calls_unsigned_may_be_a_float(_) {
