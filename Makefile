@@ -1,9 +1,10 @@
-.PHONY: demo test test-arm test-new-pocl test-new-xrt lint stacks bench fuzz install
+.PHONY: demo test test-arm test-new-pocl test-new-xrt lint stacks bench bench-card fuzz install
 
 PREFIX ?= /usr/local
 ARM ?= aarch64 armv7
 FUZZ_SECONDS ?= 60
 STACKS := $(or $(FPGART_TEST_STACKS),$(HOME)/.cache/fpgart-test)
+XRT := $(STACKS)/xrt
 # These need an MPI, libOpenCL, libFuzzer or a cross compiler, and so are apart from the workspace.
 APART := benches/peers fuzz tests/arm $(if $(shell command -v mpicc),examples/mpi)
 
@@ -41,7 +42,7 @@ lint: stacks
 		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
 	done
 	clang-tidy --quiet tests/hosts/extensions.c --
-	[ ! -e $(STACKS)/xrt/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp -- -std=c++17 -isystem $(STACKS)/xrt/include/xrt
+	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps
@@ -57,6 +58,12 @@ bench: stacks
 	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack cargo bench -q --bench launch --bench timeline || exit; done
 	scripts/on-stack.sh emulator cargo bench -q --bench dataflow
 	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect
+	$(MAKE) bench-card
+
+bench-card: stacks
+	cargo build --release --workspace
+	$(CXX) -O2 -std=c++17 -I$(XRT)/include/xrt benches/card/launch.cpp -o target/card-launch -L$(XRT)/lib -lxrt_coreutil -luuid
+	XILINX_XRT=$(XRT) LD_LIBRARY_PATH=$(XRT)/lib timeout 300 target/release/fpgart exec --as xilinx --source benches/card/count.cl -- target/card-launch
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the sanitizer's flags.
 fuzz:

@@ -130,6 +130,7 @@ impl fmt::Display for ResolveError {
 pub struct Resolver {
     search_path: Vec<PathBuf>,
     executable: Option<PathBuf>,
+    pub(crate) prefers_executable: bool,
 }
 
 impl Default for Resolver {
@@ -150,7 +151,11 @@ enum Candidate {
 impl Resolver {
     /// A resolver for the running executable.
     pub fn new() -> Self {
-        Self { search_path: Vec::new(), executable: env::current_exe().ok() }
+        Self {
+            search_path: Vec::new(),
+            executable: env::current_exe().ok(),
+            prefers_executable: false,
+        }
     }
 
     /// Adds a folder to search before those in `FPGART_PATH`.
@@ -315,6 +320,8 @@ impl Resolver {
             Vendor::Fallback | Vendor::Other => &["cl", "spv", "bin"],
         };
         let is_fpga = matches!(board.vendor, Vendor::Xilinx | Vendor::Intel);
+        let preferred = self.executable.iter().filter(|_| is_fpga && self.prefers_executable);
+        candidates.extend(preferred.map(|path| Candidate::File(with_ending(path, endings[0]))));
         candidates.extend(endings.iter().map(|ending| file(ending)));
         if is_fpga {
             candidates.push(Candidate::Variants(stem.clone(), endings));

@@ -76,6 +76,7 @@ impl Design {
 
 /// The source with its headers and macros in one text, and the flags to build that with.
 pub(super) fn flattened(source: &Bitstream, settings: &Settings) -> Result<(String, String)> {
+    source.verify()?;
     let mut options = BuildOptions::default();
     options.parse(&settings.build_options())?;
     let unit = source.source().flatten(&options)?;

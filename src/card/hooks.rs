@@ -12,7 +12,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -243,7 +243,7 @@ pub unsafe fn poll(
     count: libc::nfds_t,
     milliseconds: c_int,
 ) -> Option<c_int> {
-    let only = (count == 1).then(|| unsafe { fds.as_mut() })??;
+    let only = unsafe { NonNull::new(fds).filter(|_| count == 1)?.as_mut() };
     let patience = milliseconds.try_into().map_or(Duration::MAX, Duration::from_millis);
     let has_news = card_of(only.fd)?.wait_for_command(only.fd, patience);
     only.revents = if has_news { libc::POLLIN } else { 0 };

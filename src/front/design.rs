@@ -38,9 +38,7 @@ impl Settings {
                 file.origin()
             );
         }
-        let chosen = file.for_board(board)?;
-        chosen.verify()?;
-        Ok(chosen)
+        file.for_board(board)
     }
 }
 

@@ -65,8 +65,8 @@ pub(super) fn devices_of(kind: u64) -> Vec<Handle> {
         kind & own_kind(device) != 0 || (position == 0 && kind & CL_DEVICE_TYPE_DEFAULT != 0)
     };
     devices
-        .filter(|(position, (_, info))| suits(*position, info.kind))
-        .map(|(_, (id, _))| id.raw.0)
+        .filter(|(position, device)| suits(*position, device.info.kind))
+        .map(|(_, device)| device.id.raw.0)
         .collect()
 }
 
@@ -125,7 +125,7 @@ unsafe extern "system" fn device_info(
         (CL_DEVICE_TYPE, Some(_)) => reply.value(CL_DEVICE_TYPE_ACCELERATOR),
         // Hosts keep binaries by this, and would not know that the added options have changed.
         (CL_DRIVER_VERSION, _) if !settings.options.is_empty() => {
-            let version = front().device(device).1.driver_version.as_deref().unwrap_or_default();
+            let version = front().device(device).info.driver_version.as_deref().unwrap_or_default();
             reply.text(&format!("{version} {:08x}", crc32fast::hash(settings.options.as_bytes())))
         }
         _ => unsafe { below().clGetDeviceInfo(device, what, room, value, size_out) },

@@ -28,15 +28,22 @@ pub use crate::opencl::api::{Absent, Api, Callback, EventCallback, Handle, Nativ
 use crate::opencl::layer::{Command, Layer, Table};
 use crate::opencl::{DeviceId, Platform};
 pub use crate::runtime::cache_folder;
-use crate::vendor::{self, Claim};
+use crate::vendor::{self, Claim, Stack};
 pub use crate::vendor::{xrt_library_folder, xrt_needs_root};
 use crate::{DeviceInfo, Result, Selector, fallback};
 
 struct Front {
     platform: Platform,
-    devices: Vec<(DeviceId, DeviceInfo)>,
-    _claims: Vec<Claim>,
+    devices: Vec<Offered>,
     settings: Settings,
+}
+
+/// A device that the host sees.
+struct Offered {
+    id: DeviceId,
+    info: DeviceInfo,
+    stack: &'static dyn Stack,
+    _claim: Claim,
 }
 
 static FRONT: OnceLock<Front> = OnceLock::new();
@@ -52,20 +59,18 @@ fn below() -> Api {
 
 impl Front {
     fn open() -> Result<Self> {
-        let (mut devices, mut claims, mut failures) =
-            (Vec::<(DeviceId, _)>::new(), Vec::new(), Vec::new());
+        let (mut devices, mut failures) = (Vec::<Offered>::new(), Vec::new());
         for found in vendor::candidates(Selector::Auto)? {
             match found.claim_for_host() {
                 Ok((id, ..))
                     if devices
                         .first()
-                        .is_some_and(|(first, _)| first.platform.raw != id.platform.raw) =>
+                        .is_some_and(|first| first.id.platform.raw != id.platform.raw) =>
                 {
                     break;
                 }
-                Ok((id, claim, info)) => {
-                    devices.push((id, info));
-                    claims.push(claim);
+                Ok((id, _claim, info)) => {
+                    devices.push(Offered { id, info, stack: found.stack(), _claim });
                     if vendor::is_one_of_several() {
                         break;
                     }
@@ -74,21 +79,21 @@ impl Front {
             }
         }
         vendor::instruments::let_others_start();
-        let Some((first, info)) = devices.first() else {
+        let Some(Offered { id: first, info, .. }) = devices.first() else {
             return Err(crate::Error::NoDeviceFits(failures));
         };
         log::info!("the host runs on {info}");
         let mut settings = Settings::from_environment().unwrap_or_default();
         settings.disguise.take_if(|_| info.board.vendor != Vendor::Fallback);
-        Ok(Self { platform: first.platform, devices, _claims: claims, settings })
+        Ok(Self { platform: first.platform, devices, settings })
     }
 
     fn is_fallback(&self) -> bool {
-        self.devices[0].1.board.vendor == Vendor::Fallback
+        self.devices[0].info.board.vendor == Vendor::Fallback
     }
 
-    fn device(&self, device: Handle) -> &(DeviceId, DeviceInfo) {
-        self.devices.iter().find(|(id, _)| id.raw.0 == device).unwrap_or(&self.devices[0])
+    fn device(&self, device: Handle) -> &Offered {
+        self.devices.iter().find(|known| known.id.raw.0 == device).unwrap_or(&self.devices[0])
     }
 }
 
@@ -123,7 +128,8 @@ pub fn start() -> bool {
         let Ok(front) = Front::open().inspect_err(|error| log::error!("{error}")) else {
             return false;
         };
-        let handles = front.devices.iter().map(|(id, _)| id.raw.0).chain([front.platform.raw.0]);
+        let handles =
+            front.devices.iter().map(|device| device.id.raw.0).chain([front.platform.raw.0]);
         for handle in handles {
             unsafe { objects::adopt(handle) };
         }

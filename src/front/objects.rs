@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cl_sys::*;
 
-use super::{Callback, Handle, Notify, below, disguise, front, table, trace};
+use super::{Callback, Handle, Notify, below, disguise, front, programs, table, trace};
 use crate::opencl::layer::{Table, list, refuse, text};
 
 /// Buffers and samplers need none of this: nothing here answers for them.
@@ -43,7 +43,6 @@ macro_rules! adopting {
 
 pub(super) fn answer(mut table: Table) -> Table {
     adopting! { table:
-        clCreateContext(properties: *const isize, count: u32, devices: *const Handle, notify: Option<Notify>, data: Handle);
         clCreateUserEvent(context: Handle);
         clCreatePipe(context: Handle, flags: u64, packet_size: u32, packets: u32, properties: Handle);
         clCreateProgramWithIL(context: Handle, code: *const u8, size: usize);
@@ -51,6 +50,7 @@ pub(super) fn answer(mut table: Table) -> Table {
         clCloneKernel(kernel: Handle);
     }
     table
+        .clCreateContext(context)
         .clCreateContextFromType(context_from_type)
         .clCreateCommandQueue(queue)
         .clCreateCommandQueueWithProperties(queue_with_properties)
@@ -58,6 +58,20 @@ pub(super) fn answer(mut table: Table) -> Table {
         .clCreateKernel(kernel)
         .clCreateKernelsInProgram(kernels)
         .clEnqueueMarker(marker)
+}
+
+unsafe extern "system" fn context(
+    properties: *const isize,
+    count: u32,
+    devices: *const Handle,
+    notify: Option<Notify>,
+    data: Handle,
+    status: *mut i32,
+) -> Handle {
+    let context =
+        unsafe { below().clCreateContext(properties, count, devices, notify, data, status) };
+    programs::forget(context);
+    unsafe { adopt(context) }
 }
 
 unsafe extern "system" fn context_from_type(
@@ -73,14 +87,7 @@ unsafe extern "system" fn context_from_type(
     unsafe {
         match devices.len() as u32 {
             0 => refuse(status, CL_DEVICE_NOT_FOUND),
-            count => adopt(below().clCreateContext(
-                properties,
-                count,
-                devices.as_ptr(),
-                notify,
-                data,
-                status,
-            )),
+            count => context(properties, count, devices.as_ptr(), notify, data, status),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The host's programs: a binary is checked for fit, or has its source take its place.
+//! The host's programs. A binary is loaded as the Rust API loads it, or has its source take its place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
 use std::ptr::{null, null_mut};
 use std::slice;
@@ -10,21 +10,24 @@ use cl_sys::*;
 use parking_lot::Mutex;
 
 use super::objects::adopt;
-use super::{Callback, Handle, below, explain, front};
+use super::{Callback, Handle, Offered, below, explain, front};
 use crate::bitstream::{Bitstream, Format};
-use crate::opencl::api::{Raw, query_text};
+use crate::opencl::Context;
+use crate::opencl::api::{Raw, query_value};
 use crate::opencl::layer::{Table, list, refuse, store, text};
-use crate::opencl::{Context, Program};
-use crate::runtime::ask_driver;
+use crate::runtime::Loader;
 use crate::source::BuildOptions;
 use crate::vendor::Claim;
-use crate::{Error, Result};
+use crate::{CallError, Error, Result};
 
-/// The programs that the host made from a binary, and whether each was built from source for it.
-static FROM_BINARY: Mutex<BTreeMap<Raw, bool>> = Mutex::new(BTreeMap::new());
+/// The programs that the host has made from a binary, all of which are built.
+static LOADED: Mutex<BTreeSet<Raw>> = Mutex::new(BTreeSet::new());
 
-/// By device.
-static CLAIMS: Mutex<BTreeMap<Raw, Claim>> = Mutex::new(BTreeMap::new());
+/// By device, the host's last program, and the claim that keeps other processes from replacing it.
+static HELD: Mutex<BTreeMap<Raw, (Raw, Claim)>> = Mutex::new(BTreeMap::new());
+
+/// By the host's context and a device in it. A stack knows a context by this object.
+static CONTEXTS: Mutex<BTreeMap<(Raw, Raw), Arc<Context>>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn answer(table: Table) -> Table {
     table
@@ -32,12 +35,23 @@ pub(super) fn answer(table: Table) -> Table {
         .clCreateProgramWithBinary(from_binary)
         .clBuildProgram(build)
         .clCompileProgram(compile)
+        .clReleaseProgram(release)
 }
 
-/// It may have the address of one that is gone.
-unsafe fn fresh(program: Handle) -> Handle {
-    FROM_BINARY.lock().remove(&Raw(program));
-    unsafe { adopt(program) }
+/// For a program or a context that is gone, or that is new and may have the address of such a one.
+pub(super) fn forget(object: Handle) {
+    LOADED.lock().remove(&Raw(object));
+    CONTEXTS.lock().retain(|(context, _), _| context.0 != object);
+}
+
+unsafe extern "system" fn release(program: Handle) -> i32 {
+    let references = query_value::<u32>("clGetProgramInfo", |size, value, size_out| unsafe {
+        below().clGetProgramInfo(program, CL_PROGRAM_REFERENCE_COUNT, size, value, size_out)
+    });
+    if references.is_ok_and(|count| count == 1) {
+        forget(program);
+    }
+    unsafe { below().clReleaseProgram(program) }
 }
 
 unsafe extern "system" fn from_source(
@@ -48,8 +62,9 @@ unsafe extern "system" fn from_source(
     status: *mut i32,
 ) -> Handle {
     let program =
-        unsafe { fresh(below().clCreateProgramWithSource(context, count, texts, sizes, status)) };
-    let device = &front().devices[0].1;
+        unsafe { adopt(below().clCreateProgramWithSource(context, count, texts, sizes, status)) };
+    forget(program);
+    let device = &front().devices[0].info;
     if program.is_null() && !device.board.has_compiler {
         log::error!("{device} has no compiler, so it takes only a bitstream");
     }
@@ -65,17 +80,11 @@ unsafe extern "system" fn build(
     data: Handle,
 ) -> i32 {
     unsafe {
-        let is_built = FROM_BINARY.lock().get(&Raw(program)).copied();
-        let longer = with_added(options);
-        let options = match is_built {
-            Some(true) => {
-                notify.inspect(|notify| notify(program, data));
-                return CL_SUCCESS;
-            }
-            Some(false) => options,
-            None => longer.as_ptr(),
-        };
-        below().clBuildProgram(program, count, devices, options, notify, data)
+        if LOADED.lock().contains(&Raw(program)) {
+            notify.inspect(|notify| notify(program, data));
+            return CL_SUCCESS;
+        }
+        below().clBuildProgram(program, count, devices, with_added(options).as_ptr(), notify, data)
     }
 }
 
@@ -125,34 +134,13 @@ unsafe extern "system" fn from_binary(
         let given = list(devices, count).iter().zip(list(sizes, count)).zip(list(binaries, count));
         let choices = given.map(|((&device, &size), &start)| {
             let bytes = if start.is_null() { &[] } else { slice::from_raw_parts(start, size) };
-            let (id, info) = front().device(device);
-            let file = front().settings.design_for(bytes, &info.board)?;
-            let mut claims = CLAIMS.lock();
-            claims.remove(&id.raw);
-            claims.insert(id.raw, Claim::share(info, &file.identity())?);
-            Ok(file)
+            let device = front().device(device);
+            Ok((device, front().settings.design_for(bytes, &device.info.board)?))
         });
         let outcome = choices.collect::<Result<Vec<_>>>().and_then(|files| match &files[..] {
             [] => Ok(refuse(status, CL_INVALID_VALUE)),
-            [first, ..] if first.description().format == Format::Source => {
-                build_in_place(context, list(devices, count), first)
-                    .inspect(|_| store(status, CL_SUCCESS))
-            }
-            _ => {
-                let (sizes, starts): (Vec<_>, Vec<_>) =
-                    files.iter().map(|file| (file.bytes().len(), file.bytes().as_ptr())).unzip();
-                let program = fresh(below().clCreateProgramWithBinary(
-                    context,
-                    count,
-                    devices,
-                    sizes.as_ptr(),
-                    starts.as_ptr(),
-                    null_mut(),
-                    status,
-                ));
-                FROM_BINARY.lock().insert(Raw(program), false);
-                Ok(program)
-            }
+            _ if context.is_null() => Ok(refuse(status, CL_INVALID_CONTEXT)),
+            _ => load(context, &files).inspect(|_| store(status, CL_SUCCESS)),
         });
         let program = outcome.unwrap_or_else(|error| {
             log::error!(
@@ -171,52 +159,84 @@ unsafe extern "system" fn from_binary(
     }
 }
 
-/// Xilinx's hosts never call `clBuildProgram`.
-unsafe fn build_in_place(context: Handle, devices: &[Handle], file: &Bitstream) -> Result<Handle> {
+/// Makes one built program of each device's file. Xilinx's hosts never call `clBuildProgram`.
+unsafe fn load(context: Handle, files: &[(&Offered, Bitstream)]) -> Result<Handle> {
     let mut options = BuildOptions::default();
     options.parse(&front().settings.build_options())?;
-    let unit = file.source().flatten(&options)?;
-    let flags = CString::new(unit.flags(&options)).unwrap_or_default();
-    unsafe {
-        let mut status = CL_SUCCESS;
-        let program = from_source(context, 1, &unit.text.as_ptr(), &unit.text.len(), &mut status);
-        crate::CallError::check("clCreateProgramWithSource", status)
-            .map_err(Error::loading(file))?;
-        if let Err(cause) = crate::CallError::check(
-            "clBuildProgram",
-            below().clBuildProgram(program, 0, null(), flags.as_ptr(), None, null_mut()),
-        ) {
-            let log = query_text("clGetProgramBuildInfo", |size, value, size_out| {
-                below().clGetProgramBuildInfo(
-                    program,
-                    devices[0],
-                    CL_PROGRAM_BUILD_LOG,
-                    size,
-                    value,
-                    size_out,
-                )
-            });
-            below().clReleaseProgram(program);
-            return Err(Error::Build {
-                design: file.origin().into(),
-                cause,
-                log: log.unwrap_or_default(),
-            });
-        }
-        if file.original().is_some() {
-            match_original(file, program, devices[0])
-                .inspect_err(|_| _ = below().clReleaseProgram(program))?;
-        }
-        FROM_BINARY.lock().insert(Raw(program), true);
-        Ok(program)
+    let (mut program, mut binaries) = (None, Vec::new());
+    for (device, file) in files {
+        let is_built_here = matches!(file.description().format, Format::Source | Format::Spirv);
+        let context = match files.len() > 1 && is_built_here {
+            // Only in a context of its own does a build have just this device's binary.
+            true => Context::new(device.id).map_err(Error::loading(file))?,
+            false => unsafe { borrowed(context, device) },
+        };
+        let loader = Loader { context: &context, info: &device.info, stack: device.stack };
+        loader.check(file)?;
+        let is_deferred = claim(device, file)? && device.stack.habits().defers_later_loads;
+        let built = if is_deferred { None } else { Some(loader.load(file, &options)?.0.program) };
+        binaries.push(match built {
+            Some(built) if files.len() == 1 => {
+                program = Some(built.retained());
+                break;
+            }
+            Some(built) if is_built_here => Some(built.binary().map_err(Error::loading(file))?),
+            _ => None,
+        });
     }
+    let program = match program {
+        Some(program) => program,
+        None => {
+            unsafe { joined(context, files, &binaries) }.map_err(Error::loading(&files[0].1))?
+        }
+    };
+    LOADED.lock().insert(Raw(program));
+    for (device, _) in files {
+        HELD.lock().entry(device.id.raw).and_modify(|(held, _)| *held = Raw(program));
+    }
+    Ok(unsafe { adopt(program) })
 }
 
-/// Refuses a built source whose kernels are not those of the bitstream that it stands in for.
-unsafe fn match_original(file: &Bitstream, program: Handle, device: Handle) -> Result<()> {
-    let context = Context::new(front().device(device).0).map_err(Error::loading(file))?;
-    // SAFETY: the program is live, and the handle below gives this reference back.
-    unsafe { below().clRetainProgram(program) };
-    let kernels = ask_driver(&Arc::new(Program::new(&context, Raw(program))));
-    file.match_original(&mut kernels.map_err(Error::loading(file))?)
+unsafe fn borrowed(context: Handle, device: &Offered) -> Arc<Context> {
+    let make = || unsafe { Context::borrowed(device.id, Raw(context)) };
+    CONTEXTS.lock().entry((Raw(context), device.id.raw)).or_insert_with(make).clone()
+}
+
+/// Tells other processes of the device's new design. Returns whether its last program still lives.
+fn claim(device: &Offered, file: &Bitstream) -> Result<bool> {
+    let mut held = HELD.lock();
+    let last = held.remove(&device.id.raw).map_or(Raw(null_mut()), |(program, _)| program);
+    held.insert(device.id.raw, (last, Claim::share(&device.info, &file.identity())?));
+    Ok(LOADED.lock().contains(&last))
+}
+
+/// One program for all the devices, each with its build or else its file.
+unsafe fn joined(
+    context: Handle,
+    files: &[(&Offered, Bitstream)],
+    builds: &[Option<Vec<u8>>],
+) -> Result<Handle, CallError> {
+    let devices = Vec::from_iter(files.iter().map(|(device, _)| device.id.raw.0));
+    let binaries =
+        files.iter().zip(builds).map(|((_, file), build)| build.as_deref().unwrap_or(file.bytes()));
+    let (sizes, starts): (Vec<_>, Vec<_>) =
+        binaries.map(|bytes| (bytes.len(), bytes.as_ptr())).unzip();
+    let (count, mut status) = (devices.len() as u32, CL_SUCCESS);
+    unsafe {
+        let program = below().clCreateProgramWithBinary(
+            context,
+            count,
+            devices.as_ptr(),
+            sizes.as_ptr(),
+            starts.as_ptr(),
+            null_mut(),
+            &mut status,
+        );
+        CallError::check("clCreateProgramWithBinary", status)?;
+        let status =
+            below().clBuildProgram(program, count, devices.as_ptr(), null(), None, null_mut());
+        CallError::check("clBuildProgram", status)
+            .inspect_err(|_| _ = below().clReleaseProgram(program))?;
+        Ok(program)
+    }
 }

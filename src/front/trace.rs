@@ -67,7 +67,7 @@ pub(super) unsafe fn queue_made(queue: Handle, context: Handle, device: Handle, 
         return;
     }
     let mut tracer = TRACER.lock();
-    let (id, info) = front().device(device);
+    let super::Offered { id, info, .. } = front().device(device);
     if !tracer.devices.contains_key(&id.raw)
         && let Some(trace) = DeviceTrace::open(*id, info)
     {

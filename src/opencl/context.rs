@@ -60,6 +60,9 @@ pub(crate) struct Context {
     number: usize,
 }
 
+/// The number of a context that a host made, and releases itself.
+const BORROWED: usize = 0;
+
 impl Context {
     pub fn new(device: DeviceId) -> Result<Arc<Self>, CallError> {
         static CONTEXTS: AtomicUsize = AtomicUsize::new(1);
@@ -82,6 +85,13 @@ impl Context {
             raw: raw.map_err(|error| with_messages(number, error))?,
             number,
         }))
+    }
+
+    /// # Safety
+    /// `raw` is a context of this device, and lives whenever the result is used.
+    #[cfg(feature = "shims")]
+    pub unsafe fn borrowed(device: DeviceId, raw: Raw) -> Arc<Self> {
+        Arc::new(Self { device, raw, number: BORROWED })
     }
 
     pub(super) fn api(&self) -> Api {
@@ -166,8 +176,10 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: this is the one reference, and every object made from it holds this context.
-        unsafe { self.api().clReleaseContext(self.raw.0) };
+        if self.number != BORROWED {
+            // SAFETY: this is the one reference, and every object made from it holds this context.
+            unsafe { self.api().clReleaseContext(self.raw.0) };
+        }
     }
 }
 

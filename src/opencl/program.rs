@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 use cl_sys::*;
@@ -29,8 +29,6 @@ pub(crate) struct Program {
     pub raw: Raw,
     /// Whether its next launch may program an Intel board.
     programs_at_launch: AtomicBool,
-    /// A second reference, which [`Self::downgrade`] hands out.
-    shared: Option<Arc<Self>>,
 }
 
 /// A NUL would end the text for the driver in any case.
@@ -40,8 +38,8 @@ fn c_string(text: &str) -> CString {
 
 impl Program {
     /// It takes over one reference to `raw`.
-    pub fn new(context: &Arc<Context>, raw: Raw) -> Self {
-        Self { context: context.clone(), raw, programs_at_launch: false.into(), shared: None }
+    fn new(context: &Arc<Context>, raw: Raw) -> Self {
+        Self { context: context.clone(), raw, programs_at_launch: false.into() }
     }
 
     /// Has its first launch made on the [board thread](super::board_thread).
@@ -50,13 +48,12 @@ impl Program {
         self
     }
 
-    /// A handle that works for as long as this one lives.
-    pub fn downgrade(&mut self) -> Weak<Self> {
-        Arc::downgrade(self.shared.get_or_insert_with(|| {
-            // SAFETY: a live program.
-            unsafe { self.context.api().clRetainProgram(self.raw.0) };
-            Arc::new(Self::new(&self.context, self.raw))
-        }))
+    /// A further reference, for a host to release.
+    #[cfg(feature = "shims")]
+    pub fn retained(&self) -> Handle {
+        // SAFETY: a live program.
+        unsafe { self.context.api().clRetainProgram(self.raw.0) };
+        self.raw.0
     }
 
     pub fn from_source(context: &Arc<Context>, text: &str) -> Result<Self, CallError> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 #[cfg(feature = "cache")]
 use super::cache::{CacheEntry, Record};
-use super::device::State;
+use super::load::Loader;
 use super::signature;
 use crate::bitstream::{Bitstream, KernelInfo};
 use crate::opencl::{CallError, Program};
 use crate::source::{self, BuildOptions, Unit};
 use crate::{Error, Result};
 
-pub(super) struct Built {
+pub(crate) struct Built {
     pub program: Arc<Program>,
     pub kernels: Vec<KernelInfo>,
     pub log: String,
@@ -21,17 +21,21 @@ pub(super) struct Built {
     pub files: Vec<PathBuf>,
 }
 
-pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
+pub(super) fn source(
+    device: &Loader<'_>,
+    file: &Bitstream,
+    options: &BuildOptions,
+) -> Result<Built> {
     let unit = file.source().flatten(options)?;
     let flags = unit.flags(options);
-    let extended = device.stack().extend_source(&unit)?;
+    let extended = device.stack.extend_source(&unit)?;
     let files: Vec<_> =
         [&unit].into_iter().chain(&extended).flat_map(Unit::files_on_disk).collect();
     #[cfg(feature = "cache")]
-    let cache = CacheEntry::new(&device.info, extended.as_ref().unwrap_or(&unit), &flags);
+    let cache = CacheEntry::new(device.info, extended.as_ref().unwrap_or(&unit), &flags);
     #[cfg(feature = "cache")]
     if let Some((Record { kernels, log }, binary)) = cache.as_ref().and_then(CacheEntry::read) {
-        match Program::from_binary(&device.context, &binary)
+        match Program::from_binary(device.context, &binary)
             .and_then(|program| program.build(&flags).map(|()| program))
         {
             Ok(program) => {
@@ -47,8 +51,7 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
         }
     }
 
-    let build =
-        |text: &str, flags| finish(Program::from_source(&device.context, text), file, flags);
+    let build = |text: &str, flags| finish(Program::from_source(device.context, text), file, flags);
     let plain_flags = flags.replace("-cl-kernel-arg-info", "");
     let (mut built, flags) = match build(&unit.text, &flags) {
         // With that flag, NVIDIA's compiler fails on a kernel that has no arguments.
@@ -62,10 +65,10 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
         built => (built?, &flags),
     };
     signature::measure_named_types(&mut built.kernels, |probes| {
-        let program = Program::from_source(&device.context, &format!("{}{probes}", unit.text))?;
+        let program = Program::from_source(device.context, &format!("{}{probes}", unit.text))?;
         program.build(&format!("{flags} -w")).map(|()| program)
     });
-    device.stack().complete(&built.program, &mut built.kernels);
+    device.stack.complete(&built.program, &mut built.kernels);
     let ndranges = source::functions_that_use_ids(&unit.text);
     for kernel in built.kernels.iter_mut().filter(|kernel| kernel.required_local_size.is_none()) {
         kernel.ndrange = ndranges.contains(kernel.name.as_str());
@@ -79,8 +82,12 @@ pub(super) fn source(device: &State, file: &Bitstream, options: &BuildOptions) -
     Ok(Built { files, ..built })
 }
 
-pub(super) fn spirv(device: &State, file: &Bitstream, options: &BuildOptions) -> Result<Built> {
-    finish(Program::from_spirv(&device.context, file.bytes()), file, &options.flags.join(" "))
+pub(super) fn spirv(
+    device: &Loader<'_>,
+    file: &Bitstream,
+    options: &BuildOptions,
+) -> Result<Built> {
+    finish(Program::from_spirv(device.context, file.bytes()), file, &options.flags.join(" "))
 }
 
 fn finish(program: Result<Program, CallError>, file: &Bitstream, flags: &str) -> Result<Built> {

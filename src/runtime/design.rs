@@ -4,12 +4,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::compile::{self, Built};
+use super::compile::Built;
 use super::device::first_success;
+use super::load::Loader;
 use super::networks::Networks;
 use super::unit::{self, Fabric, Unit};
-use super::{DesignSpec, Device, Kernel, signature};
-use crate::bitstream::{Bitstream, Description, Format, ResolveError, Vendor};
+use super::{DesignSpec, Device, Kernel};
+use crate::bitstream::{Bitstream, Description, ResolveError};
 use crate::vendor::{self, Claim, Confirmation, Found};
 use crate::{Error, Result, Selector};
 
@@ -120,25 +121,16 @@ impl Device {
     }
 
     fn load_file(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
-        if let Some(missing) = &self.info().missing {
-            return Err(Error::NotReady {
-                device: self.info().to_string(),
-                missing: missing.clone(),
-            });
-        }
-        file.verify()?;
+        self.loader().check(file)?;
         spec.warn_of_doubts(file)?;
-        let design = match self.0.habits.holds_one_design {
-            true => self.replace_resident(file, spec)?,
-            false => self.design_for(self.program(file, spec)?),
-        };
-        match design.confirmation() {
-            Confirmation::Confirmed => log::info!("loaded {} on {}", file.origin(), self.info()),
-            Confirmation::Unconfirmed(why) => {
-                log::info!("loaded {} on {}, unconfirmed: {why}", file.origin(), self.info())
-            }
+        match self.0.habits.holds_one_design {
+            true => self.replace_resident(file, spec),
+            false => Ok(self.design_for(self.program(file, spec)?)),
         }
-        Ok(design)
+    }
+
+    fn loader(&self) -> Loader<'_> {
+        Loader { context: &self.0.context, info: self.info(), stack: self.0.stack() }
     }
 
     fn replace_resident(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
@@ -189,33 +181,16 @@ impl Device {
     }
 
     fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
-        let mut description = file.description().clone();
-        let mut confirmation = Confirmation::Confirmed;
-        let Built { program, mut kernels, log, from_cache, mut files } = match description.format {
-            Format::Source => compile::source(&self.0, file, &spec.build_options()?)?,
-            Format::Spirv => compile::spirv(&self.0, file, &spec.build_options()?)?,
-            _ => {
-                let program;
-                (program, confirmation) =
-                    self.0.stack().load(&self.0.context, self.info(), file)?;
-                let program = Arc::new(program);
-                let mut kernels = std::mem::take(&mut description.kernels);
-                if kernels.is_empty() && description.format != Format::Xclbin {
-                    kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
-                }
-                Built { program, kernels, log: String::new(), from_cache: false, files: Vec::new() }
-            }
-        };
-        if self.info().board.vendor == Vendor::Fallback {
-            file.match_original(&mut kernels)?;
-        }
+        let options = spec.build_options()?;
+        let (Built { program, kernels, log, from_cache, mut files }, confirmation) =
+            self.loader().load(file, &options)?;
         files.extend(file.files());
         files.retain(|path| path.is_file());
         files.sort();
         files.dedup();
-        description.kernels = kernels;
+        let description = Description { kernels, ..file.description().clone() };
         let networks = match spec.infers_groups {
-            true => Networks::inferred(&description, file, &spec.build_options()?),
+            true => Networks::inferred(&description, file, &options),
             false => Networks::listed(&description),
         };
         let origin = file.origin().into();

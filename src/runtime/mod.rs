@@ -19,6 +19,7 @@ mod extent;
 mod instruments;
 mod kernel;
 mod launch;
+mod load;
 mod mapping;
 mod networks;
 mod pipeline;
@@ -43,12 +44,12 @@ pub use device::Device;
 pub use extent::Extent;
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};
+#[cfg(feature = "shims")]
+pub(crate) use load::Loader;
 pub use mapping::Mapping;
 pub use pipeline::{Batch, Pipeline};
 pub use registers::{RegisterError, RegisterId, Registers};
 pub use schedule::Failure;
-#[cfg(feature = "shims")]
-pub(crate) use signature::ask_driver;
 pub use spec::DesignSpec;
 #[cfg(feature = "shims")]
 pub(crate) use wait::pause_after;

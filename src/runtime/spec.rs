@@ -64,6 +64,13 @@ impl DesignSpec {
         self
     }
 
+    /// Takes a bitstream that lies beside the executable, under its name, before one of the
+    /// design's name.
+    pub fn prefer_executable(mut self) -> Self {
+        self.resolver.prefers_executable = true;
+        self
+    }
+
     /// Defines a macro, as `-D` does.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.options.defines.push((name.into(), value.to_string()));

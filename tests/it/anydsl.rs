@@ -90,6 +90,27 @@ fn stages_run_together_and_only_autorun_kernels_are_skipped() {
 }
 
 #[test]
+fn on_a_board_with_no_source_kernels_that_share_a_buffer_never_race_in_silence() {
+    let slow = MODULE.replace(
+        "    x[get_global_id(0)] =",
+        "    for (volatile int i = 0; i < 20000; i++);\n    x[get_global_id(0)] =",
+    );
+    let machine = machine(Stack::Board).unwrap().file("module.aocx", Aocx::of(&slow).bytes());
+    std::fs::remove_file(machine.path("module.cl")).unwrap();
+    let ran = machine.run("./anydsl", "chain").exits(0);
+    assert_says!(ran.stdout, "79897,");
+    assert_eq!(ran.stderr, "");
+
+    let endless = slow.replace("i < 20000; i++", "i < 1;");
+    let machine = machine.file("module.aocx", Aocx::of(&endless).bytes());
+    assert_says!(
+        machine.run("timeout", "6 ./anydsl chain").stderr,
+        "scale and negate share",
+        ".cl file"
+    );
+}
+
+#[test]
 fn devices_are_numbered_as_the_loader_does_unless_one_is_chosen() {
     let Some(machine) = machine(Stack::Emulator) else { return };
     assert_says!(machine.run("./anydsl", "info").output(), "OpenCL: 2 device(s)", "(0) Intel");

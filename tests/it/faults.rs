@@ -82,17 +82,20 @@ fn any_one_call_of_xrts_kernel_driver_may_fail_and_no_result_is_wrong() {
     for call in 1.. {
         machine = machine.cards(&format!(r#"[{{"failing_call": {call}}}]"#));
         let mut test = machine.command(std::env::current_exe().unwrap());
-        let ran = Ran::of(test.args(["--exact", thread::current().name().unwrap(), "--nocapture"]))
-            .exits(0);
-        let Some((before, _)) = ran.stderr.split_once(" fails on request") else { break };
-        let what = before.rsplit(": ").next().unwrap();
-        // XRT makes a copy through the host if the copy engine refuses.
-        assert!(
-            what == "a copy" || ran.stdout.contains("the job says"),
-            "call {call}: {}",
-            ran.stderr
-        );
-        failed.insert(what.to_owned());
+        let ran = Ran::of(test.args(["--exact", thread::current().name().unwrap(), "--nocapture"]));
+        let Some((before, _)) = ran.stderr.split_once(" fails on request") else {
+            ran.exits(0);
+            break;
+        };
+        let what = before.rsplit(": ").next().unwrap().to_owned();
+        // XRT 2.25 drops the kernel driver's answer to a sync, so no host can learn of the failure.
+        if what != "a sync" || std::env::var_os("FPGART_TEST_XRT").is_none() {
+            let ran = ran.exits(0);
+            // XRT makes a copy through the host if the copy engine refuses.
+            let is_told = ran.stdout.contains("the job says");
+            assert!(is_told || what == "a copy", "call {call}: {}", ran.stderr);
+        }
+        failed.insert(what);
     }
     assert_eq!(Vec::from_iter(failed), ["a copy", "a load", "a sync", "an allocation"]);
 }

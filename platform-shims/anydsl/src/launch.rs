@@ -1,7 +1,6 @@
 //! Launches.
 
 use std::borrow::Cow;
-use std::env;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -33,17 +32,10 @@ struct Module {
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
 
 fn load(device: &Device, file: &CStr) -> fpgart::Result<Design> {
-    // On XRT one file serves every module: the variable's, or else the executable's.
-    let executables = || {
-        let mut path = env::current_exe().ok()?.into_os_string();
-        path.push(".xclbin");
-        Some(PathBuf::from(path))
-            .filter(|path| path.exists() && env::var_os("ANYDSL_XRT_BITSTREAM").is_none())
-    };
     let vendor = device.info().board.vendor;
-    let name = (vendor == Vendor::Xilinx).then(executables).flatten();
-    let name = name.unwrap_or_else(|| OsStr::from_bytes(file.to_bytes()).into());
-    let spec = DesignSpec::new(name).infer_groups();
+    let spec = DesignSpec::new(OsStr::from_bytes(file.to_bytes())).infer_groups();
+    // On XRT one file serves every module.
+    let spec = if vendor == Vendor::Xilinx { spec.prefer_executable() } else { spec };
     // Generated code tests for this, and only Intel's offline compiler defines it.
     device.load(if vendor == Vendor::Intel { spec.define("INTELFPGA_CL", 1) } else { spec })
 }

@@ -37,6 +37,7 @@ enum Command {
     Resolve(resolve::Resolve),
     Run(run::Run),
     Stream(run::stream::Stream),
+    Registers(run::registers::Registers),
     Exec(exec::Exec),
     Inspect(inspect::Inspect),
     Check(check::Check),
@@ -66,6 +67,7 @@ fn main() -> ExitCode {
         Command::Resolve(command) => command.run(cli.verbose > 0),
         Command::Run(command) => command.run(),
         Command::Stream(command) => command.run(),
+        Command::Registers(command) => command.run(),
         Command::Selftest(command) => command.run(),
         Command::Generate { what } => generate(&what),
         Command::Exec(command) => command.run(cli.verbose),
@@ -127,6 +129,7 @@ fn start_logging(verbose: u8) {
 fn hint(error: &anyhow::Error) -> Option<&'static str> {
     match error.downcast_ref()? {
         fpgart::Error::WorkSize { .. } => Some("sizes are given with --global and --local"),
+        fpgart::Error::NotLaunchable { .. } => Some("`fpgart registers` reads and writes them"),
         fpgart::Error::Failed(failure) if failure.cause().status == fpgart::Status::DEADLOCK => {
             let has_full_channel = failure.to_string().contains("which is full");
             has_full_channel.then_some("--deepen finds the depths that this input needs")

@@ -73,6 +73,15 @@ fn a_run_opens_the_board_once_and_launches_a_task() {
 }
 
 #[test]
+fn under_exec_a_failed_reprogram_is_an_error_too() {
+    let machine = with_vadd().host("vendor", &["-lOpenCL".as_ref()]).set("FPGART_DEVICE", "intel");
+    let machine = machine.set("SIM_BOARD_QUIRKS", "reprogram-fails");
+    let ran = machine.fpgart("exec -- ./vendor 'FPGA SDK' vadd.aocx plain").exits(4);
+    assert_says!(ran.stderr, "vadd.aocx", "CL_DEVICE_NOT_AVAILABLE");
+    assert!(!machine.board_log().contains("task"));
+}
+
+#[test]
 fn a_failed_reprogram_is_an_error() {
     let machine = with_vadd().set("SIM_BOARD_QUIRKS", "reprogram-fails");
     assert_says!(

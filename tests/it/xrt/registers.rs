@@ -3,8 +3,8 @@
 use fpgart::{Error, RegisterError};
 
 use super::{banked, load};
-use crate::support::error_of;
 use crate::support::xclbin::Xclbin;
+use crate::support::{Machine, Stack, error_of};
 
 const SOURCE: &str = "
 kernel void count(global long* out_r, long from, uint n) {
@@ -64,3 +64,22 @@ on_stacks!([Xrt] fn mistakes_with_registers_name_both_sides(_) {
     let elsewhere = fpgart::Device::open("fallback")?.load(fpgart::DesignSpec::source(crate::xrt::BANKED))?;
     assert_says!(error_of(elsewhere.kernel("only_0")?.registers()), "the fallback", "has none");
 });
+
+#[test]
+fn the_command_takes_its_steps_in_order() {
+    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    let machine = machine.file("steered.xclbin", steered().bytes());
+    let steer = |steps: &str| machine.fpgart(&format!("registers steered {steps}"));
+    let start = "count:count_2 out=out.bin:2 from=-3 n=2 0x00=1";
+    let ran = steer(&format!("{start} until:0:2 from n"));
+    assert_eq!(ran.output(), "from = 0xfffffffffffffffd\nn = 0x00000002\n");
+    assert_eq!(machine.read("out.bin"), [(-3_i64).to_le_bytes(), (-2_i64).to_le_bytes()].concat());
+    assert_eq!(steer("mirror --json").json()[1]["name"], "level");
+
+    assert_says!(steer(start).exits(2).stderr, "nothing waits");
+    assert_says!(steer("mirror level=0.5").error(), "level=0.5", "not a value of int");
+    assert_says!(steer("mirror 0x12").error(), "multiple of 4");
+    assert_says!(steer("count:count_1 until:n:1 --timeout 0.1").error(), "n holds 0x0", "bits 0x1");
+    let launched = machine.fpgart("run steered count:count_1 out=o.bin:1 from=0 n=1");
+    assert_says!(launched.error(), "fpgart registers");
+}

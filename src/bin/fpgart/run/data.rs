@@ -30,7 +30,7 @@ struct Saved {
 
 pub struct Data<'a> {
     device: &'a Device,
-    buffers: Vec<Buffer<u8>>,
+    pub buffers: Vec<Buffer<u8>>,
     saved: Vec<Saved>,
     /// One for each of `saved`, until they are taken.
     outputs: Vec<Output>,
@@ -43,6 +43,11 @@ pub struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
+    pub fn new(device: &'a Device) -> Self {
+        let (buffers, saved, outputs, values, follows) = Default::default();
+        Self { device, buffers, saved, outputs, values, follows, may_hide_channels: false }
+    }
+
     /// A stream's own arguments, which start with `@`, are left out.
     pub fn gather(
         device: &'a Device,
@@ -51,12 +56,11 @@ impl<'a> Data<'a> {
         files: &mut Files,
         is_stream: bool,
     ) -> Result<Self> {
-        let (buffers, saved, outputs, values, follows) = Default::default();
         let may_hide_channels = kernels
             .iter()
             .map(|kernel| kernel.design().description())
             .any(|design| design.format == Format::Aocx && design.sources.is_empty());
-        let mut data = Self { device, buffers, saved, outputs, values, follows, may_hide_channels };
+        let mut data = Self { may_hide_channels, ..Self::new(device) };
         let mut args = Vec::new();
         for (position, (kernel, call)) in kernels.iter().zip(calls).enumerate() {
             let given = call.values(kernel.info())?;
@@ -102,7 +106,8 @@ impl<'a> Data<'a> {
         self.saved.iter().find(|it| it.kernel != kernel && it.file.as_ref() == Some(&file))
     }
 
-    fn buffer(
+    /// Makes the buffer that `text` stands for, and returns its position in [`Self::buffers`].
+    pub fn buffer(
         &mut self,
         kernel: usize,
         arg: &ArgInfo,

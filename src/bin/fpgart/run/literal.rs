@@ -13,7 +13,7 @@ pub fn dimensions(text: &str) -> Option<Vec<usize>> {
     }
 }
 
-fn integer(text: &str) -> Option<i128> {
+pub fn integer(text: &str) -> Option<i128> {
     let text = text.trim().replace('_', "");
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) => i128::from_str_radix(digits, 16).ok(),
@@ -26,8 +26,17 @@ fn integer(text: &str) -> Option<i128> {
 pub fn value(arg: &ArgInfo, text: &str) -> Result<Vec<u8>> {
     let element = arg
         .element
-        .or_else(|| guess_type(arg, text))
+        .or_else(|| guess_type(arg.size, text))
         .context("it needs a file that holds the value")?;
+    typed(element, text)
+}
+
+/// The bytes of a number of which only the size is known.
+pub fn untyped(size: u32, text: &str) -> Result<Vec<u8>> {
+    typed(guess_type(Some(size as usize), text).context("it is not a number of that size")?, text)
+}
+
+fn typed(element: ElementType, text: &str) -> Result<Vec<u8>> {
     let lanes: Vec<&str> = text.split(',').collect();
     ensure!(
         lanes.len() == usize::from(element.lanes),
@@ -48,13 +57,13 @@ pub fn value(arg: &ArgInfo, text: &str) -> Result<Vec<u8>> {
 }
 
 /// Old Intel files and RTL kernels state only a size. Then the way the number is written decides.
-fn guess_type(arg: &ArgInfo, text: &str) -> Option<ElementType> {
+fn guess_type(size: Option<usize>, text: &str) -> Option<ElementType> {
     let kind = match integer(text) {
         Some(..0) => NumberKind::Signed,
         Some(_) => NumberKind::Unsigned,
         None => text.parse::<f64>().map(|_| NumberKind::Float).ok()?,
     };
-    let size = arg.size.unwrap_or(4);
+    let size = size.unwrap_or(4);
     [1, 2, 4, 8].contains(&size).then(|| ElementType::scalar(kind, size as u8))
 }
 

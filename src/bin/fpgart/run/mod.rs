@@ -7,6 +7,7 @@ mod crash;
 mod data;
 pub mod literal;
 mod ports;
+pub mod registers;
 pub mod stream;
 
 use std::path::PathBuf;

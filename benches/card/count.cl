@@ -1,0 +1,1 @@
+kernel void count(global int* total) { *total += 1; }

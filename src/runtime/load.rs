@@ -1,0 +1,60 @@
+//! The one way in which a file becomes a program, for the Rust API and for hosts under `exec`.
+
+use std::sync::Arc;
+
+use super::compile::{self, Built};
+use super::signature;
+use crate::bitstream::{Bitstream, Format, Vendor};
+use crate::opencl::Context;
+use crate::source::BuildOptions;
+use crate::vendor::{Confirmation, Stack};
+use crate::{DeviceInfo, Error, Result};
+
+/// An open device.
+pub(crate) struct Loader<'a> {
+    pub context: &'a Arc<Context>,
+    pub info: &'a DeviceInfo,
+    pub stack: &'static dyn Stack,
+}
+
+impl Loader<'_> {
+    /// The checks that need no driver, and so come before the device gives up its design.
+    pub fn check(&self, file: &Bitstream) -> Result<()> {
+        if let Some(missing) = &self.info.missing {
+            return Err(Error::NotReady {
+                device: self.info.to_string(),
+                missing: missing.clone(),
+            });
+        }
+        Ok(file.verify()?)
+    }
+
+    /// Loads a file that fits the device and has passed [`Self::check`].
+    pub fn load(&self, file: &Bitstream, options: &BuildOptions) -> Result<(Built, Confirmation)> {
+        let (mut built, confirmation) = match file.description().format {
+            Format::Source => (compile::source(self, file, options)?, Confirmation::Confirmed),
+            Format::Spirv => (compile::spirv(self, file, options)?, Confirmation::Confirmed),
+            _ => self.binary(file)?,
+        };
+        if self.info.board.vendor == Vendor::Fallback {
+            file.match_original(&mut built.kernels)?;
+        }
+        match &confirmation {
+            Confirmation::Confirmed => log::info!("loaded {} on {}", file.origin(), self.info),
+            Confirmation::Unconfirmed(why) => {
+                log::info!("loaded {} on {}, unconfirmed: {why}", file.origin(), self.info)
+            }
+        }
+        Ok((built, confirmation))
+    }
+
+    fn binary(&self, file: &Bitstream) -> Result<(Built, Confirmation)> {
+        let (program, confirmation) = self.stack.load(self.context, self.info, file)?;
+        let mut kernels = file.description().kernels.clone();
+        if kernels.is_empty() && file.description().format != Format::Xclbin {
+            kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;
+        }
+        let (log, files) = Default::default();
+        Ok((Built { program, kernels, log, from_cache: false, files }, confirmation))
+    }
+}
