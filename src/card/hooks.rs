@@ -86,10 +86,16 @@ fn in_tree(path: &[u8]) -> Option<Vec<u8>> {
     if starts(path, DEVICE_FILE_STEM) || starts(path, DEVICES) {
         return Some(path.into());
     }
-    let (top, rest) = path.split_at(path.windows(8).position(|part| part == b"/bus/pci")?);
-    if top != b"/sys"
-        && unsafe { variable(b"FPGART_SYSFS") }.is_none_or(|sys| sys.to_bytes() != top)
-    {
+    let split = |at: &str| {
+        Some(path.split_at(path.windows(at.len()).position(|part| part == at.as_bytes())?))
+    };
+    // A tree that stands in for /sys has its /dev beside it.
+    let stand_in = || unsafe { variable(b"FPGART_SYSFS") }.map(CStr::to_bytes);
+    if let Some((top, rest)) = split(DEVICE_FILE_STEM) {
+        return stand_in()?.starts_with(top).then(|| rest.into());
+    }
+    let (top, rest) = split("/bus/pci")?;
+    if top != b"/sys" && stand_in() != Some(top) {
         return None;
     }
     // Real cards are hidden from XRT. Other devices stay, unless the cards are spelt out, and are

@@ -95,14 +95,17 @@ fn on_a_board_with_no_source_kernels_that_share_a_buffer_never_race_in_silence()
         "    x[get_global_id(0)] =",
         "    for (volatile int i = 0; i < 20000; i++);\n    x[get_global_id(0)] =",
     );
-    let machine = machine(Stack::Board).unwrap().file("module.aocx", Aocx::of(&slow).bytes());
+    let bare =
+        |source: &str| Aocx::of(source).without("source.0").with("simulated", source).bytes();
+    let machine = machine(Stack::Board).unwrap().set("FPGART_DEVICE", "intel");
+    let machine = machine.file("module.aocx", bare(&slow));
     std::fs::remove_file(machine.path("module.cl")).unwrap();
     let ran = machine.run("./anydsl", "chain").exits(0);
     assert_says!(ran.stdout, "79897,");
     assert_eq!(ran.stderr, "");
 
     let endless = slow.replace("i < 20000; i++", "i < 1;");
-    let machine = machine.file("module.aocx", Aocx::of(&endless).bytes());
+    let machine = machine.file("module.aocx", bare(&endless));
     assert_says!(
         machine.run("timeout", "6 ./anydsl chain").stderr,
         "scale and negate share",

@@ -59,7 +59,7 @@ fn a_driver_that_dies_or_hangs_leaves_the_others_working() {
 
 #[test]
 fn the_last_words_of_a_driver_are_those_of_its_exception() {
-    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    let Some(machine) = Machine::with(Stack::Noop) else { return };
     fs::create_dir(machine.path("xrt")).unwrap();
     std::os::unix::fs::symlink(stacks().join("xrt/lib"), machine.path("xrt/lib64")).unwrap();
     let root = machine.path("xrt");

@@ -87,7 +87,9 @@ unsafe fn create(context: Handle, devices: &[Handle], binary: &[u8], status: *mu
         Some(variant) if boards.iter().all(|&board| variant == board::variants()[board]) => None,
         _ => Some("The file is for another variant."),
     };
-    let (None, Some(source)) = (fault, section(".acl.source.0")) else {
+    // The second is for a file that is to keep its source from the host.
+    let source = section(".acl.source.0").or(section(".acl.simulated"));
+    let (None, Some(source)) = (fault, source) else {
         tell(context, fault.unwrap_or("The file has no source to run."));
         unsafe { store(status, CL_INVALID_BINARY) };
         return null_mut();

@@ -98,7 +98,9 @@ on_stacks!([Emulator] fn an_emulator_runs_a_build_only_if_that_is_what_is_meant(
 #[test]
 fn a_board_says_when_the_source_is_newer_or_a_macro_has_no_effect() {
     let Some(xrt) = Machine::with(Stack::Xrt) else { return };
-    let machine = xrt.file("bitstreams/w.xclbin", Xclbin::of(PUT).bytes()).file("w.cl", PUT);
+    let machine = xrt
+        .file("bitstreams/w.xclbin", Xclbin::of(PUT).computing(&putting(1)).bytes())
+        .file("w.cl", PUT);
     let warnings =
         |options| machine.fpgart(&format!("run w put o=o.bin:1 {options}")).exits(0).stderr;
     make_old(machine.path("w.cl"));

@@ -189,7 +189,8 @@ fn without_counters_there_is_a_message_and_the_run_goes_on() {
 
 #[test]
 fn xrts_profile_is_collected_and_the_users_files_stay() {
-    let Some(machine) = Machine::with(Stack::Xrt).map(with_vadd) else { return };
+    // Only the no-op device has a setting that shows in the times.
+    let Some(machine) = Machine::with(Stack::Noop).map(with_vadd) else { return };
     let settings = "[Runtime]\nnoop_completion_delay_us=20000\n[Debug]\nlop_trace=true\n";
     let machine = machine
         .file("xrt.ini", settings)
