@@ -71,6 +71,10 @@ impl Tree {
             ("ready", "0x1"),
             ("userbar", "0"),
             ("nodma", "0"),
+            ("dev_offline", "0"),
+            ("interface_uuids", settings.interface_uuid.as_deref().unwrap_or_default()),
+            // Hosts print the clocks, or divide by them. These are Vitis's defaults, in MHz.
+            ("icap.u.0/clock_freqs", "300\n500"),
             ("kds_mode", "1"),
             ("kds_numcdmas", "0"),
             ("xclbinuuid", "00000000-0000-0000-0000-000000000000"),
@@ -88,9 +92,6 @@ impl Tree {
         }
         if !settings.no_copy_engine {
             fs::create_dir(card.folder.join("m2m.u.0"))?;
-        }
-        if let Some(uuid) = &settings.interface_uuid {
-            card.write("interface_uuids", [uuid])?;
         }
         if let Some(watts) = settings.watts {
             let microwatts = ((watts * 1e6) as u64).to_string();

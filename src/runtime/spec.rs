@@ -130,8 +130,12 @@ impl DesignSpec {
             return Ok(());
         }
         let options = self.build_options()?;
-        if !options.is_empty() {
-            log::warn!("{options} has no effect, since {} is already built", file.origin());
+        let mut unused = options.clone();
+        // Intel's compiler has defined that itself.
+        let is_aocx = file.description().format == Format::Aocx;
+        unused.defines.retain(|(name, _)| !(is_aocx && name == "INTELFPGA_CL"));
+        if !unused.is_empty() {
+            log::warn!("{unused} has no effect, since {} is already built", file.origin());
         }
         // A copy of the source is better evidence than a date.
         if file.description().sources.is_empty()

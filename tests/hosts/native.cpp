@@ -71,6 +71,13 @@ void ip(const xrt::device& device, const xrt::uuid& uuid, int bank) {
     std::printf("%ld %ld %ld\n", counts[0], counts[1], counts[2]);
 }
 
+void describe(const xrt::device& device) {
+    using info = xrt::info::device;
+    std::printf("%s at %lu MHz, offline: %d, %s\n", device.get_info<info::name>().c_str(),
+                device.get_info<info::max_clock_frequency_mhz>(), device.get_info<info::offline>(),
+                device.get_info<info::interface_uuid>().to_string().c_str());
+}
+
 void tally(const xrt::device& device, const xrt::uuid& uuid) {
     xrt::kernel tally(device, uuid, "tally");
     xrt::bo a(device, BYTES, tally.group_id(0)), counts(device, BYTES, tally.group_id(1));
@@ -133,6 +140,8 @@ void run(const std::string& what, const char* path) {
     if (what == "mode") {
         const char* mode = std::getenv("XCL_EMULATION_MODE");
         std::puts(mode != nullptr ? mode : "none");
+    } else if (what == "info") {
+        describe(device);
     } else if (what == "streams") {
         streams(device, uuid);
     } else if (what == "ip" || what == "ip-elsewhere") {

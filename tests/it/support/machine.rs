@@ -192,7 +192,8 @@ impl Machine {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", SECONDS_PER_PROCESS]).arg(program);
+        let seconds = env::var("FPGART_TEST_SECONDS").unwrap_or(SECONDS_PER_PROCESS.into());
+        command.args(["--signal=KILL", &seconds]).arg(program);
         command
             .env_clear()
             .envs(&self.variables)

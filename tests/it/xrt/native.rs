@@ -60,6 +60,7 @@ fn right_hosts_get_right_results_and_no_message() {
         assert_eq!((&*ran.stdout, messages(&ran)), ("sum[21] = 63\n", vec![]), "{case}");
     }
     assert_eq!(exec(&machine, "mode vadd.xclbin").output(), "sw_emu\n");
+    assert_says!(exec(&machine, "info vadd.xclbin").output(), "virtual_1_0 at 500 MHz, offline: 0");
 }
 
 #[test]
