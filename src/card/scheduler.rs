@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::design::Design;
 use super::driver::Card;
 use super::launch::Launch;
 use super::packet::{Completions, Packet, State};
 use super::unit::{Job, Unit};
+use super::{hooks, machine};
+use crate::front;
 
 /// A command has a mask of this many units.
 const MOST_UNITS: usize = 128;
@@ -21,6 +24,8 @@ pub(super) struct Scheduler {
     commands: BTreeMap<String, u64>,
     /// Whether a kernel has failed, after which the design has to be loaded again.
     pub has_failed: bool,
+    /// When the last command ended, if others have been running ever since.
+    stuck_since: Option<Instant>,
     pub design: Arc<Design>,
 }
 
@@ -37,6 +42,7 @@ impl Scheduler {
             waiting: VecDeque::new(),
             commands: BTreeMap::new(),
             has_failed: false,
+            stuck_since: None,
             design,
         }
     }
@@ -91,9 +97,26 @@ impl Scheduler {
     /// Ends the commands whose kernels have, and starts others in their place.
     pub fn advance(&mut self, card: &Card, completions: &mut Completions) {
         for unit in &mut self.units {
-            self.has_failed |= unit.advance(card, completions) == Some(State::Error);
+            let (had_command, state) = (unit.has_command(), unit.advance(card, completions));
+            self.has_failed |= state == Some(State::Error);
+            self.stuck_since.take_if(|_| had_command && state.is_some());
         }
         self.dispatch(card, completions);
+        self.keep_timeout();
+    }
+
+    /// XRT's waits are not to be seen from here, so `--timeout` bounds the time between the ends
+    /// of commands.
+    fn keep_timeout(&mut self) {
+        let Some(timeout) = machine().and_then(|it| it.exec.as_ref()?.timeout) else { return };
+        let stuck = self.units.iter().filter(|unit| unit.has_command());
+        if stuck.clone().next().is_none() {
+            self.stuck_since = None;
+        } else if self.stuck_since.get_or_insert_with(Instant::now).elapsed() > timeout {
+            front::give_up(timeout, stuck.map(|unit| unit.name.clone()).collect(), || {
+                hooks::finish()
+            });
+        }
     }
 
     fn dispatch(&mut self, card: &Card, completions: &mut Completions) {

@@ -72,7 +72,6 @@ impl Tree {
             ("userbar", "0"),
             ("nodma", "0"),
             ("dev_offline", "0"),
-            ("interface_uuids", settings.interface_uuid.as_deref().unwrap_or_default()),
             // Hosts print the clocks, or divide by them. These are Vitis's defaults, in MHz.
             ("icap.u.0/clock_freqs", "300\n500"),
             ("kds_mode", "1"),
@@ -90,6 +89,7 @@ impl Tree {
         for name in ["kds_custat_raw", "kds_scustat_raw"] {
             card.write(name, [""; 0])?;
         }
+        card.write("interface_uuids", &settings.interface_uuid)?;
         if !settings.no_copy_engine {
             fs::create_dir(card.folder.join("m2m.u.0"))?;
         }

@@ -95,6 +95,11 @@ impl Unit {
         self.running.is_some()
     }
 
+    /// Whether the host is owed the end of a command.
+    pub fn has_command(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.job.packet.is_some())
+    }
+
     /// Whether anything may happen to it with no further call from the host.
     pub fn is_active(&self) -> bool {
         self.is_busy() || self.registers.is_some() || self.is_free_running()

@@ -1,11 +1,10 @@
 //! What the fallback says that it is, and the vendors' flags that it takes.
 
 use std::ptr::null_mut;
-use std::sync::Once;
 
 use cl_sys::*;
 
-use super::{Disguise, Handle, below, front};
+use super::{Disguise, Handle, below, front, unaligned};
 use crate::DeviceKind;
 use crate::opencl::layer::{Reply, Table, refuse, store};
 
@@ -167,13 +166,12 @@ unsafe extern "system" fn buffer(
                     *memory
                 };
             }
-            // Any `malloc` is as good as most kernels need, but a vendor's host should do better.
+            // A host that is written for pocl may count on memory from `malloc` being used in place.
             let wanted = if front().settings.disguise.is_some() { VECTOR_ALIGNMENT } else { 16 };
-            if flags & CL_MEM_USE_HOST_PTR != 0 && !host.addr().is_multiple_of(wanted) {
-                static WARNED: Once = Once::new();
-                WARNED.call_once(|| log::warn!("host memory at {host:?} is not aligned: a board would copy it, and here a kernel with vector pointers may crash"));
-            }
             flags &= STANDARD_MEMORY_FLAGS;
+            if flags & CL_MEM_USE_HOST_PTR != 0 && !host.addr().is_multiple_of(wanted) {
+                return unaligned::create(context, flags, size, host, status);
+            }
         }
         below().clCreateBuffer(context, flags, size, host, status)
     }

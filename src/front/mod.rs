@@ -7,25 +7,30 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 
+mod commands;
 mod design;
 mod disguise;
+mod errors;
 mod exports;
+mod kernels;
 mod objects;
 mod programs;
 mod settings;
+mod timeout;
 mod trace;
+mod unaligned;
 
 use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
 
-use cl_sys::CL_SUCCESS;
 pub(crate) use design::explain;
 pub use exports::{extension, list_platforms};
 pub use settings::{Disguise, Settings};
+pub(crate) use timeout::give_up;
 
 use crate::bitstream::Vendor;
 pub use crate::opencl::api::{Absent, Api, Callback, EventCallback, Handle, NativeKernel, Notify};
-use crate::opencl::layer::{Command, Layer, Table};
+use crate::opencl::layer::Table;
 use crate::opencl::{DeviceId, Platform};
 pub use crate::runtime::cache_folder;
 use crate::vendor::{self, Claim, Stack};
@@ -97,27 +102,32 @@ impl Front {
     }
 }
 
-impl Layer for Front {
-    fn below() -> Api {
-        below()
-    }
-
-    unsafe fn command(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
-        let status = unsafe { trace::follow(command, enqueue) };
-        if status == CL_SUCCESS && !command.event.is_null() {
-            unsafe { objects::adopt(*command.event) };
-        }
-        status
-    }
+/// The dispatch table that the host gets: [`answers`], with each failure explained.
+pub fn table() -> Api {
+    static TABLE: LazyLock<Api> = LazyLock::new(errors::table);
+    *TABLE
 }
 
-/// The dispatch table.
-pub fn table() -> Api {
+/// [`plain`], and the calls that the front answers itself.
+fn answers() -> Api {
     static TABLE: LazyLock<Api> = LazyLock::new(|| {
-        let parts =
-            [objects::answer, disguise::answer, programs::answer, exports::answer, trace::answer];
+        let parts = [
+            commands::answer,
+            disguise::answer,
+            exports::answer,
+            kernels::answer,
+            objects::answer,
+            programs::answer,
+            unaligned::answer,
+        ];
         parts.into_iter().fold(Table::over::<Front>(), |table, answer| answer(table)).finish()
     });
+    *TABLE
+}
+
+/// The driver's table, with what the front does for every command.
+fn plain() -> Api {
+    static TABLE: LazyLock<Api> = LazyLock::new(|| Table::over::<Front>().finish());
     *TABLE
 }
 

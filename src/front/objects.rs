@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cl_sys::*;
 
-use super::{Callback, Handle, Notify, below, disguise, front, programs, table, trace};
+use super::{Callback, Handle, Notify, below, disguise, front, kernels, programs, table, trace};
+use crate::opencl::Context;
 use crate::opencl::layer::{Table, list, refuse, text};
 
-/// Buffers and samplers need none of this: nothing here answers for them.
+/// Samplers and most buffers need none of this: nothing here answers for them.
 pub(super) unsafe fn adopt(object: Handle) -> Handle {
     if !object.is_null() {
         unsafe { AtomicPtr::from_ptr(object.cast()) }
@@ -20,6 +21,7 @@ pub(super) unsafe fn adopt(object: Handle) -> Handle {
 /// For an object that may be a kernel, at the address of one that is gone.
 unsafe fn adopt_any(object: Handle) -> Handle {
     trace::kernel_made(object);
+    kernels::forget(object);
     unsafe { adopt(object) }
 }
 
@@ -56,7 +58,7 @@ pub(super) fn answer(mut table: Table) -> Table {
         .clCreateCommandQueueWithProperties(queue_with_properties)
         .clCreateSubDevices(sub_devices)
         .clCreateKernel(kernel)
-        .clCreateKernelsInProgram(kernels)
+        .clCreateKernelsInProgram(all_kernels)
         .clEnqueueMarker(marker)
 }
 
@@ -68,6 +70,10 @@ unsafe extern "system" fn context(
     data: Handle,
     status: *mut i32,
 ) -> Handle {
+    // An Intel board gives its reasons only to a callback. The fallback logs them.
+    let own =
+        Some(Context::CALLBACK_FOR_HOSTS).filter(|_| data.is_null() && !front().is_fallback());
+    let notify = notify.or(own);
     let context =
         unsafe { below().clCreateContext(properties, count, devices, notify, data, status) };
     programs::forget(context);
@@ -155,7 +161,7 @@ unsafe extern "system" fn sub_devices(
     unsafe { adopt_all(status, devices, room, made) }
 }
 
-unsafe extern "system" fn kernels(
+unsafe extern "system" fn all_kernels(
     program: Handle,
     room: u32,
     kernels: *mut Handle,

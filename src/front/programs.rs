@@ -13,7 +13,7 @@ use super::objects::adopt;
 use super::{Callback, Handle, Offered, below, explain, front};
 use crate::bitstream::{Bitstream, Format};
 use crate::opencl::Context;
-use crate::opencl::api::{Raw, query_value};
+use crate::opencl::api::{Raw, info};
 use crate::opencl::layer::{Table, list, refuse, store, text};
 use crate::runtime::Loader;
 use crate::source::BuildOptions;
@@ -45,10 +45,9 @@ pub(super) fn forget(object: Handle) {
 }
 
 unsafe extern "system" fn release(program: Handle) -> i32 {
-    let references = query_value::<u32>("clGetProgramInfo", |size, value, size_out| unsafe {
-        below().clGetProgramInfo(program, CL_PROGRAM_REFERENCE_COUNT, size, value, size_out)
-    });
-    if references.is_ok_and(|count| count == 1) {
+    let references =
+        unsafe { info!(below(), clGetProgramInfo(program, CL_PROGRAM_REFERENCE_COUNT)) };
+    if references.value::<u32>().is_ok_and(|count| count == 1) {
         forget(program);
     }
     unsafe { below().clReleaseProgram(program) }
@@ -131,6 +130,7 @@ unsafe extern "system" fn from_binary(
 ) -> Handle {
     unsafe {
         super::trace::collect();
+        super::timeout::forget_launches();
         let given = list(devices, count).iter().zip(list(sizes, count)).zip(list(binaries, count));
         let choices = given.map(|((&device, &size), &start)| {
             let bytes = if start.is_null() { &[] } else { slice::from_raw_parts(start, size) };

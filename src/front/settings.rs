@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,10 +30,12 @@ pub struct Settings {
     pub device_name: Option<String>,
     /// `--source`.
     pub source: Option<PathBuf>,
-    /// `-D` and `-I`, as a command line.
+    /// `-D`, `-I` and `--options`, as a command line.
     pub options: String,
     /// `--channels`.
     pub reports_channels: bool,
+    /// `--timeout`.
+    pub timeout: Option<Duration>,
 }
 
 impl Settings {

@@ -1,16 +1,15 @@
 //! Putting the host's commands on the timeline.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cl_sys::*;
 use parking_lot::Mutex;
 
-use super::{Handle, below, front};
-use crate::opencl::api::{Raw, query_text, query_value};
-use crate::opencl::layer::{Command, Table};
+use super::{Handle, below, front, kernels};
+use crate::opencl::api::{Raw, info};
+use crate::opencl::layer::Command;
 use crate::opencl::{Event, Progress};
 use crate::profile::background::{Ticker, Turn};
 use crate::profile::timeline::{self, DeviceTrace, Kind, Label, Stamp, Track};
@@ -39,21 +38,6 @@ struct Row {
     device: Raw,
     track: Track,
     pending: VecDeque<(Event, Label, Stamp)>,
-}
-
-/// With the timeline off, these calls are not even looked at.
-pub(super) fn answer(table: Table) -> Table {
-    unsafe extern "system" fn finish(queue: Handle) -> i32 {
-        let status = unsafe { below().clFinish(queue) };
-        collect();
-        status
-    }
-    unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
-        let status = unsafe { below().clWaitForEvents(count, events) };
-        collect();
-        status
-    }
-    if timeline::is_on() { table.clFinish(finish).clWaitForEvents(wait) } else { table }
 }
 
 /// What a queue needs so that its commands can be timed.
@@ -95,7 +79,9 @@ pub(super) fn kernel_made(kernel: Handle) {
 
 /// Lets go of the events that have ended. XRT refuses another design while one lives.
 pub(super) fn collect() {
-    TRACER.lock().collect(None);
+    if timeline::is_on() {
+        TRACER.lock().collect(None);
+    }
 }
 
 fn kind_of(command: &Command<'_>) -> Option<Kind> {
@@ -114,37 +100,24 @@ fn kind_of(command: &Command<'_>) -> Option<Kind> {
     command.kernel.map(|_| Kind::Kernel).or_else(transfer)
 }
 
-pub(super) unsafe fn follow(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
-    let Some(kind) = timeline::is_on().then(|| kind_of(&command)).flatten() else {
-        return enqueue(command.event);
-    };
-    let (mut own, stamp) = (null_mut(), Stamp::now());
-    let place = if command.event.is_null() { &raw mut own } else { command.event };
-    let status = enqueue(place);
-    if status != CL_SUCCESS {
-        return status;
-    }
-    let event = unsafe {
-        if own.is_null() {
-            below().clRetainEvent(*place);
-        }
-        Event::adopt(below(), *place)
-    };
+/// What the timeline needs to know of a command before it is enqueued. `None` if it is not shown.
+pub(super) fn begin(command: &Command<'_>) -> Option<(Kind, Stamp)> {
+    Some((timeline::is_on().then(|| kind_of(command))??, Stamp::now()))
+}
+
+pub(super) unsafe fn enqueued(command: &Command<'_>, (kind, stamp): (Kind, Stamp), event: Event) {
     let mut tracer = TRACER.lock();
     let name = match command.kernel {
         Some(kernel) => tracer
             .kernels
             .entry(Raw(kernel))
-            .or_insert_with(|| unsafe { kernel_name(kernel) })
+            .or_insert_with(|| unsafe { kernels::name(kernel) }.into())
             .clone(),
         None if command.call.contains("Migrate") => "migrate".into(),
         None => kind.word().into(),
     };
     let size = |&memory: &Handle| {
-        query_value::<usize>("clGetMemObjectInfo", |size, value, size_out| unsafe {
-            below().clGetMemObjectInfo(memory, CL_MEM_SIZE, size, value, size_out)
-        })
-        .ok()
+        unsafe { info!(below(), clGetMemObjectInfo(memory, CL_MEM_SIZE)) }.value::<usize>().ok()
     };
     let bytes = command
         .bytes
@@ -156,14 +129,6 @@ pub(super) unsafe fn follow(command: Command<'_>, enqueue: impl FnOnce(*mut Hand
             tracer.collect(None);
         }
     }
-    status
-}
-
-unsafe fn kernel_name(kernel: Handle) -> Arc<str> {
-    let name = query_text("clGetKernelInfo", |size, value, size_out| unsafe {
-        below().clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, size, value, size_out)
-    });
-    name.as_deref().unwrap_or("kernel").into()
 }
 
 impl Tracer {

@@ -86,6 +86,32 @@ impl Api {
     }
 }
 
+/// A `clGet…Info` call, given without its last three arguments. It is `unsafe` as that call is.
+#[allow(unused_macros)]
+macro_rules! info {
+    ($api:expr, $call:ident($($arg:expr),*)) => {
+        $crate::opencl::api::Info(stringify!($call), |room, value, size_out| {
+            $api.$call($($arg,)* room, value, size_out)
+        })
+    };
+}
+
+#[allow(unused_imports)]
+pub(crate) use info;
+
+/// What [`info!`] makes: a call's name, and the call.
+pub(crate) struct Info<Q: Fn(usize, Handle, *mut usize) -> cl_int>(pub &'static str, pub Q);
+
+impl<Q: Fn(usize, Handle, *mut usize) -> cl_int> Info<Q> {
+    pub fn value<T: Pod>(self) -> Result<T, CallError> {
+        query_value(self.0, self.1)
+    }
+
+    pub fn text(self) -> Result<String, CallError> {
+        query_text(self.0, self.1)
+    }
+}
+
 /// The tail of every `clGet…Info` call: the room, the value, and where the size goes.
 pub(crate) trait Query: Fn(usize, Handle, *mut usize) -> cl_int {}
 

@@ -103,22 +103,22 @@ macro_rules! plain_calls {
 #[macro_export]
 macro_rules! command_calls {
     ($apply:ident) => { $apply! {
-    48 clEnqueueReadBuffer(memory: Handle, blocking: u32, offset: usize, size: usize, host: *mut u8) { blocking: blocking != 0, bytes: Some(size) };
-    49 clEnqueueWriteBuffer(memory: Handle, blocking: u32, offset: usize, size: usize, host: *const u8) { blocking: blocking != 0, bytes: Some(size) };
-    50 clEnqueueCopyBuffer(from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize) { bytes: Some(size) };
+    48 clEnqueueReadBuffer(memory: Handle, blocking: u32, offset: usize, size: usize, host: *mut u8) { blocking: blocking != 0, bytes: Some(size), buffers: &[(memory, offset)] };
+    49 clEnqueueWriteBuffer(memory: Handle, blocking: u32, offset: usize, size: usize, host: *const u8) { blocking: blocking != 0, bytes: Some(size), buffers: &[(memory, offset)] };
+    50 clEnqueueCopyBuffer(from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize) { bytes: Some(size), buffers: &[(from, from_offset), (to, to_offset)] };
     51 clEnqueueReadImage(image: Handle, blocking: u32, origin: Handle, region: Handle, row: usize, slice: usize, host: Handle) { blocking: blocking != 0 };
     52 clEnqueueWriteImage(image: Handle, blocking: u32, origin: Handle, region: Handle, row: usize, slice: usize, host: Handle) { blocking: blocking != 0 };
     53 clEnqueueCopyImage(from: Handle, to: Handle, from_origin: Handle, to_origin: Handle, region: Handle) {};
-    54 clEnqueueCopyImageToBuffer(from: Handle, to: Handle, origin: Handle, region: Handle, offset: usize) {};
-    55 clEnqueueCopyBufferToImage(from: Handle, to: Handle, offset: usize, origin: Handle, region: Handle) {};
+    54 clEnqueueCopyImageToBuffer(from: Handle, to: Handle, origin: Handle, region: Handle, offset: usize) { buffers: &[(to, offset)] };
+    55 clEnqueueCopyBufferToImage(from: Handle, to: Handle, offset: usize, origin: Handle, region: Handle) { buffers: &[(from, offset)] };
     58 clEnqueueUnmapMemObject(memory: Handle, host: Handle) {};
     59 clEnqueueNDRangeKernel(kernel: Handle, dimensions: u32, offset: *const usize, global: *const usize, local: *const usize) { kernel: Some(kernel) };
     60 clEnqueueTask(kernel: Handle) { kernel: Some(kernel) };
     61 clEnqueueNativeKernel(function: Option<NativeKernel>, data: Handle, size: usize, memory_count: u32, memories: *const Handle, places: *const Handle) {};
-    86 clEnqueueReadBufferRect(memory: Handle, blocking: u32, origin: Handle, host_origin: Handle, region: Handle, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle) { blocking: blocking != 0 };
-    87 clEnqueueWriteBufferRect(memory: Handle, blocking: u32, origin: Handle, host_origin: Handle, region: Handle, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle) { blocking: blocking != 0 };
-    88 clEnqueueCopyBufferRect(from: Handle, to: Handle, from_origin: Handle, to_origin: Handle, region: Handle, from_row: usize, from_slice: usize, to_row: usize, to_slice: usize) {};
-    102 clEnqueueFillBuffer(memory: Handle, pattern: Handle, pattern_size: usize, offset: usize, size: usize) { bytes: Some(size) };
+    86 clEnqueueReadBufferRect(memory: Handle, blocking: u32, origin: Handle, host_origin: Handle, region: Handle, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle) { blocking: blocking != 0, buffers: &[(memory, 0)] };
+    87 clEnqueueWriteBufferRect(memory: Handle, blocking: u32, origin: Handle, host_origin: Handle, region: Handle, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle) { blocking: blocking != 0, buffers: &[(memory, 0)] };
+    88 clEnqueueCopyBufferRect(from: Handle, to: Handle, from_origin: Handle, to_origin: Handle, region: Handle, from_row: usize, from_slice: usize, to_row: usize, to_slice: usize) { buffers: &[(from, 0), (to, 0)] };
+    102 clEnqueueFillBuffer(memory: Handle, pattern: Handle, pattern_size: usize, offset: usize, size: usize) { bytes: Some(size), buffers: &[(memory, offset)] };
     103 clEnqueueFillImage(image: Handle, colour: Handle, origin: Handle, region: Handle) {};
     104 clEnqueueMigrateMemObjects(memory_count: u32, memories: *const Handle, flags: u64) { memories: list(memories, memory_count) };
     105 clEnqueueMarkerWithWaitList() { fence: Some(Fence::Marker) };
@@ -137,7 +137,7 @@ macro_rules! command_calls {
 #[macro_export]
 macro_rules! mapping_calls {
     ($apply:ident) => { $apply! {
-    56 clEnqueueMapBuffer(memory: Handle, blocking: u32, flags: u64, offset: usize, size: usize) { blocking: blocking != 0, bytes: Some(size) };
+    56 clEnqueueMapBuffer(memory: Handle, blocking: u32, flags: u64, offset: usize, size: usize) { blocking: blocking != 0, bytes: Some(size), buffers: &[(memory, offset)] };
     57 clEnqueueMapImage(image: Handle, blocking: u32, flags: u64, origin: Handle, region: Handle, row: *mut usize, slice: *mut usize) { blocking: blocking != 0 };
     } };
 }

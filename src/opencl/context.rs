@@ -94,6 +94,16 @@ impl Context {
         Arc::new(Self { device, raw, number: BORROWED })
     }
 
+    /// For a host's context that has no callback of its own, which takes a null as its data.
+    #[cfg(feature = "shims")]
+    pub const CALLBACK_FOR_HOSTS: super::api::Notify = remember;
+
+    /// Adds what drivers have told [`Self::CALLBACK_FOR_HOSTS`].
+    #[cfg(feature = "shims")]
+    pub fn explain_to_host(error: CallError) -> CallError {
+        with_messages(BORROWED, error)
+    }
+
     pub(super) fn api(&self) -> Api {
         self.device.platform.api
     }

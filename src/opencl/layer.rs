@@ -32,6 +32,8 @@ pub(crate) struct Command<'a> {
     pub kernel: Option<Handle>,
     /// The buffers that it moves whole.
     pub memories: &'a [Handle],
+    /// The buffers of which it reads or writes a part, each with the offset of that part.
+    pub buffers: &'a [(Handle, usize)],
     pub fence: Option<Fence>,
 }
 
@@ -55,6 +57,7 @@ impl Command<'_> {
             bytes: None,
             kernel: None,
             memories: &[],
+            buffers: &[],
             fence: None,
         }
     }

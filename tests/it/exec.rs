@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use crate::dataflow::PIPELINE;
 use crate::support::aocx::Aocx;
 use crate::support::kernels::VADD;
-use crate::support::machine::stacks;
+use crate::support::machine::{Ran, stacks};
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, Stack, repository, required};
 
@@ -164,4 +164,46 @@ fn calls_pass_through_to_a_real_driver_with_the_fit_check() {
             .fpgart(&format!("exec -- ./vendor {}", arguments.replace("all.fpgart", "board.aocx")));
         assert_says!(refused.exits(4).stderr, "cannot use board.aocx", "the device needs");
     }
+}
+
+fn with_board_habits(flags: &str, case: &str) -> Ran {
+    let machine = Machine::pocl().host("board_habits", &loader());
+    machine.fpgart(&format!(
+        "exec --as xilinx --options '-D EXTRA=100' {flags} -- ./board_habits {case}"
+    ))
+}
+
+#[test]
+fn unaligned_host_memory_is_copied_when_a_board_would_copy_it() {
+    assert_says!(with_board_habits("", "unaligned").exits(0).stderr, "not aligned");
+}
+
+#[test]
+fn a_launch_with_no_local_size_gets_the_required_one() {
+    assert_eq!(with_board_habits("", "no-local-size").output(), "116\n");
+}
+
+#[test]
+fn each_error_is_explained_once() {
+    let messages = with_board_habits("", "mistakes").exits(0).stderr;
+    assert_says!(
+        messages,
+        "no kernel \"thrice\"; it has twice, width, spin",
+        "kernel width has no value for argument 1 (`uint rows`)",
+        "argument 1 (`uint rows`) of kernel width takes 4 bytes, but is given a value of size 1",
+        "has 2 arguments",
+        "requires the local size [16, 1, 1], and is given [8]",
+        "local size [16], which does not divide its global size [63]",
+        "4 bytes at offset 256, of a buffer of 256 bytes",
+        "clCreateBuffer failed with CL_INVALID_BUFFER_SIZE (-61)\n  the size is 0",
+        "'nonsense'"
+    );
+    assert_eq!(messages.matches("CL_INVALID_ARG_SIZE").count(), 1);
+}
+
+#[test]
+fn a_timeout_ends_the_host_and_names_the_stuck_kernel() {
+    let ran = with_board_habits("--timeout 3", "hang").exits(1);
+    assert_eq!(ran.stdout, "116\n");
+    assert_says!(ran.stderr, "waited for 3s, and these have not ended: spin\n");
 }

@@ -189,6 +189,8 @@ fn cards_may_be_several_and_may_hang_or_have_another_shell() {
     assert_eq!(exec(&machine, "two-cards vadd.xclbin").output(), "sum[21] = 63\n");
     let machine = machine.cards(r#"[{"faults": [{"kernel": "vadd", "ends": "never"}]}]"#);
     assert_eq!(exec(&machine, "timeout vadd.xclbin").output(), "state 8\n");
+    let ended = machine.fpgart("exec --as xilinx --timeout 0.2 -- ./native plain vadd.xclbin");
+    assert_says!(ended.error(), "these have not ended: vadd:vadd_1");
     let machine = machine.cards(r#"[{"timestamp": 5}]"#);
     assert_says!(exec(&machine, "plain vadd.xclbin").exits(2).stderr, "virtual card", "timestamp");
     assert_says!(

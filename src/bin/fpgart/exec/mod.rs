@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf, absolute};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,8 +17,8 @@ use fpgart::card::{CARDS_VARIABLE, CardSettings};
 use fpgart::front::{self, Disguise, Settings};
 
 use self::host::Needs;
-use crate::run::SourceFlags;
 use crate::run::channels::ChannelFlags;
+use crate::run::{SourceFlags, seconds};
 
 const XRT_ADVICE: &str = "which is not installed, or not where XILINX_XRT says. No card and no kernel driver \
 are needed: on Debian and Ubuntu, `apt install libxrt-dev`; elsewhere, AMD's xrt package, and then \
@@ -42,6 +43,12 @@ pub struct Exec {
     xrt: bool,
     #[command(flatten)]
     build: SourceFlags,
+    /// More options for each build
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    options: Option<String>,
+    /// End the program once it has waited this long for the device, and say which kernels are stuck
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "HOST")]
     host: Vec<OsString>,
@@ -184,7 +191,11 @@ impl Exec {
             disguise: self.disguise,
             device_name: self.device_name.clone(),
             source: self.source.as_deref().map(existing).transpose()?,
-            options: Vec::from_iter(words.iter().map(|word| quoted(word))).join(" "),
+            options: Vec::from_iter(
+                words.iter().map(|word| quoted(word)).chain(self.options.clone()),
+            )
+            .join(" "),
+            timeout: self.timeout,
             reports_channels: self.dataflow.channels,
         })
     }
