@@ -12,8 +12,9 @@ use crate::bitstream::{ElementType, NumberKind};
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 const LONGEST_HEADER: u64 = 1 << 20;
-/// The parser of Python's literals recurses for each bracket, and backtracks for each brace.
-const DEEPEST_HEADER: usize = 32;
+/// The parser of Python's literals takes twice the time for each level of brackets, and more for
+/// braces. These leave room for structs that nest four deep.
+const DEEPEST_HEADER: usize = 10;
 const MOST_BRACES: usize = 4;
 /// Keeps the list of a record's big-endian fields short.
 const LARGEST_SWAPPED_ITEM: usize = 1 << 24;
