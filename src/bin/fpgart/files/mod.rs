@@ -200,7 +200,7 @@ pub fn finish<'a>(outputs: impl IntoIterator<Item = Filling<'a>>) -> Result<()> 
         };
         threads.into_iter().map(join).collect()
     });
-    let files = completed?.into_iter().flatten();
-    signals::held_during(|| files.map(data::Output::finish).collect::<Result<(), _>>())??;
+    let mut files = completed?.into_iter().flatten();
+    signals::held_during(|| files.try_for_each(data::Output::finish))??;
     Ok(())
 }
