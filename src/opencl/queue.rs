@@ -225,7 +225,7 @@ impl Queue {
     /// The driver has OpenCL 1.2, and `memory` is a buffer object that lives until the event ends.
     pub unsafe fn zero(&self, memory: &Memory, waits: &[&Event]) -> Result<Event, CallError> {
         // The pattern must divide the size, and drivers are quicker with a wide one.
-        let (zeros, width) = ([0_u8; 16], 1 << memory.size.trailing_zeros().min(4));
+        let (zeros, width) = ([0_u8; 128], 1 << memory.size.trailing_zeros().min(7));
         let (queue, pattern) = (self.raw.0, zeros.as_ptr().cast_mut().cast());
         // SAFETY: by the caller; the driver copies the pattern within the call.
         self.enqueue("clEnqueueFillBuffer", waits, |api, count, waits, event| unsafe {

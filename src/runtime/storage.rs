@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::allocation::{Allocation, Charge, Tag};
 use super::schedule::Access;
-use super::transfer::{STAGING_BYTES, host_memory};
+use super::transfer::{STAGING_BYTES, host_memory, zeros};
 use super::{Device, Timing};
 use crate::bitstream::Bank;
 use crate::error::size;
@@ -94,7 +94,7 @@ impl Storage {
         if let Place::Device { allocation, .. } = &*self.place.read()
             && !self.device.0.try_zero(allocation)?
         {
-            let zeros = host_memory(self.tag.size.min(STAGING_BYTES))?;
+            let zeros = zeros()?;
             for offset in (0..self.tag.size).step_by(STAGING_BYTES) {
                 self.device.0.upload(
                     allocation,

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use memmap2::{MmapMut, MmapRaw};
 use smallvec::{SmallVec, smallvec};
@@ -27,6 +27,16 @@ pub(super) fn host_memory(size: usize) -> Result<MmapMut> {
     let refused =
         |cause| Error::TooLarge { bytes: size as u128, limit: format!("the host says: {cause}") };
     MmapMut::map_anon(size.max(1)).map_err(refused)
+}
+
+/// As many zeros as are staged at once. They take no memory, and are kept because the first read
+/// of each page costs more than its transfer.
+pub(super) fn zeros() -> Result<&'static [u8]> {
+    static ZEROS: OnceLock<MmapMut> = OnceLock::new();
+    match ZEROS.get() {
+        Some(zeros) => Ok(zeros),
+        None => host_memory(STAGING_BYTES).map(|zeros| &ZEROS.get_or_init(|| zeros)[..]),
+    }
 }
 
 /// The staging memory, and the parts of the caller's bytes to pass through it in turn.
