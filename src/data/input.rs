@@ -132,7 +132,12 @@ impl Input {
 
     /// The next `count` elements, or fewer at the end.
     pub fn read(&mut self, count: usize) -> Result<Vec<u8>, DataError> {
-        self.take(count).map_err(refusal(&self.path))
+        self.read_into(Vec::new(), count)
+    }
+
+    /// The same in the memory of `spare`, which saves a stream the cost of fresh pages.
+    pub fn read_into(&mut self, spare: Vec<u8>, count: usize) -> Result<Vec<u8>, DataError> {
+        self.take(spare, count).map_err(refusal(&self.path))
     }
 
     /// All the elements that are left.
@@ -152,10 +157,10 @@ impl Input {
         self.read((at_hand / self.stride()).max(1))
     }
 
-    fn take(&mut self, count: usize) -> Result<Vec<u8>, Problem> {
+    fn take(&mut self, mut data: Vec<u8>, count: usize) -> Result<Vec<u8>, Problem> {
         let wanted = (count as u64).saturating_mul(self.stride() as u64);
         let left = self.total.map(|total| total.saturating_sub(self.position));
-        let mut data = Vec::new();
+        data.clear();
         // Only a file's stated size has been checked.
         if let Some(left) = left.filter(|_| self.source.opened.is_file()) {
             let room = usize::try_from(wanted.min(left)).unwrap_or(usize::MAX);

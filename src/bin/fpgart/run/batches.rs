@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use fpgart::data::Input;
+use parking_lot::Mutex;
 
 /// All counts are in elements.
 #[derive(Clone, Copy)]
@@ -41,12 +42,13 @@ impl Batching {
     }
 
     /// The next batch with its padding, and its length without.
-    pub fn next(
+    pub fn next<'a>(
         &self,
         input: &mut Input,
         element_bytes: usize,
-    ) -> Result<Option<(Vec<u8>, usize)>> {
-        let mut data = input.read(self.batch)?;
+        spares: &'a Spares,
+    ) -> Result<Option<(Loan<'a>, usize)>> {
+        let mut data = input.read_into(spares.take(), self.batch)?;
         let len = data.len() / element_bytes;
         if len == 0 {
             return Ok(None);
@@ -54,6 +56,34 @@ impl Batching {
         let room = self.room(len).saturating_mul(element_bytes);
         data.try_reserve_exact(room - data.len())?;
         data.resize(room, 0);
-        Ok(Some((data, len)))
+        Ok(Some((Loan { data, spares }, len)))
+    }
+}
+
+/// The memory of the batches that are done.
+#[derive(Default)]
+pub struct Spares(Mutex<Vec<Vec<u8>>>);
+
+impl Spares {
+    fn take(&self) -> Vec<u8> {
+        self.0.lock().pop().unwrap_or_default()
+    }
+}
+
+/// A batch, whose memory goes back to the spares.
+pub struct Loan<'a> {
+    data: Vec<u8>,
+    spares: &'a Spares,
+}
+
+impl AsRef<[u8]> for Loan<'_> {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.spares.0.lock().push(std::mem::take(&mut self.data));
     }
 }

@@ -10,7 +10,7 @@ use fpgart::data::{DataType, Input, Layout};
 use fpgart::{Arg, Kernel, Pipeline};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::batches::Batching;
+use super::batches::{Batching, Spares};
 use super::call::Call;
 use super::data::Data;
 use super::{DesignFlags, Size, crash, literal};
@@ -112,8 +112,9 @@ impl Stream {
             _ => batching.batch,
         };
         let (mut reading, mut delivered, start) = (Ok(()), 0, Instant::now());
+        let spares = Spares::default();
         let batches = (0..).take_while(|_| short.get().is_none()).map_while(|index: usize| {
-            let next = batching.next(&mut input, element);
+            let next = batching.next(&mut input, element, &spares);
             let (data, len) = next.map_err(|error| reading = Err(error)).ok()??;
             let _ = (len < batching.batch).then(|| short.set((index, len)));
             Some(data)
