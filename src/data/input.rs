@@ -132,12 +132,13 @@ impl Input {
 
     /// The next `count` elements, or fewer at the end.
     pub fn read(&mut self, count: usize) -> Result<Vec<u8>, DataError> {
-        self.read_into(Vec::new(), count)
+        let mut data = Vec::new();
+        self.append_to(&mut data, count).map(|()| data)
     }
 
-    /// The same in the memory of `spare`, which saves a stream the cost of fresh pages.
-    pub fn read_into(&mut self, spare: Vec<u8>, count: usize) -> Result<Vec<u8>, DataError> {
-        self.take(spare, count).map_err(refusal(&self.path))
+    /// The same at the end of `data`, for a stream that uses its memory again.
+    pub fn append_to(&mut self, data: &mut Vec<u8>, count: usize) -> Result<(), DataError> {
+        self.take(data, count).map_err(refusal(&self.path))
     }
 
     /// All the elements that are left.
@@ -157,10 +158,10 @@ impl Input {
         self.read((at_hand / self.stride()).max(1))
     }
 
-    fn take(&mut self, mut data: Vec<u8>, count: usize) -> Result<Vec<u8>, Problem> {
+    fn take(&mut self, data: &mut Vec<u8>, count: usize) -> Result<(), Problem> {
         let wanted = (count as u64).saturating_mul(self.stride() as u64);
         let left = self.total.map(|total| total.saturating_sub(self.position));
-        data.clear();
+        let start = data.len();
         // Only a file's stated size has been checked.
         if let Some(left) = left.filter(|_| self.source.opened.is_file()) {
             let room = usize::try_from(wanted.min(left)).unwrap_or(usize::MAX);
@@ -169,16 +170,16 @@ impl Input {
         // One byte too many shows a pipe that goes on after its array.
         let limit = left.filter(|_| self.array.is_some()).map(|left| left.saturating_add(1));
         let limit = wanted.min(limit.unwrap_or(u64::MAX));
-        self.position += self.reader.by_ref().take(limit).read_to_end(&mut data)? as u64;
-        if (data.len() as u64) < wanted || self.total.is_some_and(|total| self.position > total) {
+        self.position += self.reader.by_ref().take(limit).read_to_end(data)? as u64;
+        if ((data.len() - start) as u64) < wanted
+            || self.total.is_some_and(|total| self.position > total)
+        {
             self.check_end(self.position)?;
         } else if !self.is_growing {
             self.source.check()?;
         }
-        Ok(match &self.array {
-            Some(array) => array.convert(data),
-            None => data,
-        })
+        self.array.iter().for_each(|array| array.convert(data, start));
+        Ok(())
     }
 }
 

@@ -172,16 +172,18 @@ impl Array {
         rows
     }
 
-    /// Lays whole elements out as a kernel takes them.
-    pub fn convert(&self, mut data: Vec<u8>) -> Vec<u8> {
+    /// Lays the whole elements from `start` on out as a kernel takes them.
+    pub fn convert(&self, data: &mut Vec<u8>, start: usize) {
         for swap in &self.swaps {
-            data.chunks_exact_mut(self.swap_period).for_each(|item| item[swap.clone()].reverse());
+            let items = data[start..].chunks_exact_mut(self.swap_period);
+            items.for_each(|item| item[swap.clone()].reverse());
         }
-        if !self.has_short_rows {
-            return data;
+        if self.has_short_rows {
+            for row in data.split_off(start).chunks(self.stride) {
+                data.extend(row);
+                data.resize(data.len() + self.item_size, 0);
+            }
         }
-        let padding = || std::iter::repeat_n(&0, self.item_size);
-        data.chunks(self.stride).flat_map(|row| row.iter().chain(padding())).copied().collect()
     }
 }
 

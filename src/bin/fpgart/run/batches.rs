@@ -4,6 +4,9 @@ use anyhow::Result;
 use fpgart::data::Input;
 use parking_lot::Mutex;
 
+/// A batch that starts on a page is copied faster, and reaches an Intel board with no staging.
+const ALIGNMENT: usize = 4096;
+
 /// All counts are in elements.
 #[derive(Clone, Copy)]
 pub struct Batching {
@@ -48,15 +51,20 @@ impl Batching {
         element_bytes: usize,
         spares: &'a Spares,
     ) -> Result<Option<(Loan<'a>, usize)>> {
-        let mut data = input.read_into(spares.take(), self.batch)?;
-        let len = data.len() / element_bytes;
+        let left = input.remaining().and_then(|left| usize::try_from(left).ok());
+        let most = self.room(self.batch.min(left.unwrap_or(usize::MAX)));
+        let mut data = spares.take();
+        data.clear();
+        data.try_reserve_exact(most.saturating_mul(element_bytes).saturating_add(ALIGNMENT))?;
+        let start = data.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        data.resize(start, 0);
+        input.append_to(&mut data, self.batch)?;
+        let len = (data.len() - start) / element_bytes;
         if len == 0 {
             return Ok(None);
         }
-        let room = self.room(len).saturating_mul(element_bytes);
-        data.try_reserve_exact(room - data.len())?;
-        data.resize(room, 0);
-        Ok(Some((Loan { data, spares }, len)))
+        data.resize(start + self.room(len) * element_bytes, 0);
+        Ok(Some((Loan { data, start, spares }, len)))
     }
 }
 
@@ -73,12 +81,13 @@ impl Spares {
 /// A batch, whose memory goes back to the spares.
 pub struct Loan<'a> {
     data: Vec<u8>,
+    start: usize,
     spares: &'a Spares,
 }
 
 impl AsRef<[u8]> for Loan<'_> {
     fn as_ref(&self) -> &[u8] {
-        &self.data
+        &self.data[self.start..]
     }
 }
 
