@@ -126,7 +126,7 @@ proptest! {
         data.chunks(piece).try_for_each(|part| output.write(part))?;
         output.finish()?;
         let mut input = Input::open(folder.path().join("a.npy"), data_type)?;
-        prop_assert_eq!(input.shape(), Some(&[data.len() / data_type.bytes()][..]));
+        prop_assert_eq!(input.shape().unwrap_or_default(), [data.len() / data_type.bytes()]);
         for part in data.chunks(piece * data_type.bytes()).chain([&[][..]]) {
             prop_assert_eq!(input.read(piece)?, part);
         }
