@@ -56,7 +56,8 @@ test_on() (
     [ "$1" = aarch64 ] || exit 0
 
     # A deployed host is small, as docs/embedded.md builds it, and still works.
-    "${CARGO:-cargo}" build --profile small --target $target --no-default-features --example vadd --target-dir target/arm
+    "${CARGO:-cargo}" rustc --profile small --target $target --no-default-features --example vadd --target-dir target/arm \
+        -- -Clink-arg=-zmax-page-size=4096
     host=target/arm/$target/small/vadd
     $gnu-strip -R .eh_frame -R .eh_frame_hdr -R .gcc_except_table target/arm/$target/small/examples/vadd -o $host
     stat -c 'vadd has %s bytes' $host

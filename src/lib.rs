@@ -37,6 +37,7 @@ pub mod fallback;
 #[cfg(feature = "shims")]
 #[doc(hidden)]
 pub mod front;
+mod order;
 mod paths;
 pub mod power;
 pub mod profile;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 use super::{Bitstream, Board, Misfit, ReadError, Vendor, Verdict, bundle};
-use crate::paths;
 use crate::source::BuildOptions;
+use crate::{order, paths};
 
 const XRT_VARIABLE: &str = "ANYDSL_XRT_BITSTREAM";
 const SEARCH_PATH_VARIABLE: &str = "FPGART_PATH";
@@ -419,7 +419,7 @@ impl Search<'_> {
             .filter(|entry| is_variant(&entry.file_name()))
             .map(|entry| entry.path())
             .collect();
-        paths.sort();
+        order::sort(&mut paths);
         if paths.is_empty() {
             self.pass_over(format!("{}.*.{}", stem.display(), endings[0]), Reason::Missing);
         }

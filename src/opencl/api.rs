@@ -87,7 +87,6 @@ impl Api {
 }
 
 /// A `clGet…Info` call, given without its last three arguments. It is `unsafe` as that call is.
-#[allow(unused_macros)]
 macro_rules! info {
     ($api:expr, $call:ident($($arg:expr),*)) => {
         $crate::opencl::api::Info(stringify!($call), |room, value, size_out| {
@@ -96,7 +95,6 @@ macro_rules! info {
     };
 }
 
-#[allow(unused_imports)]
 pub(crate) use info;
 
 /// What [`info!`] makes: a call's name, and the call.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::order;
 use crate::source;
 
 /// Under `fpgart exec` the loader's variables lead to fpgart, and the user's are kept under a prefix.
@@ -44,7 +45,7 @@ fn libraries_in(folder: &Path) -> Vec<(Result<PathBuf, String>, String)> {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<PathBuf> =
         listing.filter(|file| file.extension().is_some_and(|ending| ending == "icd")).collect();
-    files.sort();
+    order::sort(&mut files);
     files.iter().map(|file| library_in(file)).collect()
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::bitstream::Vendor;
+use crate::order;
 use crate::vendor::instruments::{attribute, entries};
 
 /// Xilinx's card drivers cache their readings for this long. Intel's state no rate.
@@ -109,7 +110,7 @@ impl Hwmon {
         };
         let mut channels: Vec<_> =
             entries(&self.folder, kind).into_iter().filter_map(channel).collect();
-        channels.sort();
+        order::sort(&mut channels);
         channels.into_iter().map(|(_, channel)| channel).collect()
     }
 
@@ -121,7 +122,7 @@ impl Hwmon {
     pub fn thermometers(&self) -> Vec<PathBuf> {
         let mut channels = self.channels("temp");
         let has_any = |label: &str, words: &[&str]| words.iter().any(|word| label.contains(word));
-        channels.sort_by_key(|(_, label)| {
+        order::sort_by_key(&mut channels, |(_, label)| {
             (!has_any(label, &["fpga", "device"]), !has_any(label, &["core", "die"]))
         });
         channels.into_iter().map(|(file, _)| file).collect()

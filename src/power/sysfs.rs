@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::hwmon::{CARD_RESOLUTION, Gauge, Hwmon, Monitor, Reach, celsius};
 use super::{Rail, Reading, Sensor};
 use crate::bitstream::Vendor;
+use crate::order;
 use crate::vendor::instruments::{attribute, entries, sysfs};
 
 /// One sensor for each board that has one in `/sys`, or in the folder that `FPGART_SYSFS` names.
@@ -34,7 +35,7 @@ pub fn sensors_in(root: impl AsRef<Path>) -> Vec<Sensor> {
             sensor(monitor, address, thermometers.collect(), CARD_RESOLUTION),
         ));
     }
-    found.sort_by_key(|(reach, _)| *reach);
+    order::sort_by_key(&mut found, |(reach, _)| *reach);
     let mut kept: Vec<(Reach, Sensor)> = Vec::new();
     for (reach, sensor) in found {
         // With no address to go by, only a lesser kind of sensor is taken for a twin.
@@ -50,7 +51,7 @@ pub fn sensors_in(root: impl AsRef<Path>) -> Vec<Sensor> {
         }
     }
     let mut sensors: Vec<Sensor> = kept.into_iter().map(|(_, sensor)| sensor).collect();
-    sensors.sort_by_key(|sensor| sensor.pci_address.clone());
+    order::sort_by_key(&mut sensors, |sensor| sensor.pci_address.clone());
     sensors.extend(system_on_chip(&all));
     sensors
 }

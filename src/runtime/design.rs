@@ -12,7 +12,7 @@ use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel};
 use crate::bitstream::{Bitstream, Description, ResolveError};
 use crate::vendor::{self, Claim, Confirmation, Found};
-use crate::{Error, Result, Selector};
+use crate::{Error, Result, Selector, order};
 
 /// Loads a design on a card that it fits or, with no card, on the fallback.
 ///
@@ -186,7 +186,7 @@ impl Device {
             self.loader().load(file, &options)?;
         files.extend(file.files());
         files.retain(|path| path.is_file());
-        files.sort();
+        order::sort(&mut files);
         files.dedup();
         let description = Description { kernels, ..file.description().clone() };
         let networks = match spec.infers_groups {

@@ -124,7 +124,9 @@ fn read_connections(
 ) -> Result<(), Damage> {
     let rows = table.rows("the connections", 4, table.u32(0)?.into(), 12)?;
     let fields = |row: &Region<'_>| Ok((row.u32(4)?, row.u32(0)?, row.u32(8)?));
-    let connections: BTreeSet<_> = rows.iter().map(fields).collect::<Result<_, Damage>>()?;
+    let mut connections: Vec<_> = rows.iter().map(fields).collect::<Result<_, Damage>>()?;
+    crate::order::sort(&mut connections);
+    connections.dedup();
     for (unit_row, arg, memory) in connections {
         let Some(&(kernel, unit)) = units.get(&unit_row) else { continue };
         let kernel = &mut design.kernels[kernel];
