@@ -92,8 +92,8 @@ fn report(call: &'static str, status: i32, why: impl FnOnce() -> Option<String>)
         return status;
     }
     let notes = Vec::from_iter(why().or_else(|| Some(meaning(status)?.into())));
-    let error = Context::explain_to_host(CallError { call, status: Status(status), notes });
-    let message = format!("{error}{}", error.noted());
+    let message =
+        Context::explain_to_host(CallError { call, status: Status(status), notes }).to_string();
     // Hosts find out what a platform has by asking and failing. A load and a kernel's fault have
     // been explained where they happened.
     let is_routine = (call.starts_with("clGet") && status != CL_PROFILING_INFO_NOT_AVAILABLE)

@@ -82,8 +82,14 @@ static void mishaps(cl_kernel first, cl_kernel second) {
     cl_event gate = clCreateUserEvent(context, NULL), cancelled;
     EXPECT(clEnqueueTask(shared_queue, first, 1, NULL, NULL) == CL_INVALID_EVENT_WAIT_LIST);
     OK(clEnqueueTask(shared_queue, first, 1, &gate, &cancelled));
+    /* Nobody holds the events of these, which fail with it. */
+    for (int i = 0; i < 20; i++) {
+        OK(clEnqueueTask(shared_queue, second, 0, NULL, NULL));
+        OK(clEnqueueMigrateMemObjects(shared_queue, 1, &out, 0, 0, NULL, NULL));
+    }
     OK(clSetUserEventStatus(gate, -1));
     EXPECT(clWaitForEvents(1, &cancelled) != CL_SUCCESS);
+    EXPECT(clEnqueueTask(shared_queue, first, 1, &gate, NULL) == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     OK(clEnqueueTask(shared_queue, first, 0, NULL, NULL));
     OK(clFinish(shared_queue));
 }

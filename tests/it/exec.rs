@@ -198,7 +198,7 @@ fn each_error_is_explained_once() {
         "clCreateBuffer failed with CL_INVALID_BUFFER_SIZE (-61)\n  the size is 0",
         "'nonsense'"
     );
-    assert_eq!(messages.matches("CL_INVALID_ARG_SIZE").count(), 1);
+    assert_eq!(messages.matches("takes 4 bytes").count(), 1);
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Machine {
     fn graph(&self) -> Graph {
         let running =
             self.seats.iter().map(|seat| seat.task.as_ref().and_then(|task| task.launch.clone()));
-        let pending = self.pending.values().flatten().map(|pending| Some(pending.launch.clone()));
+        let pending = self.pending.launches().cloned().map(Some);
         let mut graph = Graph(
             running.chain(pending).map(|launch| Waiter { launch, ..Waiter::default() }).collect(),
         );

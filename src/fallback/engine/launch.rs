@@ -51,6 +51,8 @@ pub(crate) struct Launch {
     pub lane: usize,
     /// The launches that it waits for, directly or through other commands.
     pub after: Mutex<Vec<Arc<Launch>>>,
+    /// The scheduler and the lane of each launch that is to be told of its end.
+    pub followers: Mutex<Vec<(Arc<Mailbox>, usize)>>,
     /// Whether the commands before it in its queue have run.
     pub has_open_gate: AtomicBool,
     pub outcome: OnceLock<Result<(), Fault>>,
@@ -83,6 +85,18 @@ impl Launch {
         self.outcome.get()?.as_ref().err()
     }
 
+    /// Asks the last of the launches that it still waits for to tell of its end. Returns `false`
+    /// if there is none.
+    pub(super) fn follow_an_earlier_one(&self) -> bool {
+        self.after.lock().iter().rev().any(|earlier| {
+            // `end` sets the outcome before it takes this lock, so no end is missed.
+            let mut followers = earlier.followers.lock();
+            let is_unfinished = earlier.outcome.get().is_none();
+            followers.extend(is_unfinished.then(|| (self.mailbox.clone(), self.lane)));
+            is_unfinished
+        })
+    }
+
     pub fn await_it(self: &Arc<Self>) {
         let mut pending = vec![self.clone()];
         while let Some(launch) = pending.pop() {
@@ -96,6 +110,8 @@ impl Launch {
         self.outcome.get_or_init(|| outcome);
         self.after.lock().clear();
         self.has_lost_gate.lock().take();
+        let followers = std::mem::take(&mut *self.followers.lock());
+        followers.into_iter().for_each(|(mailbox, lane)| mailbox.unblock(lane));
         let on_end = self.on_end.lock().take();
         on_end.into_iter().for_each(|on_end| on_end());
     }

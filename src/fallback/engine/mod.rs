@@ -1,6 +1,7 @@
 //! Runs a dataflow design: every kernel on fibers of one thread, and every channel a ring.
 
 mod abi;
+mod admission;
 mod deadlock;
 mod fabric;
 mod fiber;
@@ -100,6 +101,8 @@ pub(crate) struct Mailbox {
 struct MailboxState {
     mail: Mail,
     has_rung: bool,
+    /// The lanes whose first launch waited for one that has now ended.
+    unblocked: Vec<usize>,
     fault: Option<Fault>,
     /// The answer to `is_finishing`.
     finished: Option<Finished>,
@@ -117,6 +120,15 @@ impl Mailbox {
         let mut state = self.state.lock();
         state.has_rung = false;
         Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail }
+    }
+
+    fn unblock(&self, lane: usize) {
+        self.state.lock().unblocked.push(lane);
+        self.ring();
+    }
+
+    fn unblocked_lanes(&self) -> Vec<usize> {
+        std::mem::take(&mut self.state.lock().unblocked)
     }
 
     fn answer(&self, finished: Finished) {

@@ -3,12 +3,13 @@
 //! Nothing that the host does takes effect in the middle of a slice, and launches start one at a
 //! time in their order. That is what makes a run repeat.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::abi::{Ring, pointer};
+use super::admission::{Admission, GRACE, Next};
 use super::fabric::Fabric;
 use super::fiber::Code;
 use super::launch::{Argument, Fault, Launch};
@@ -23,8 +24,6 @@ const TURN: u64 = 4096;
 /// ...and a slice this many, with each turn counting for a few.
 const SLICE: u64 = 1 << 20;
 const TURN_COST: u64 = 16;
-/// How long a launch waits for an earlier one that is about to be ready.
-const GRACE: Duration = Duration::from_millis(20);
 /// How often a design that has launches is examined.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -46,12 +45,6 @@ impl Seat {
     }
 }
 
-pub(super) struct Pending {
-    pub launch: Arc<Launch>,
-    number: u64,
-    awaited_since: Option<Instant>,
-}
-
 /// The seats come first, as their fibers run the code.
 pub(super) struct Machine {
     /// For each actor.
@@ -61,9 +54,7 @@ pub(super) struct Machine {
     pub wires: Vec<Wire>,
     pub ported: Vec<usize>,
     pub queue: VecDeque<usize>,
-    /// By lane.
-    pub pending: BTreeMap<usize, VecDeque<Pending>>,
-    pub arrivals: u64,
+    pub pending: Admission,
     /// Whether the autorun kernels run.
     has_started: bool,
     last_arrival: Instant,
@@ -98,8 +89,7 @@ impl Machine {
             wires: Wire::all(&fabric)?,
             ported: Vec::new(),
             queue: VecDeque::new(),
-            pending: BTreeMap::new(),
-            arrivals: 0,
+            pending: Admission::default(),
             has_started: false,
             last_arrival: Instant::now(),
             examined: Instant::now(),
@@ -210,9 +200,8 @@ impl Machine {
         let is_first = !self.has_started && (!mail.launches.is_empty() || self.is_awaited());
         self.has_started |= is_first;
         for launch in mail.launches {
-            (self.arrivals, self.last_arrival) = (self.arrivals + 1, Instant::now());
-            let pending = Pending { launch, number: self.arrivals, awaited_since: None };
-            self.pending.entry(pending.launch.lane).or_default().push_back(pending);
+            self.last_arrival = Instant::now();
+            self.pending.add(launch);
         }
         for actor in 0..if is_first { self.seats.len() } else { 0 } {
             if self.fabric.layout.kernels[self.fabric.actors[actor].kernel].autorun {
@@ -230,41 +219,20 @@ impl Machine {
         if self.random.is_some() && !gathering.is_zero() {
             return Ok(gathering);
         }
-        let mut heads: Vec<_> = self
-            .pending
-            .iter()
-            .filter_map(|(&lane, all)| Some((all.front()?.number, lane)))
-            .collect();
-        heads.sort_unstable();
         let mut patience = TICK;
-        for (_, lane) in heads {
-            let Some(head) = self.pending.get_mut(&lane).and_then(VecDeque::front_mut) else {
-                continue;
-            };
-            let (launch, actor) =
-                (head.launch.clone(), self.fabric.actors_of(head.launch.kernel).start);
-            if self.seats[actor].task.is_some()
-                || launch.after.lock().iter().any(|earlier| earlier.outcome.get().is_none())
-            {
-                continue;
+        loop {
+            self.mailbox.unblocked_lanes().into_iter().for_each(|lane| self.pending.consider(lane));
+            let actor_of = |kernel| self.fabric.actors_of(kernel).start;
+            match self.pending.next(|kernel| self.seats[actor_of(kernel)].task.is_none()) {
+                Next::Nothing => return Ok(patience),
+                Next::Wait(left) => return Ok(patience.min(left)),
+                Next::Start(launch) => self.start(actor_of(launch.kernel), launch)?,
             }
-            if !launch.is_ready() && !launch.is_cancelled() {
-                match GRACE
-                    .saturating_sub(head.awaited_since.get_or_insert_with(Instant::now).elapsed())
-                {
-                    Duration::ZERO => continue,
-                    left => return Ok(patience.min(left)),
-                }
-            }
-            self.pending.entry(lane).or_default().pop_front();
-            self.pending.retain(|_, all| !all.is_empty());
-            self.start(actor, launch)?;
             patience = Duration::ZERO;
             if self.random.is_none() {
-                break;
+                return Ok(patience);
             }
         }
-        Ok(patience)
     }
 
     fn start(&mut self, actor: usize, launch: Arc<Launch>) -> Result<(), Fault> {
@@ -472,7 +440,7 @@ impl Machine {
     pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
         self.fabric.record();
         let running = self.seats.drain(..).filter_map(|seat| seat.task?.launch.clone());
-        let pending = self.pending.values().flatten().map(|pending| pending.launch.clone());
+        let pending = self.pending.launches().cloned();
         running.chain(pending).chain(self.ended.drain(..)).collect()
     }
 }

@@ -199,7 +199,7 @@ impl Machine {
             }
             let is_held_up = |reader: &usize| {
                 let needs = self.seats[*reader].asleep_on().unwrap_or_default();
-                self.arrivals == 0 && needs.iter().any(|need| need.writes)
+                self.pending.arrivals == 0 && needs.iter().any(|need| need.writes)
             };
             if let Some(reader) = self.fabric.users(ring, false).into_iter().find(is_held_up) {
                 let report = self.report_on(reader);

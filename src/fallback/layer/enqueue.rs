@@ -240,6 +240,7 @@ unsafe fn launch(
             arguments,
             lane: earlier.lane,
             after: Mutex::new(earlier.launches.clone()),
+            followers: Mutex::default(),
             has_open_gate: AtomicBool::new(false),
             outcome: OnceLock::new(),
             has_started: AtomicBool::new(false),

@@ -3,7 +3,7 @@
 //! That tells the scheduler what the host is waiting for and which launch is behind which, and it
 //! passes a launch's failure on to the calls that wait for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use cl_sys::*;
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::kernels::has_dataflow;
-use super::{Registry, pocl};
+use super::{Registry, pocl, user_events};
 use crate::fallback::engine::{Fault, Launch};
 use crate::opencl::api::{EventCallback, Handle, Notify, Raw, query_value};
 use crate::opencl::layer::{Command, Fence, Reply, Table, list};
@@ -30,7 +30,7 @@ pub(super) struct Held(pub Raw);
 
 impl Drop for Held {
     fn drop(&mut self) {
-        unsafe { pocl().clReleaseEvent(self.0.0) };
+        unsafe { user_events::release(self.0.0) };
     }
 }
 
@@ -62,30 +62,39 @@ pub(super) struct Waits {
 }
 
 fn add(launches: &mut Launches, more: &[Arc<Launch>]) {
-    for launch in more.iter().filter(|launch| !matches!(launch.outcome.get(), Some(Ok(())))) {
-        if !launches.iter().any(|known| Arc::ptr_eq(known, launch)) {
-            launches.push(launch.clone());
+    let mut known = BTreeSet::from_iter(launches.iter().map(Arc::as_ptr));
+    let unsettled = more.iter().filter(|launch| !matches!(launch.outcome.get(), Some(Ok(()))));
+    launches.extend(unsettled.filter(|launch| known.insert(Arc::as_ptr(launch))).cloned());
+}
+
+fn launches_behind(events: &[Handle]) -> Launches {
+    let tracked = events.iter().filter_map(|&event| EVENTS.get(event));
+    let mut launches = Launches::new();
+    add(&mut launches, &Vec::from_iter(tracked.flat_map(|tracked| tracked.after.clone())));
+    launches
+}
+
+fn matters(launch: &Arc<Launch>) -> bool {
+    match launch.outcome.get() {
+        None => true,
+        Some(outcome) => outcome.is_err() && !launch.is_reported.load(Ordering::Relaxed),
+    }
+}
+
+impl Queue {
+    /// `others` can be very long, so unless it is about to be read it is pruned only when full.
+    fn prune(&mut self, reads_others: bool) {
+        self.before_all.retain(matters);
+        if reads_others || self.others.len() == self.others.capacity() {
+            self.others.retain(matters);
+            self.others.reserve(self.others.len());
         }
     }
 }
 
-fn launches_behind(events: &[Handle]) -> Launches {
-    let mut launches = Launches::new();
-    events
-        .iter()
-        .filter_map(|&event| EVENTS.get(event))
-        .for_each(|tracked| add(&mut launches, &tracked.after));
-    launches
-}
-
-fn prune(queues: &mut BTreeMap<Raw, Queue>) {
-    let matters = |launch: &Arc<Launch>| match launch.outcome.get() {
-        None => true,
-        Some(outcome) => outcome.is_err() && !launch.is_reported.load(Ordering::Relaxed),
-    };
-    queues.retain(|_, queue| {
-        queue.before_all.retain(matters);
-        queue.others.retain(matters);
+fn prune(queues: &mut BTreeMap<Raw, Queue>, wanted: Handle, reads_others: bool) {
+    queues.retain(|handle, queue| {
+        queue.prune(reads_others && handle.0 == wanted);
         !queue.before_all.is_empty() || !queue.others.is_empty()
     });
 }
@@ -99,6 +108,23 @@ unsafe fn queue_info<T: bytemuck::Pod>(queue: Handle, what: u32) -> T {
 
 /// Passes a command on through `enqueue`, which returns its status and the launch that it made.
 pub(super) unsafe fn follow(
+    command: Command<'_>,
+    enqueue: impl FnOnce(&Waits, *mut Handle) -> Result<(i32, Option<Started>), i32>,
+) -> i32 {
+    if unsafe { user_events::any_has_failed(command.waits) } {
+        return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+    }
+    let mut own = null_mut();
+    let needs_own = command.event.is_null() && user_events::may_fail();
+    let event = if needs_own { &raw mut own } else { command.event };
+    let status = unsafe { track(Command { event, ..command }, enqueue) };
+    if !own.is_null() {
+        unsafe { release(own) };
+    }
+    status
+}
+
+unsafe fn track(
     command: Command<'_>,
     enqueue: impl FnOnce(&Waits, *mut Handle) -> Result<(i32, Option<Started>), i32>,
 ) -> i32 {
@@ -120,10 +146,11 @@ pub(super) unsafe fn follow(
     };
     let mut waits = Waits { launches: launches_behind(command.waits), lane };
     let mut queues = QUEUES.lock();
-    prune(&mut queues);
+    let follows_all = command.fence.is_some() && command.waits.is_empty();
+    prune(&mut queues, command.queue, follows_all);
     if let Some(queue) = queues.get(&Raw(command.queue)) {
         add(&mut waits.launches, &queue.before_all);
-        if command.fence.is_some() && command.waits.is_empty() {
+        if follows_all {
             add(&mut waits.launches, &queue.others);
         }
     }
@@ -143,7 +170,7 @@ pub(super) unsafe fn follow(
     match is_in_order || command.fence == Some(Fence::Barrier) {
         true if is_in_order && own.is_some() => queue.before_all = after.clone(),
         true => add(&mut queue.before_all, &after),
-        false => add(&mut queue.others, &after),
+        false => queue.others.extend(after.iter().cloned()),
     }
     drop(queues);
     let status = if command.blocking {
@@ -252,7 +279,7 @@ unsafe extern "system" fn retain(event: Handle) -> i32 {
 
 unsafe extern "system" fn release(event: Handle) -> i32 {
     let _record = has_dataflow().then(|| EVENTS.release(event));
-    unsafe { pocl().clReleaseEvent(event) }
+    unsafe { user_events::release(event) }
 }
 
 pub(super) unsafe fn event_info<T: bytemuck::Pod>(event: Handle, what: u32) -> T {
@@ -281,7 +308,7 @@ unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
 unsafe extern "system" fn finish(queue: Handle) -> i32 {
     let mut launches = Launches::new();
     if let Some(queue) = has_dataflow().then(|| QUEUES.lock()).as_mut().and_then(|queues| {
-        prune(queues);
+        prune(queues, queue, true);
         queues.get(&Raw(queue))
     }) {
         launches = [&queue.before_all[..], &queue.others].concat();

@@ -10,6 +10,7 @@ mod events;
 mod kernels;
 mod pipes;
 mod programs;
+mod user_events;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Once, OnceLock};
@@ -46,8 +47,14 @@ pub(super) fn over(api: Api) -> Option<Api> {
     static TABLE: OnceLock<Api> = OnceLock::new();
     let table = || {
         let table = Table::over::<Fallback>().clGetDeviceIDs(list_devices);
-        let parts =
-            [programs::answer, kernels::answer, enqueue::answer, events::answer, pipes::answer];
+        let parts = [
+            programs::answer,
+            kernels::answer,
+            enqueue::answer,
+            events::answer,
+            pipes::answer,
+            user_events::answer,
+        ];
         parts.into_iter().fold(table, |table, answer| answer(table)).finish()
     };
     (POCL.get_or_init(|| api).0 == api.0).then(|| *TABLE.get_or_init(table))

@@ -52,8 +52,19 @@ impl Drop for Owned {
 pub(in crate::fallback) struct Design {
     pub layout: Arc<Layout>,
     engine: OnceLock<Result<Engine, String>>,
+    /// Launches share one handle, as the time that pocl takes to free one grows with their number.
+    spare_main: Mutex<Option<Main>>,
     program: Arc<Owned>,
     device: Raw,
+}
+
+/// A handle of the kernel `fpgart_main`.
+struct Main(Raw);
+
+impl Drop for Main {
+    fn drop(&mut self) {
+        unsafe { pocl().clReleaseKernel(self.0.0) };
+    }
 }
 
 pub(in crate::fallback) fn design_of(program: Handle) -> Option<Arc<Design>> {
@@ -185,7 +196,13 @@ unsafe extern "system" fn build(
 
 impl Design {
     pub(super) fn new(layout: Layout, program: Arc<Owned>, device: Handle) -> Self {
-        Self { layout: Arc::new(layout), engine: OnceLock::new(), program, device: Raw(device) }
+        Self {
+            layout: Arc::new(layout),
+            engine: OnceLock::new(),
+            spare_main: Mutex::default(),
+            program,
+            device: Raw(device),
+        }
     }
 
     pub(super) fn context(&self) -> Handle {
@@ -202,12 +219,15 @@ impl Design {
     ) -> i32 {
         let (api, (count, list)) = (pocl(), raw_list(waits));
         unsafe {
-            let kernel = api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
+            let spare = self.spare_main.lock().take();
+            let create = || api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
+            let main = spare.unwrap_or_else(|| Main(Raw(create())));
+            let kernel = main.0.0;
             api.clSetKernelArg(kernel, 0, size_of_val(&address), (&raw const address).cast());
             api.clSetKernelArg(kernel, 1, size_of_val(&buffer), (&raw const buffer).cast());
             let status =
                 api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &1, &1, count, list, event);
-            api.clReleaseKernel(kernel);
+            *self.spare_main.lock() = Some(main);
             status
         }
     }
