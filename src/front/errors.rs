@@ -273,5 +273,10 @@ unsafe fn local_size(kernel: Handle, global: &[usize], given: &[usize]) -> Optio
         ));
     }
     let most: usize = unsafe { kernels::group_info(kernel, CL_KERNEL_WORK_GROUP_SIZE) }?;
-    Some(format!("takes groups of up to {most} work-items, and is given the local size {local:?}"))
+    if local.iter().fold(1_usize, |items, &size| items.saturating_mul(size)) > most {
+        return Some(format!(
+            "takes groups of up to {most} work-items, and has the local size {local:?}"
+        ));
+    }
+    given.is_empty().then(|| format!("requires the local size {local:?}, and is given none"))
 }
