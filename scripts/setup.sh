@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the demo and the tests need, if it is missing.
 #
-#   setup.sh pocl     the fallback
+#   setup.sh pocl     the fallback: pocl and clang
 #   setup.sh packages NAME...
 #   setup.sh new-xrt  XRT 2.25 and pyxrt, from Debian 13, without installing them
 #   setup.sh stacks   pocl, XRT, and Intel's FPGA emulator (1.1 GB)
@@ -30,13 +30,19 @@ apt_install() {
 
 pocl() {
     command -v cc >/dev/null || apt_install gcc libc6-dev
-    grep -qs pocl /etc/OpenCL/vendors/*.icd && return
+    grep -qs pocl /etc/OpenCL/vendors/*.icd || install_package pocl pocl-opencl-icd
+    # Debian's pocl brings a clang with it.
+    [ -n "$(type -P "${FPGART_CLANG:-clang}" clang-{14..40})" ] || install_package clang clang
+}
+
+# $1 is a package's name for dnf and pacman, and $2 its name for apt.
+install_package() {
     if command -v dnf >/dev/null; then
-        as_root dnf install -y pocl
+        as_root dnf install -y "$1"
     elif command -v pacman >/dev/null; then
-        as_root pacman -S --noconfirm pocl
+        as_root pacman -S --noconfirm "$1"
     else
-        apt_install pocl-opencl-icd
+        apt_install "$2"
     fi
 }
 

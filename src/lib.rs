@@ -37,6 +37,8 @@ pub mod fallback;
 #[cfg(feature = "shims")]
 #[doc(hidden)]
 pub mod front;
+#[cfg(feature = "fallback")]
+mod frontend;
 mod order;
 mod paths;
 pub mod power;

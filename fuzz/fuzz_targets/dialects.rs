@@ -1,8 +1,8 @@
-//! FPGA OpenCL C, through the fallback's lowering.
+//! FPGA OpenCL C, through the passes that see it before clang does.
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|_text: &[u8]| {
     #[cfg(fuzzing)]
-    fpgart::fallback::lower_anything(_text);
+    fpgart::fallback::respell_anything(_text);
 });

@@ -1,4 +1,4 @@
-//! OpenCL C, through the lexer and the header inliner. The text is also its own header.
+//! OpenCL C, through the lexer and the gathering of headers. The text is also its own header.
 
 #![no_main]
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Port;
-use super::layer::{Design, design_of};
+use super::layer::{Design, build_of};
 use crate::opencl::Program;
 use crate::profile::ChannelReport;
 
@@ -92,7 +92,8 @@ pub struct Dataflow(Arc<Design>);
 
 impl Dataflow {
     pub(crate) fn of(program: &Program) -> Option<Self> {
-        design_of(program.raw.0).map(Self)
+        let design = build_of(program.raw.0)?.design.clone()?;
+        design.layout.is_dataflow().then_some(Self(design))
     }
 
     /// For each kernel by name, the indices of the arguments that are pipes.

@@ -6,21 +6,20 @@
 mod dataflow;
 mod engine;
 mod layer;
-mod layout;
-mod lower;
 mod port;
 mod table;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use crate::frontend::respell_anything;
 pub use dataflow::{Dataflow, DataflowError, Leftover};
 #[cfg(feature = "shims")]
 pub(crate) use engine::{keep_reports, kept_reports};
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub use lower::lower_anything;
 pub use port::Port;
 pub use table::channel_table;
 
-use crate::opencl::Platform;
+use crate::frontend::{self, KernelFacts, layout};
+use crate::opencl::{Platform, Program};
 
 /// The `log` target of deadlock reports and kernel faults, which also reach the host as errors.
 pub(crate) const FAULT_TARGET: &str = "fpgart::fault";
@@ -31,9 +30,21 @@ pub(crate) fn over(mut pocl: Platform) -> Platform {
     pocl
 }
 
+/// It is empty for a program that was not built from source.
+pub(crate) fn kernel_facts(program: &Program) -> Vec<KernelFacts> {
+    layer::build_of(program.raw.0).map(|build| build.kernels.clone()).unwrap_or_default()
+}
+
 /// For each channel of a source, the kernels at its ends. `None` if the source is not understood.
 pub(crate) fn joined_kernels(unit: &crate::source::Unit) -> Option<Vec<Vec<String>>> {
-    let layout = lower::lower(unit, &[], lower::Target::default()).ok()?.layout.unwrap_or_default();
+    // Most sources can be spared the compiler, which a host with a board may not have.
+    if !unit.has_computed_includes
+        && !["channel", "pipe"].iter().any(|word| unit.contents.contains(word))
+    {
+        return Some(Vec::new());
+    }
+    let target = frontend::Target { extensions: "cl_khr_fp64", ..Default::default() };
+    let layout = frontend::lower(unit, &target).ok()?.layout.unwrap_or_default();
     let ends = |channel: &layout::Channel| {
         channel.ends.iter().map(|end| layout.kernels[end.kernel].name.clone()).collect()
     };

@@ -77,7 +77,7 @@ impl CacheEntry {
             "{:?}",
             (env!("FPGART_CODE_HASH"), &device.board.name, driver, settings, flags)
         );
-        let key = Sha256::new().chain_update(circumstances).chain_update(&unit.text).finalize();
+        let key = Sha256::new().chain_update(circumstances).chain_update(&unit.contents).finalize();
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 

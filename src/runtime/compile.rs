@@ -28,7 +28,7 @@ pub(super) fn source(
 ) -> Result<Built> {
     let unit = file.source().flatten(options)?;
     let flags = unit.flags(options);
-    let extended = device.stack.extend_source(&unit)?;
+    let extended = device.stack.extend_source(&file.source(), options)?;
     let files: Vec<_> =
         [&unit].into_iter().chain(&extended).flat_map(Unit::files_on_disk).collect();
     #[cfg(feature = "cache")]
@@ -39,6 +39,7 @@ pub(super) fn source(
             .and_then(|program| program.build(&flags).map(|()| program))
         {
             Ok(program) => {
+                show_warnings(&log);
                 return Ok(Built {
                     program: Arc::new(program),
                     kernels,
@@ -68,18 +69,28 @@ pub(super) fn source(
         let program = Program::from_source(device.context, &format!("{}{probes}", unit.text))?;
         program.build(&format!("{flags} -w")).map(|()| program)
     });
-    device.stack.complete(&built.program, &mut built.kernels);
-    let ndranges = source::functions_that_use_ids(&unit.text);
-    for kernel in built.kernels.iter_mut().filter(|kernel| kernel.required_local_size.is_none()) {
-        kernel.ndrange = ndranges.contains(kernel.name.as_str());
+    let ndranges = source::functions_that_use_ids(&unit.contents);
+    for kernel in &mut built.kernels {
+        kernel.ndrange |= ndranges.contains(kernel.name.as_str());
     }
+    device.stack.complete(&built.program, &mut built.kernels);
     #[cfg(feature = "cache")]
     if let Some(cache) = cache
         && let Ok(binary) = built.program.binary()
     {
         cache.write(&Record { kernels: built.kernels.clone(), log: built.log.clone() }, &binary);
     }
+    #[cfg(feature = "cache")]
+    show_warnings(&built.log);
     Ok(Built { files, ..built })
+}
+
+/// A host with no features has only [`Design::build_log`](crate::Design::build_log).
+#[cfg(feature = "cache")]
+fn show_warnings(log: &str) {
+    for (place, what) in log.lines().filter_map(|line| line.split_once("warning: ")) {
+        log::warn!("{place}{what}");
+    }
 }
 
 pub(super) fn spirv(

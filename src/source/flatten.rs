@@ -1,21 +1,26 @@
-//! Puts a source's macros and headers into its text.
+//! Gathers a source's macros and headers, so that no path or macro has to survive a driver's own
+//! splitting of its options.
 //!
-//! The result is the build cache's key, and no path or macro has to survive a driver's own
-//! splitting of its options. `#line` keeps the compiler's messages pointing at the user's files.
+//! Every header that a directive names is copied once into a temporary folder, whatever branch
+//! the directive is in, and the directive is pointed at the copy. Which of them are read, and how
+//! often, is left to the compiler's preprocessor. `#line` keeps its messages on the user's files.
 
 use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::lexer::{Kind, Lexer, Token};
 use super::{BuildOptions, MAX_SOURCE_BYTES, Source, SourceError};
 
-const DEEPEST_INCLUDE: usize = 200;
-const MOST_INCLUDES: usize = 100_000;
-
 /// A source as the compiler gets it.
 #[derive(Debug, Default)]
 pub(crate) struct Unit {
+    /// It names the copies of its headers, which last as long as this does.
     pub text: String,
+    /// The macros, and each file's name and text. It is the same whenever they are.
+    pub contents: String,
+    copies: Copies,
     /// The source's path, then each header's and each model's.
     pub files: Vec<PathBuf>,
     /// How many of those, from the first on, are not on disk.
@@ -73,172 +78,189 @@ impl Source {
         // Intel's compiler also looks beside the source and in the working directory.
         unit.include_dirs
             .extend([self.path.parent().unwrap_or(Path::new("")).join("."), ".".into()]);
-        let identities = vec![self.path.canonicalize().unwrap_or_default()];
-        let mut flattener =
-            Flattener { source: self, unit, identities, open: vec![0], includes: 0 };
-        flattener.add(&self.path, &self.text, None)?;
+        unit.contents.clone_from(&unit.text);
+        let mut gatherer = Gatherer { source: self, unit, headers: Vec::new() };
+        let text = gatherer.redirect(&self.path, &self.text, None)?;
+        gatherer.unit.text += &text;
+        gatherer.copy_headers(0)?;
         if self.packed_headers.is_some() {
-            flattener.unit.packed_files = flattener.unit.files.len();
+            gatherer.unit.packed_files = gatherer.unit.files.len();
         }
         for path in &options.models {
-            let text = super::read_text(path);
-            flattener.add(
-                path,
-                &text.map_err(|cause| SourceError::Header { path: path.clone(), cause })?,
-                None,
-            )?;
-            flattener.unit.files.push(path.clone());
-            flattener.identities.push(path.canonicalize().unwrap_or_default());
+            let (text, copied) =
+                (super::read_text(path).map_err(unreadable(path))?, gatherer.headers.len());
+            let text = gatherer.redirect(path, &text, None)?;
+            gatherer.unit.text += &text;
+            gatherer.unit.files.push(path.clone());
+            gatherer.copy_headers(copied)?;
         }
-        Ok(flattener.unit)
+        Ok(gatherer.unit)
+    }
+}
+
+fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> SourceError {
+    |cause| SourceError::Header { path: path.into(), cause }
+}
+
+/// A private folder with the files `0`, `1` and so on. `TempDir` would add its removal of whole
+/// trees to a deployed host.
+#[derive(Debug, Default)]
+struct Copies {
+    folder: Option<PathBuf>,
+    count: usize,
+}
+
+impl Copies {
+    fn path(&mut self, number: usize) -> Result<PathBuf, SourceError> {
+        self.count = self.count.max(number + 1);
+        let folder = match self.folder.take() {
+            Some(folder) => folder,
+            None => {
+                let make = |path: &Path| DirBuilder::new().mode(0o700).create(path);
+                let mut builder = tempfile::Builder::new();
+                let made = builder.prefix("fpgart-").disable_cleanup(true).make(make);
+                made.map_err(|cause| SourceError::Copy { cause })?.path().into()
+            }
+        };
+        Ok(self.folder.insert(folder).join(number.to_string()))
+    }
+}
+
+impl Drop for Copies {
+    fn drop(&mut self) {
+        if let Some(folder) = &self.folder {
+            (0..self.count)
+                .for_each(|number| drop(fs::remove_file(folder.join(number.to_string()))));
+            let _ = fs::remove_dir(folder);
+        }
     }
 }
 
 struct Header {
-    /// In `identities`.
-    position: usize,
+    /// The path that tells it from others.
+    identity: PathBuf,
     path: PathBuf,
     text: String,
+    /// Where an `#include_next` in it starts to look, among the include folders.
     next_folder: Option<usize>,
 }
 
-struct Flattener<'a> {
+struct Gatherer<'a> {
     source: &'a Source,
     unit: Unit,
-    /// One for each of `unit.files`.
-    identities: Vec<PathBuf>,
-    /// The files that are being included, as positions in `identities`.
-    open: Vec<usize>,
-    includes: usize,
+    /// Each has the copy with its index.
+    headers: Vec<Header>,
 }
 
-impl Flattener<'_> {
-    /// `next_folder` is where an `#include_next` in the text starts to look.
-    fn add(
+impl Gatherer<'_> {
+    /// Writes the copies from index `first` on, and those of the headers that they name.
+    fn copy_headers(&mut self, first: usize) -> Result<(), SourceError> {
+        let mut number = first;
+        while let Some(header) = self.headers.get_mut(number) {
+            let (path, text) = (header.path.clone(), std::mem::take(&mut header.text));
+            let next_folder = header.next_folder;
+            let text = self.redirect(&path, &text, next_folder)?;
+            fs::write(self.unit.copies.path(number)?, text)
+                .map_err(|cause| SourceError::Copy { cause })?;
+            number += 1;
+        }
+        Ok(())
+    }
+
+    /// A file's text, with its own name at the top and its includes pointed at the copies.
+    fn redirect(
         &mut self,
         path: &Path,
         text: &str,
         next_folder: Option<usize>,
-    ) -> Result<(), SourceError> {
-        self.check_limits(path, text)?;
-        let directives = || Lexer::new(text).filter(|token| token.kind == Kind::Directive);
-        let is_once =
-            |directive: &Token<'_>| directive.words().map(|word| word.text).eq(["pragma", "once"]);
-        let has_guard = directives().any(|directive| is_once(&directive));
-        if has_guard {
-            let guard = format!("FPGART_ONCE_{}", self.open.last().unwrap_or(&0));
-            self.unit.text += &format!("#ifndef {guard}\n#define {guard}\n");
+    ) -> Result<String, SourceError> {
+        if self.unit.contents.len() + text.len() > MAX_SOURCE_BYTES {
+            let limit = format!("{MAX_SOURCE_BYTES} bytes of source with its headers");
+            return Err(SourceError::PastLimit { path: path.into(), limit });
         }
-        self.mark(1, path);
-        let (mut copied, mut line) = (0, 1);
-        let mut has_inlined = false;
-        for directive in directives() {
-            let name = directive.words().next().map_or("", |word| word.text);
-            self.unit.has_computed_includes |= directive.text.contains("__has_include");
-            let header = match name {
-                "include" => self.find(path, &directive, None)?,
-                "include_next" => self.find(path, &directive, next_folder)?,
-                _ => None,
-            };
-            // The fallback has that header of Intel's built in.
-            self.unit.has_open_includes |= header.is_none()
-                && matches!(name, "include" | "include_next" | "import" | "embed")
-                && !directive.text.contains("ihc_apint.h");
-            // A `#line` in a skipped branch is skipped with it, so it is repeated after the branch.
-            let ends_branch = has_inlined && matches!(name, "else" | "elif" | "endif");
-            if header.is_none() && !ends_branch && !is_once(&directive) {
-                continue;
-            }
-            self.unit.text +=
-                &text[copied..if ends_branch { directive.end() } else { directive.offset }];
-            self.unit.text.push('\n');
-            if let Some(Header { position, path, text, next_folder }) = header {
-                has_inlined = true;
-                // A header that includes itself is relying on its guard.
-                if !self.open.contains(&position) {
-                    self.open.push(position);
-                    self.add(&path, &text, next_folder)?;
-                    self.open.pop();
+        let name = path.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
+        let mut result = format!("#line 1 \"{}\"\n", name.replace(['\n', '\r'], " "));
+        self.unit.contents += &format!("{result}{text}\n\n");
+        let mut copied = 0;
+        for directive in Lexer::new(text).filter(|token| token.kind == Kind::Directive) {
+            let words: Vec<Token<'_>> = directive.words().collect();
+            for (index, word) in words.iter().enumerate() {
+                let after = words.get(index + 1).map_or("", |next| next.text);
+                let operand = match word.text {
+                    "include" | "include_next" if index == 0 => words.get(1),
+                    "__has_include" | "__has_include_next" if after == "(" => words.get(index + 2),
+                    "import" | "embed" if index == 0 => {
+                        self.unit.has_open_includes = true;
+                        None
+                    }
+                    _ => None,
+                };
+                let Some(operand) = operand else { continue };
+                let from = word.text.ends_with("_next").then_some(next_folder.unwrap_or(0));
+                let written = &directive.text[operand.offset..];
+                if let Some((number, length)) = self.find(path, written, from, index == 0)? {
+                    result += &text[copied..directive.offset + word.offset];
+                    result += word.text.trim_end_matches("_next");
+                    result += &directive.text[word.end()..operand.offset];
+                    result += &format!("\"{}\"", self.unit.copies.path(number)?.display());
+                    copied = directive.offset + operand.offset + length;
                 }
             }
-            let next_line = (directive.end() + 1).min(text.len());
-            line += text[copied..next_line].matches('\n').count();
-            copied = next_line;
-            self.mark(line, path);
         }
-        self.unit.text += &text[copied..];
         // Two breaks, since a backslash at the end of the file swallows one.
-        self.unit.text += if has_guard { "\n\n#endif\n" } else { "\n\n" };
-        Ok(())
+        Ok(result + &text[copied..] + "\n\n")
     }
 
-    fn check_limits(&mut self, path: &Path, text: &str) -> Result<(), SourceError> {
-        self.includes += 1;
-        let limit = if self.unit.text.len() + text.len() > MAX_SOURCE_BYTES {
-            format!("{MAX_SOURCE_BYTES} bytes of source with its headers")
-        } else if self.open.len() > DEEPEST_INCLUDE {
-            format!("{DEEPEST_INCLUDE} nested includes")
-        } else if self.includes > MOST_INCLUDES {
-            format!("{MOST_INCLUDES} includes")
-        } else {
-            return Ok(());
-        };
-        Err(SourceError::PastLimit { path: path.into(), limit })
-    }
-
-    fn mark(&mut self, line: usize, path: &Path) {
-        let name = path
-            .display()
-            .to_string()
-            .replace('\\', "\\\\")
-            .replace('"', "\\\"")
-            .replace(['\n', '\r'], " ");
-        self.unit.text += &format!("#line {line} \"{name}\"\n");
-    }
-
-    /// A header that is not found is left to the compiler, as its branch may be skipped.
+    /// The index of the header whose name starts `operand`, and the length of that name as written.
+    /// One that is not found is left to the compiler, as its branch may be skipped.
     fn find(
         &mut self,
         from: &Path,
-        include: &Token<'_>,
+        operand: &str,
         first_folder: Option<usize>,
-    ) -> Result<Option<Header>, SourceError> {
-        let operand = include.words().nth(1).map_or("", |word| &include.text[word.offset..]);
+        is_include: bool,
+    ) -> Result<Option<(usize, usize)>, SourceError> {
         let (name, beside) = match (operand.strip_prefix('"'), operand.strip_prefix('<')) {
-            (Some(quoted), _) => (quoted.split('"').next(), from.parent()),
-            (_, Some(bracketed)) => (bracketed.split('>').next(), None),
+            (Some(quoted), _) => (quoted.split_once('"'), from.parent()),
+            (_, Some(bracketed)) => (bracketed.split_once('>'), None),
             _ => (None, None),
         };
-        let Some(name) = name.map(|name| name.replace('\\', "/")) else {
+        let Some((written, _)) = name else {
+            // The compiler would look beside the copy, and not beside the file.
+            let folder = from.with_file_name(".");
+            if !self.unit.include_dirs.contains(&folder) {
+                self.unit.include_dirs.push(folder);
+            }
             self.unit.has_computed_includes = true;
             return Ok(None);
         };
-        let is_next = include.words().next().is_some_and(|word| word.text == "include_next");
+        let name = written.replace('\\', "/");
         let listed = (1..).zip(&self.unit.include_dirs).skip(first_folder.unwrap_or(0));
         let listed = listed.map(|(next, folder)| (Some(next), folder.join(&name)));
-        let first = beside.filter(|_| !is_next).map(|folder| (None, folder.join(&name)));
+        let first =
+            beside.filter(|_| first_folder.is_none()).map(|folder| (None, folder.join(&name)));
         for (next_folder, path) in first.into_iter().chain(listed).collect::<Vec<_>>() {
             let Some((identity, text)) = self.source.header(&path)? else { continue };
-            let known = self.identities.iter().position(|known| *known == identity);
-            if is_next && known == self.open.last().copied() {
+            let known = self.headers.iter().position(|known| known.identity == identity);
+            if first_folder.is_some() && known.is_some_and(|known| self.headers[known].path == from)
+            {
                 continue;
             }
-            let position = known.unwrap_or_else(|| {
-                self.identities.push(identity);
+            let number = known.unwrap_or_else(|| {
                 self.unit.files.push(path.clone());
-                self.identities.len() - 1
+                let path = path.components().collect();
+                self.headers.push(Header { identity, path, text, next_folder });
+                self.headers.len() - 1
             });
+            self.unit.contents += &format!("// {number}\n");
             if Path::new(&name).is_absolute() {
                 self.unit.absolute_include = Some(name);
             }
-            return Ok(Some(Header {
-                position,
-                path: path.components().collect(),
-                text,
-                next_folder,
-            }));
+            return Ok(Some((number, written.len() + 2)));
         }
-        self.unit.unfound.extend(beside.and(Some(name)));
+        // The fallback has that header of Intel's built in.
+        self.unit.has_open_includes |= name != "ihc_apint.h";
+        self.unit.unfound.extend(beside.filter(|_| is_include).and(Some(name)));
         Ok(None)
     }
 }

@@ -14,7 +14,7 @@ use crate::paths::Unchanged;
 
 pub(crate) use flatten::Unit;
 #[cfg(feature = "fallback")]
-pub(crate) use lexer::{Kind as TokenKind, Lexer, Token};
+pub(crate) use lexer::{Kind as TokenKind, Lexer};
 pub(crate) use work_items::functions_that_use_ids;
 
 /// The largest source, with all its headers, in bytes.
@@ -32,7 +32,13 @@ pub enum SourceError {
         /// The system's reason.
         cause: io::Error,
     },
-    /// The source is past the limit on size or on nesting.
+    /// The headers cannot be copied to the folder for temporary files.
+    #[error("cannot copy the headers for the compiler: {cause}; set TMPDIR to a folder with room")]
+    Copy {
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// The source is past the limit on size.
     #[error("{} is past the limit of {limit}", path.display())]
     PastLimit {
         /// The file that crossed it.
@@ -66,16 +72,17 @@ impl BuildOptions {
         *self == Self::default()
     }
 
-    /// What the fallback takes from the environment. pocl reads its variable too, but only after
-    /// the fallback's own preprocessor has decided every `#if`.
+    /// Adds the macros, folders and models that the fallback takes from the environment. pocl reads
+    /// its variable too, but only after the fallback's own preprocessor has decided every `#if`.
     #[cfg(feature = "fallback")]
-    pub fn of_environment() -> Self {
-        let mut options = Self::default();
+    pub fn add_environment(&mut self) {
+        let mut extra = Self::default();
         // A line that cannot be split is pocl's to refuse.
-        let _ = options.parse(&std::env::var("POCL_EXTRA_BUILD_FLAGS").unwrap_or_default());
+        let _ = extra.parse(&std::env::var("POCL_EXTRA_BUILD_FLAGS").unwrap_or_default());
+        self.defines.splice(..0, extra.defines);
+        self.include_dirs.extend(extra.include_dirs);
         let models = std::env::var_os("FPGART_MODELS").unwrap_or_default();
-        options.models.extend(std::env::split_paths(&models).filter(|path| path != Path::new("")));
-        options
+        self.models.extend(std::env::split_paths(&models).filter(|path| path != Path::new("")));
     }
 
     /// Adds options as a compiler's command line spells them.
@@ -201,7 +208,8 @@ pub fn scan_with_itself(bytes: &[u8]) {
     let headers = [("self.h".into(), decode(bytes))].into();
     let source = Source::packed("main.cl".into(), bytes, headers, BuildOptions::default());
     if let Ok(unit) = source.flatten(&BuildOptions::default()) {
-        assert!(functions_that_use_ids(&unit.text).iter().all(|name| unit.text.contains(name)));
+        let contents = &unit.contents;
+        assert!(functions_that_use_ids(contents).iter().all(|name| contents.contains(name)));
     }
 }
 
@@ -240,7 +248,7 @@ mod tests {
         fn any_text_is_scanned_and_one_with_no_header_is_kept(pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..24)) {
             let text = pieces.concat();
             scan_with_itself(text.as_bytes());
-            if !text.contains("#pragma") {
+            if !text.contains("#include") {
                 let source = Source::packed("main.cl".into(), text.as_bytes(), BTreeMap::new(), BuildOptions::default());
                 prop_assert_eq!(source.flatten(&BuildOptions::default())?.text, format!("#line 1 \"main.cl\"\n{text}\n\n"));
             }

@@ -1,4 +1,5 @@
-//! Which kernels in a source are certain to be NDRanges. No driver query tells.
+//! Which kernels in a source are certain to be NDRanges, on a device with a compiler of its own.
+//! No driver query tells, and such a host may have no clang.
 
 use std::collections::{HashMap, HashSet};
 

@@ -93,7 +93,7 @@ on_stacks!([Pocl] fn a_source_loads_however_it_was_saved(_) {
     }
 });
 
-on_stacks!([Pocl] fn only_a_certain_use_of_an_id_makes_an_ndrange(_) {
+on_stacks!([Pocl] fn a_kernel_that_asks_for_an_id_is_an_ndrange(_) {
     let design = fpgart::load(DesignSpec::source(
         "#define ID get_global_id(0)
         #ifdef WIDE
@@ -109,10 +109,15 @@ on_stacks!([Pocl] fn only_a_certain_use_of_an_id_makes_an_ndrange(_) {
         x[ID] = 1;
         #endif
         }
-        __attribute__((reqd_work_group_size(1, 1, 1))) kernel void task(global int* x) { x[ID] = 1; }",
+        kernel void in_a_branch(global int* x) {
+        #ifndef WIDE
+        x[ID] = 1;
+        #endif
+        }
+        __attribute__((reqd_work_group_size(1, 1, 1))) kernel void ones(global int* x) { x[ID] = 1; }",
     ))?;
     let ndranges = design.description().kernels.iter().filter(|kernel| kernel.ndrange);
-    assert_eq!(ndranges.map(|kernel| &kernel.name).collect::<Vec<_>>(), ["through_helper"]);
+    assert_eq!(ndranges.map(|kernel| &kernel.name).collect::<Vec<_>>(), ["through_helper", "in_a_branch", "ones"]);
 });
 
 on_stacks!([Pocl] fn the_fallbacks_binary_loads_again_and_a_cut_one_is_refused(_) {

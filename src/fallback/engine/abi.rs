@@ -1,4 +1,4 @@
-//! The memory that kernels and the scheduler share. It mirrors `lower/fibers.cl`.
+//! The memory that kernels and the scheduler share. It mirrors `frontend/items.cl` and `fibers.cl`.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};

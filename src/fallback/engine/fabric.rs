@@ -9,7 +9,7 @@ use crate::profile::{ChannelReport, timeline};
 
 const MOST_RINGS: u64 = 1 << 20;
 const MOST_COPIES: u64 = 1 << 14;
-pub(crate) const LARGEST_GROUP: u64 = 4096;
+pub(crate) const LARGEST_GROUP: u64 = 1 << 20;
 /// The most that one channel holds, as declared or deepened.
 pub(super) const LARGEST_RING_BYTES: u64 = 1 << 30;
 
@@ -28,8 +28,6 @@ pub(super) struct Actor {
     pub name: String,
     pub compute_id: [u64; 3],
     pub local_size: [u64; 3],
-    /// The number of copies of its kernel.
-    pub copies: u64,
 }
 
 pub(super) struct Fabric {
@@ -101,7 +99,7 @@ impl Fabric {
             actors.extend((0..copies).map(|copy| {
                 let id = coordinates(copy, &grid);
                 let name = subscripted(&info.name, &id[..rank]);
-                Actor { kernel, name, compute_id: [id[0], id[1], id[2]], local_size, copies }
+                Actor { kernel, name, compute_id: [id[0], id[1], id[2]], local_size }
             }));
         }
         let rings = (0..rings).map(|_| Ring::default()).collect();

@@ -48,36 +48,19 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    const GUARD_BYTES: usize = 1 << 20;
-    const SMALLEST: usize = 2 << 20;
-    /// The most for one stack, and for all those of a kernel.
-    const LIMITS: (u64, u64) =
-        if usize::BITS == 64 { (1 << 30, 64 << 30) } else { (64 << 20, 256 << 20) };
+    const GUARD_BYTES: usize = 64 << 10;
 
-    /// `peers` is the number of stacks that the kernel may need at once.
-    pub fn size_among(peers: u64) -> usize {
-        ((Self::LIMITS.1 / peers.max(1)).min(Self::LIMITS.0) as usize).max(Self::SMALLEST)
-    }
-
-    /// It is smaller than `size` if the address space is limited.
     pub fn new(size: usize) -> Result<Self, String> {
         static STACKS: AtomicUsize = AtomicUsize::new(0);
         // Stacks at like addresses would compete for the same lines of the cache and the TLB.
         let stagger = STACKS.fetch_add(1, Ordering::Relaxed) % 61 * 64;
-        let length = size.next_multiple_of(1 << 16) + 3 * 4096;
-        let mut memory = match MmapOptions::new().len(length).no_reserve_swap().stack().map_anon() {
-            Err(_) if size > Self::SMALLEST => return Self::new(size / 8),
-            memory => memory.map_err(|cause| format!("cannot make a stack: {cause}"))?,
-        };
+        let length = (size | 0xffff).saturating_add(1 + Self::GUARD_BYTES + 3 * 4096);
+        let memory = MmapOptions::new().len(length).no_reserve_swap().stack().map_anon();
+        let mut memory =
+            memory.map_err(|cause| format!("cannot make a stack of {size} bytes: {cause}"))?;
         let _ = memory.advise(Advice::NoHugePage);
         // SAFETY: the range is the start of this mapping, which nothing uses yet.
-        unsafe {
-            libc::mprotect(
-                memory.as_mut_ptr().cast(),
-                Self::GUARD_BYTES.min(size / 4),
-                libc::PROT_NONE,
-            )
-        };
+        unsafe { libc::mprotect(memory.as_mut_ptr().cast(), Self::GUARD_BYTES, libc::PROT_NONE) };
         Ok(Self { top: address(memory.as_mut_ptr()) as usize + length - stagger, memory })
     }
 }
@@ -96,6 +79,16 @@ unsafe impl corosensei::stack::Stack for Stack {
 pub(super) struct Fiber {
     coroutine: ManuallyDrop<Coroutine<(), (), (), Stack>>,
     top: usize,
+}
+
+/// Gives this thread the default rounding and subnormal numbers. It has the mode of the thread
+/// that started it, and a host that was built with fast math flushes them to zero.
+pub(super) fn reset_floating_point_mode() {
+    unsafe extern "C" {
+        fn fesetenv(environment: *const c_void) -> i32;
+    }
+    // SAFETY: the address is `FE_DFL_ENV` in glibc and musl. Rust's own code assumes that mode.
+    unsafe { fesetenv(std::ptr::without_provenance(usize::MAX)) };
 }
 
 /// What kernels call with a request.

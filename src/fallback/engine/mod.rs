@@ -186,6 +186,7 @@ impl Engine {
         let (fabric, ports, mailbox) =
             (engine.fabric.clone(), engine.ports.clone(), engine.mailbox.clone());
         let thread = std::thread::Builder::new().name("fpgart-dataflow".into()).spawn(move || {
+            fiber::reset_floating_point_mode();
             let (outcome, mut launches) = match Machine::new(fabric, code, &ports, mailbox.clone())
             {
                 Ok(mut machine) => {

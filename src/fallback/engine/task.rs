@@ -30,7 +30,7 @@ pub(super) enum Stop {
 enum WorkItem {
     New,
     Runnable(Fiber),
-    /// At this point of `lower/loops.rs`, or at a barrier.
+    /// At this point of `frontend/fibers.rs`, or at a barrier.
     Waiting(Fiber, u64),
     Ended,
 }
@@ -86,7 +86,8 @@ impl Task {
             has_polled: false,
             item: Box::default(),
             launch: launch.clone(),
-            stack_size: Stack::size_among(group_size * info.copies),
+            stack_size: usize::try_from(fabric.layout.kernels[info.kernel].stack_bytes)
+                .unwrap_or(usize::MAX),
             blocks: blocks.into_iter().collect::<Result<_, _>>()?,
             shared_memory: Vec::new(),
             printed_values: Vec::new(),

@@ -1,6 +1,6 @@
 //! From the host's source and options to a program that pocl has built.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use cl_sys::*;
 use super::pocl;
 use super::programs::{Build, Design, Owned};
 use crate::bitstream::KEPT_SOURCE_MAGIC;
-use crate::fallback::lower::{Target, lower};
+use crate::frontend::{KernelFacts, Lowered, Target, lower};
 use crate::opencl::api::{Handle, Raw, query_text, query_value, raw_list};
 use crate::source::{BuildOptions, Source, Unit};
 
@@ -27,6 +27,10 @@ const VENDOR_FLAGS: [&str; 8] = [
 
 /// Starts the line of a kept source that has the flags of its first build.
 const KEPT_FLAGS: &str = "// fpgart built it with ";
+/// Starts the line that has what this very code made of it, which spares clang the next time.
+const KEPT_LOWERING: &str = concat!("// fpgart ", env!("FPGART_CODE_HASH"), " made of it ");
+/// `CL_DEVICE_OPENCL_C_FEATURES`, whose answer has a version and a name in each 68 bytes.
+const DEVICE_FEATURES: u32 = 0x106f;
 
 /// A status and a log.
 type Refusal = (i32, String);
@@ -67,10 +71,7 @@ fn gather(source: &[u8], line: &str) -> Result<(Unit, BuildOptions), Refusal> {
     options.parse(&line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
     // A kept source has all that in it.
     if !text.contains(KEPT_SOURCE_MAGIC) {
-        let BuildOptions { defines, include_dirs, models, .. } = BuildOptions::of_environment();
-        options.defines.extend(defines);
-        options.include_dirs.extend(include_dirs);
-        options.models = models;
+        options.add_environment();
     }
     let unit = Source::on_disk("<source>".into(), source).flatten(&options);
     Ok((unit.map_err(|error| (CL_BUILD_PROGRAM_FAILURE, format!("error: {error}")))?, options))
@@ -83,18 +84,21 @@ unsafe fn build(
     context: Handle,
     (device, devices): Devices<'_>,
 ) -> Result<(Build, i32), Refusal> {
-    let extensions = query_text("clGetDeviceInfo", |size, value, size_out| unsafe {
-        pocl().clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, size, value, size_out)
-    });
-    let target = Target { extensions: &extensions.unwrap_or_default(), needs_fibers };
+    let kept = unit.text.lines().find_map(|line| line.strip_prefix(KEPT_LOWERING));
+    let kept =
+        kept.filter(|_| !needs_fibers).and_then(|json| serde_json::from_str::<Lowered>(json).ok());
+    let is_kept = kept.is_some();
     let lowered =
-        lower(unit, &given.flags, target).map_err(|log| (CL_BUILD_PROGRAM_FAILURE, log))?;
-    let mut options = given.clone();
-    options.flags.retain(|flag| !VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem)));
-    if lowered.is_rewritten && !options.flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
-        options.flags.push("-cl-std=CL1.2".into());
+        kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, needs_fibers) }, Ok);
+    let lowered = lowered.map_err(|log| (CL_BUILD_PROGRAM_FAILURE, log))?;
+    let mut flags = vec!["-cl-kernel-arg-info"];
+    let is_vendors = |flag: &&str| VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem));
+    flags.extend(given.flags.iter().map(String::as_str).filter(|flag| !is_vendors(flag)));
+    flags.retain(|flag| !flag.starts_with("-cl-std=CL1"));
+    if !flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
+        flags.push(if lowered.has_statics { "-cl-std=CL3.0" } else { "-cl-std=CL1.2" });
     }
-    let flags = CString::new(unit.flags(&options)).unwrap_or_default();
+    let flags = CString::new(flags.join(" ")).unwrap_or_default();
 
     let (text, mut status) = (&lowered.text, CL_SUCCESS);
     let inner = unsafe {
@@ -112,15 +116,55 @@ unsafe fn build(
     });
     let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
     let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
-    let layout = lowered.layout.filter(|_| status == CL_SUCCESS);
-    let design = layout.map(|layout| Arc::new(Design::new(layout, program.clone(), device)));
-    let has_large_arrays = lowered.has_large_arrays && status == CL_SUCCESS;
-    let kept_source = (design.is_some() || has_large_arrays).then(|| {
+    let is_needed = lowered.layout.is_some() || lowered.kernels.iter().any(has_large_arrays);
+    let kept_source = (is_needed && status == CL_SUCCESS).then(|| {
         let flags = given.flags.join(" ").replace(['\n', '\r'], " ");
-        format!("{KEPT_SOURCE_MAGIC}{KEPT_FLAGS}{flags}\n{}", unit.text)
+        let json = serde_json::to_string(&lowered).unwrap_or_default();
+        let source = &lowered.preprocessed;
+        match unit.text.find(KEPT_SOURCE_MAGIC).filter(|_| is_kept) {
+            Some(start) => unit.text[start..].into(),
+            None => {
+                format!("{KEPT_SOURCE_MAGIC}{KEPT_FLAGS}{flags}\n{KEPT_LOWERING}{json}\n{source}")
+            }
+        }
     });
+    let Lowered { layout, kernels, .. } = lowered;
+    let layout = layout.filter(|_| status == CL_SUCCESS);
+    let design = layout.map(|layout| Arc::new(Design::new(layout, program.clone(), device)));
     let program = Some(program);
-    Ok((Build { program, design, has_large_arrays, kept_source, log, ..Build::default() }, status))
+    Ok((Build { program, design, kernels, kept_source, log, ..Build::default() }, status))
+}
+
+unsafe fn lower_for(
+    device: Handle,
+    unit: &Unit,
+    flags: &[String],
+    needs_fibers: bool,
+) -> Result<Lowered, String> {
+    let ask = |what| {
+        move |size, value, size_out| unsafe {
+            pocl().clGetDeviceInfo(device, what, size, value, size_out)
+        }
+    };
+    let mut extensions =
+        query_text("clGetDeviceInfo", ask(CL_DEVICE_EXTENSIONS)).unwrap_or_default();
+    // A pocl from before OpenCL 3.0 has none.
+    let (mut features, mut size) = (vec![0_u8; 256 * 68], 0);
+    ask(DEVICE_FEATURES)(features.len(), features.as_mut_ptr().cast(), &raw mut size);
+    features.truncate(size);
+    for feature in
+        features.chunks_exact(68).filter_map(|it| CStr::from_bytes_until_nul(&it[4..]).ok())
+    {
+        extensions += &format!(" {}", feature.to_string_lossy());
+    }
+    let has_images =
+        query_value::<u32>("clGetDeviceInfo", ask(CL_DEVICE_IMAGE_SUPPORT)).is_ok_and(|it| it != 0);
+    lower(unit, &Target { flags, extensions: &extensions, has_images, needs_fibers })
+}
+
+/// Whether the private memory of a large work-group may outgrow the stack of one of pocl's threads.
+pub(super) fn has_large_arrays(kernel: &KernelFacts) -> bool {
+    kernel.private_bytes > 4096
 }
 
 /// pocl aborts on a kernel with more local memory than its device has, which is far less than an FPGA's.
@@ -149,14 +193,17 @@ unsafe fn lacks_local_memory(program: Handle, device: Handle) -> bool {
     needs.max() > Some(room.unwrap_or(u64::MAX))
 }
 
-/// A kernel's signature is compiled more than once, and the user has no use for places in the prelude.
+/// Words pocl's messages as clang's own, and each once, though a function may have several copies.
+/// Their columns are those of the lowered text, so they go.
 fn tidy(log: &str) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let without_prelude = |line: &str| match line.split_once(" <Spelling=<fpgart>") {
-        Some((before, rest)) => {
-            format!("{before}{}\n", rest.split_once('>').map_or("", |(_, after)| after))
-        }
-        None => format!("{line}\n"),
+    let reword = |line: &str| {
+        let (level, rest) =
+            line.split_once(": ").filter(|it| ["error", "warning"].contains(&it.0))?;
+        let (place, message) = rest.split_once(": ")?;
+        let (place, column) = place.split(" <Spelling=").next()?.rsplit_once(':')?;
+        column.parse::<u32>().ok().map(|_| format!("{place}: {level}: {message}"))
     };
-    log.lines().map(without_prelude).filter(|line| seen.insert(line.clone())).collect()
+    let mut seen = std::collections::HashSet::new();
+    let lines = log.lines().map(|line| reword(line).unwrap_or(line.into()) + "\n");
+    lines.filter(|line| seen.insert(line.clone())).collect()
 }

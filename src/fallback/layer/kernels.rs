@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cl_sys::*;
 use parking_lot::Mutex;
 
+use super::compile::has_large_arrays;
 use super::programs::{Build, Design, MAIN, PROGRAMS, Program};
 use super::{Registry, counted, pocl};
 use crate::opencl::api::{Handle, Raw, query_text, query_value};
@@ -34,6 +35,7 @@ pub(super) struct Kernel {
     build: Arc<Build>,
     /// Its number in the design, if it is a dataflow kernel.
     number: Option<usize>,
+    has_large_arrays: bool,
     pub settings: Mutex<Vec<Option<Setting>>>,
 }
 
@@ -62,7 +64,7 @@ pub(super) fn dataflow_kernel(handle: Handle) -> Option<Arc<Kernel>> {
 }
 
 pub(super) fn needs_small_groups(handle: Handle) -> bool {
-    KERNELS.get(handle).is_some_and(|kernel| kernel.build.has_large_arrays)
+    KERNELS.get(handle).is_some_and(|kernel| kernel.has_large_arrays)
 }
 
 /// pocl renames its built-ins with macros, which also catch the user's kernels and arguments.
@@ -134,7 +136,9 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
             pocl().clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS, size, value, size_out)
         });
         let settings = Mutex::new(vec![None; count.unwrap_or(0) as usize]);
-        register(handle, Kernel { program, build, number, settings })
+        let has_large_arrays =
+            build.kernels.iter().any(|it| it.name == wanted && has_large_arrays(it));
+        register(handle, Kernel { program, build, number, has_large_arrays, settings })
     }
 }
 
@@ -184,6 +188,7 @@ unsafe extern "system" fn clone(original: Handle, status: *mut i32) -> Handle {
                 program: kernel.program.clone(),
                 build: kernel.build.clone(),
                 number: kernel.number,
+                has_large_arrays: kernel.has_large_arrays,
                 settings,
             },
         )

@@ -19,7 +19,7 @@ use nix::libc;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use parking_lot::Mutex;
 
-pub(super) use self::programs::{Design, design_of};
+pub(super) use self::programs::{Design, build_of};
 use crate::opencl::api::{Api, Handle, Raw};
 use crate::opencl::layer::{Command, Layer, Table};
 

@@ -14,6 +14,7 @@ use super::{Registry, counted, pocl};
 use crate::bitstream::KEPT_SOURCE_MAGIC;
 use crate::fallback::engine::Engine;
 use crate::fallback::layout::Layout;
+use crate::frontend::KernelFacts;
 use crate::opencl::CallError;
 use crate::opencl::api::{Callback, Handle, Raw, query_text, query_value, raw_list};
 use crate::opencl::layer::{Reply, Table, list, store, text};
@@ -29,11 +30,11 @@ pub(super) struct Program {
 }
 
 #[derive(Default)]
-pub(super) struct Build {
+pub(in crate::fallback) struct Build {
     /// `None` if the source never reached pocl.
-    pub program: Option<Arc<Owned>>,
+    pub(super) program: Option<Arc<Owned>>,
     pub design: Option<Arc<Design>>,
-    pub has_large_arrays: bool,
+    pub kernels: Vec<KernelFacts>,
     /// What stands for its binary, where pocl's would lose what was learnt from the source.
     pub kept_source: Option<String>,
     pub options: String,
@@ -48,7 +49,7 @@ impl Drop for Owned {
     }
 }
 
-/// A program with channels or autorun kernels.
+/// A program with channels, or with kernels that run on fibers.
 pub(in crate::fallback) struct Design {
     pub layout: Arc<Layout>,
     engine: OnceLock<Result<Engine, String>>,
@@ -67,8 +68,8 @@ impl Drop for Main {
     }
 }
 
-pub(in crate::fallback) fn design_of(program: Handle) -> Option<Arc<Design>> {
-    PROGRAMS.get(program)?.build.lock().as_ref()?.design.clone()
+pub(in crate::fallback) fn build_of(program: Handle) -> Option<Arc<Build>> {
+    PROGRAMS.get(program)?.build.lock().clone()
 }
 
 pub(super) fn answer(table: Table) -> Table {
@@ -266,10 +267,9 @@ unsafe extern "system" fn info(
 ) -> i32 {
     unsafe {
         let build = PROGRAMS.get(handle).and_then(|program| program.build.lock().clone());
-        let (reply, design) = (
-            Reply::new(room, value, size_out),
-            build.as_ref().and_then(|build| build.design.as_ref()),
-        );
+        let reply = Reply::new(room, value, size_out);
+        // pocl would also list `fpgart_main`.
+        let with_main = build.as_ref().filter(|build| build.design.is_some());
         let devices = || {
             let count = query_value::<u32>("clGetProgramInfo", |size, value, size_out| {
                 pocl().clGetProgramInfo(handle, CL_PROGRAM_NUM_DEVICES, size, value, size_out)
@@ -279,11 +279,10 @@ unsafe extern "system" fn info(
         let kept = build.as_ref().and_then(|build| build.kept_source.as_ref());
         let inner = build.as_ref().and_then(|build| build.program.as_ref());
         let inner = inner.map_or(handle, |inner| inner.0.0);
-        match (what, design, kept) {
-            (CL_PROGRAM_NUM_KERNELS, Some(design), _) => reply.value(design.layout.kernels.len()),
-            (CL_PROGRAM_KERNEL_NAMES, Some(design), _) => reply.text(
-                &Vec::from_iter(design.layout.kernels.iter().map(|kernel| &*kernel.name)).join(";"),
-            ),
+        match (what, with_main, kept) {
+            (CL_PROGRAM_NUM_KERNELS, Some(build), _) => reply.value(build.kernels.len()),
+            (CL_PROGRAM_KERNEL_NAMES, Some(build), _) => reply
+                .text(&Vec::from_iter(build.kernels.iter().map(|kernel| &*kernel.name)).join(";")),
             (CL_PROGRAM_BINARY_SIZES, _, Some(kept)) => {
                 reply.bytes(&kept.len().to_ne_bytes().repeat(devices()))
             }

@@ -15,8 +15,7 @@ on_stacks!([Pocl] fn channels_hold_through_macros_helpers_and_shadows(_) {
 on_stacks!([Pocl] fn a_file_may_end_in_a_continued_line(_) {
     for ending in ["\\", "\\\n", "\\\r\n"] {
         write("./seven.h", format!("#define SEVEN 7 {ending}"));
-        let design = fpgart::load(write("./main.cl", format!("#define HEADER \"seven.h\"
-            #include HEADER
+        let design = fpgart::load(write("./main.cl", format!("#include \"seven.h\"
             channel int c;
             kernel void produce(void) {{ write_channel_intel(c, SEVEN); }}
             kernel void collect(global int* out) {{ *out = read_channel_intel(c); }}
@@ -27,7 +26,7 @@ on_stacks!([Pocl] fn a_file_may_end_in_a_continued_line(_) {
 
 on_stacks!([Pocl] fn a_source_that_would_never_be_preprocessed_is_refused(_) {
     let twice = "#define SELF \"twice.cl\"\n#include SELF\n#include SELF\nchannel int c;";
-    assert_says!(error_of(fpgart::load(write("./twice.cl", twice))), "over 10000 includes");
+    assert_says!(error_of(fpgart::load(write("./twice.cl", twice))), "#include nested too deeply");
     let calls = format!("{}1{}", "F(".repeat(50_000), ")".repeat(50_000));
     assert_says!(error_of(load(&format!("#define F(x) x\nchannel int c[{calls}];"))), "nest over 256 deep");
 });
@@ -181,14 +180,14 @@ on_stacks!([Pocl] fn messages_point_into_the_users_files(_) {
     assert!(!error.contains("fpgart>"), "{error}");
 
     for (source, message) in [
-        ("channel int c[2];\nkernel void k(void) { read_channel_intel(c); }", "<source>:2:42: channel `c` takes 1 subscripts, not 0"),
+        ("channel int c[2];\nkernel void k(void) { read_channel_intel(c); }", "<source>:2: error: channel `c` takes 1 subscripts, not 0"),
         ("channel int c;\nkernel void k(int c) { read_channel_intel(c); }", "`c` is a variable here"),
         ("channel int c;\nkernel void k(void) { write_channel_intel(c); }", "takes 2 arguments, not 1"),
-        ("channel int c;\nkernel void k(void) { (; }", "cannot close the `(` at <source>:2"),
-        ("\n#define LANE(n) lane_##\nchannel int LANE(0);", "<source>:2:8: a macro cannot end in a paste"),
+        ("channel int c;\nkernel void k(void) { (; }", "<source>:2: error: expected expression"),
+        ("\n#define LANE(n) lane_##\nchannel int LANE(0);", "'##' cannot appear at end"),
         ("__attribute__((autorun)) kernel void k(int n) {}", "takes no arguments"),
-        ("__attribute__((autorun, reqd_work_group_size(4096, 4096, 1))) kernel void a(void) {} kernel void k(void) {}", "a group of 1 to 4096"),
-        ("channel int c;\nkernel void k(int n,) {}", "<source>:2:13: a parameter is missing"),
+        ("__attribute__((autorun, reqd_work_group_size(4096, 4096, 1))) kernel void a(void) {} kernel void k(void) {}", "a group of 1 to 1048576"),
+        ("channel int c;\nkernel void k(int n,) {}", "<source>:2: error: expected parameter"),
         ("#include <hls_stream.h>\nextern \"C\" { void k(hls::stream<int>& s) {} }", "HLS C++"),
         ("channel int c __attribute__((depth(1L << 40))); kernel void k(void) {}", "up to 1 GiB"),
         ("channel int c[2]; kernel void k(void) {\nfor (int i = 0;; i++) write_channel_intel(c[i], i); }", "index 2 is outside channel array c, whose bound there is 2 (<source>:2)"),
@@ -210,7 +209,7 @@ fn an_rtl_function_is_named_and_takes_a_model() {
         .file("hls.cpp", "void top() {}");
     assert_says!(
         machine.fpgart("run top k out=out.bin:1").error(),
-        "top.cl:2:41: function `rtl_twice` has no body",
+        "top.cl:2: error: function `rtl_twice` has no body",
         "--model"
     );
     machine.fpgart("run top k out=out.bin:1 --model model.cl").output();

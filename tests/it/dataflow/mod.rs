@@ -3,6 +3,8 @@
 mod deadlock;
 mod dialects;
 mod differential;
+mod guard;
+mod language;
 mod memory;
 mod order;
 mod ports;

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-#[derive(Debug, Default)]
-pub(super) struct Layout {
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Layout {
     pub channels: Vec<Channel>,
+    /// Those that run on fibers.
     pub kernels: Vec<Kernel>,
     /// Every call on a channel.
     pub sites: Vec<Site>,
@@ -13,8 +16,8 @@ pub(super) struct Layout {
 }
 
 /// A channel, or an array of them.
-#[derive(Debug, Default)]
-pub(super) struct Channel {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Channel {
     pub name: String,
     pub rank: usize,
     /// The name of the port that is its other end.
@@ -23,32 +26,39 @@ pub(super) struct Channel {
 }
 
 /// A kernel's use of a channel.
-#[derive(Debug)]
-pub(super) struct End {
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct End {
     pub kernel: usize,
     pub writes: bool,
     /// The subscripts, where they are plain numbers.
     pub element: Vec<Option<u64>>,
 }
 
-#[derive(Debug)]
-pub(super) struct Kernel {
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Kernel {
     pub name: String,
     pub autorun: bool,
     /// The index of each argument that is a pipe, and its channel.
     pub pipes: Vec<(u32, usize)>,
     /// Whether it may be waiting for memory to change.
     pub is_volatile: bool,
+    /// Enough for one work-item.
+    pub stack_bytes: u64,
 }
 
-#[derive(Debug)]
-pub(super) struct Site {
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Site {
     /// The file and the line.
     pub place: String,
     pub channel: Option<usize>,
 }
 
 impl Layout {
+    /// Whether it has channels or autorun kernels, and does not just use fibers.
+    pub fn is_dataflow(&self) -> bool {
+        !self.channels.is_empty() || self.kernels.iter().any(|kernel| kernel.autorun)
+    }
+
     /// What runs here, but what the vendors' compilers refuse.
     pub fn warnings(&self) -> String {
         let mut warnings = String::new();

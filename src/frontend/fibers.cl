@@ -1,4 +1,4 @@
-// What a dataflow design runs on. The two structs and the requests mirror `engine/abi.rs`.
+// What kernels on fibers run on. The ring and the requests mirror `engine/abi.rs`.
 
 typedef struct {
     ulong written, read, depth, mask, slots;
@@ -6,21 +6,11 @@ typedef struct {
     ulong peak, write_stalls, read_stalls, errands[2];
 } fpgart_ring;
 
-typedef struct {
-    ulong host, stack, yielder;
-    ulong request, subject, site, stirred, has_moved, budget, actor, rings, has_peers;
-    ulong kernel_number, args, locals, extra[2];
-    ulong dimensions, local_id[3], group_id[3], local_size[3], groups[3], offset[3], compute_id[3];
-} fpgart_item;
-
 enum {
     FPGART_YIELD, FPGART_AWAIT_DATA, FPGART_AWAIT_ROOM, FPGART_POLL_DATA, FPGART_POLL_ROOM,
     FPGART_PASS, FPGART_BARRIER, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE,
     FPGART_PRINT
 };
-
-#define FPGART_INLINE static __attribute__((always_inline, unused))
-#define FPGART_AT(type, address) ((type*)(size_t)(address))
 
 // pocl allows no function pointers, so the call to the host is assembly. It leaves every register
 // that outlives the call on the stack, where the scheduler can see whether a poll changed anything.
@@ -88,7 +78,9 @@ FPGART_INLINE void fpgart_tick(fpgart_item* item) {
     if (__builtin_expect(--item->budget == 0, 0)) fpgart_ask(item, FPGART_YIELD, 0, 0);
 }
 
-// A function's points lie between its call's point and the next, twelve bits further down.
+// Points must compare in the order of the program across calls, so they are binary fractions. The
+// lowest set bit of a call's point tells how far the caller's points are apart. The callee fits
+// 2,048 of its own into that gap, as odd multiples of a unit that is twelve bits further down.
 #define FPGART_POINT(n) (fpgart_caller + (2 * n + 1) * ((fpgart_caller & -fpgart_caller) >> 12))
 
 // Lets the rest of the work-group catch up.
@@ -196,30 +188,6 @@ FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value
     fpgart_ask(fpgart, fpgart_is_stalled(fpgart_counted, true) ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
     (uint)(fpgart_counted->written - fpgart_counted->read); })
 
-#define FPGART_QUERY(name, outside, answer) \
-    FPGART_INLINE size_t fpgart_##name(fpgart_item* item, uint d) { return d < 3 ? answer : outside; }
-FPGART_QUERY(get_local_id, 0, item->local_id[d])
-FPGART_QUERY(get_group_id, 0, item->group_id[d])
-FPGART_QUERY(get_compute_id, 0, item->compute_id[d])
-FPGART_QUERY(get_global_offset, 0, item->offset[d])
-FPGART_QUERY(get_global_id, 0, item->offset[d] + item->group_id[d] * item->local_size[d] + item->local_id[d])
-FPGART_QUERY(get_local_size, 1, item->local_size[d])
-FPGART_QUERY(get_enqueued_local_size, 1, item->local_size[d])
-FPGART_QUERY(get_num_groups, 1, item->groups[d])
-FPGART_QUERY(get_global_size, 1, item->groups[d] * item->local_size[d])
-
-FPGART_INLINE uint fpgart_get_work_dim(fpgart_item* item) { return item->dimensions; }
-
-FPGART_INLINE size_t fpgart_get_local_linear_id(fpgart_item* item) {
-    return (item->local_id[2] * item->local_size[1] + item->local_id[1]) * item->local_size[0] + item->local_id[0];
-}
-
-FPGART_INLINE size_t fpgart_get_global_linear_id(fpgart_item* item) {
-    size_t id = 0;
-    for (int d = 2; d >= 0; d--) id = id * fpgart_get_global_size(item, d) + fpgart_get_global_id(item, d) - item->offset[d];
-    return id;
-}
-
 FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {
     if (item->has_peers) fpgart_ask(item, FPGART_BARRIER, 0, 0);
 }
@@ -228,22 +196,7 @@ FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {
 #define fpgart_mem_fence(item, flags) ((void)(flags))
 #define fpgart_read_mem_fence fpgart_mem_fence
 #define fpgart_write_mem_fence fpgart_mem_fence
-#define fpgart_work_group_barrier(item, ...) fpgart_barrier(item, 0)
 
-// The first work-item makes the whole copy, and the wait holds the others until it has.
-#define FPGART_COPY(item, to, to_stride, from, from_stride, count, event) ({ \
-    __auto_type fpgart_to = to; \
-    __auto_type fpgart_from = from; \
-    size_t fpgart_count = fpgart_get_local_linear_id(item) ? 0 : count; \
-    for (size_t fpgart_i = 0; fpgart_i < fpgart_count; fpgart_i++) \
-        fpgart_to[fpgart_i * to_stride] = fpgart_from[fpgart_i * from_stride]; \
-    event_t fpgart_event = event; \
-    fpgart_event; })
-FPGART_INLINE __attribute__((overloadable)) size_t fpgart_stride(const volatile local void* side, size_t stride) { return 1; }
-FPGART_INLINE __attribute__((overloadable)) size_t fpgart_stride(const volatile global void* side, size_t stride) { return stride; }
-#define fpgart_async_work_group_copy(item, to, from, count, event) FPGART_COPY(item, (to), 1, (from), 1, (count), event)
-#define fpgart_async_work_group_strided_copy(item, to, from, count, stride, event) \
-    FPGART_COPY(item, (to), fpgart_stride(fpgart_to, stride), (from), fpgart_stride(fpgart_from, stride), (count), event)
 #define fpgart_wait_group_events(item, count, events) fpgart_barrier(item, 0)
 
 FPGART_INLINE size_t fpgart_local(fpgart_item* item, uint number, size_t size) {
