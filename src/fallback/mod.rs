@@ -44,9 +44,18 @@ pub(crate) fn joined_kernels(unit: &crate::source::Unit) -> Option<Vec<Vec<Strin
         return Some(Vec::new());
     }
     let target = frontend::Target { extensions: "cl_khr_fp64", ..Default::default() };
-    let layout = frontend::lower(unit, &target).ok()?.layout.unwrap_or_default();
+    Some(joined_in(&frontend::lower(unit, &target).ok()?.layout.unwrap_or_default()))
+}
+
+/// The same for a program, if the fallback has built it and so knows already.
+pub(crate) fn joined_in_build(program: &Program) -> Option<Vec<Vec<String>>> {
+    let build = layer::build_of(program.raw.0)?;
+    Some(build.design.as_ref().map(|design| joined_in(&design.layout)).unwrap_or_default())
+}
+
+fn joined_in(layout: &layout::Layout) -> Vec<Vec<String>> {
     let ends = |channel: &layout::Channel| {
         channel.ends.iter().map(|end| layout.kernels[end.kernel].name.clone()).collect()
     };
-    Some(layout.channels.iter().map(ends).collect())
+    layout.channels.iter().map(ends).collect()
 }

@@ -1,6 +1,7 @@
 // The rounds in which one of pocl's work-items runs a whole group; see `item_loops.rs`.
 
 #define FPGART_RESUME_POINT(offset) (*FPGART_AT(uint, fpgart->saved + offset))
+#define FPGART_WAITS(flag) fpgart->is_waiting = flag;
 #define FPGART_CHECK_ROOM(variable, room) \
     _Static_assert(sizeof variable <= room, "fpgart cannot keep this variable across a barrier");
 #define FPGART_SAVE(variable, offset, room) FPGART_CHECK_ROOM(variable, room) \

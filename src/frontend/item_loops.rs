@@ -228,37 +228,20 @@ fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
     for (number, Wait { statement, call }) in (1..).zip(&found) {
         let live =
             slots.iter().filter(|slot| liveness.is_live(slot.variable, statement.span.start));
-        let copy = |how: &str| -> String {
-            let one = |it: &Slot<'_>| {
-                let moved = if it.is_moved { "_MOVED" } else { "" };
-                format!("FPGART_{how}{moved}({}, {}, {}) ", it.name, it.offset, it.variable.bytes)
-            };
-            live.clone().map(one).collect()
-        };
-        let suspend = format!("{}FPGART_RESUME_POINT({point}) = {number}; {leave}", copy("SAVE"));
-        let resume = format!("fpgart_resume_{number}: {}", copy("RESTORE"));
-        let (wait, result) = if survey.built_in(call).is_some() {
-            (
-                format!(
-                    "fpgart->is_waiting = true; {suspend} {resume}fpgart->is_waiting = false; "
-                ),
-                "(void)0".into(),
-            )
-        } else {
-            let (keep, result) = match call.type_name.desugared() {
-                "void" => (String::new(), "(void)0".into()),
-                _ => (
-                    format!("__auto_type fpgart_result_{number} = "),
-                    format!("fpgart_result_{number}"),
-                ),
-            };
-            let again = text.edited(&call.span, &edits.replacements());
-            (
-                format!(
-                    "if (0) {{ {resume}; }} {keep}{again}; if (fpgart->is_waiting) {{ {suspend} }} "
-                ),
-                result,
-            )
+        let suspend = format!(
+            "{}FPGART_RESUME_POINT({point}) = {number}; {leave}",
+            transfers("SAVE", live.clone())
+        );
+        let resume = format!("fpgart_resume_{number}: {}", transfers("RESTORE", live));
+        let again = survey.definition(call).map(|_| text.edited(&call.span, &edits.replacements()));
+        let has_result = call.type_name.desugared() != "void";
+        let result = if has_result { format!("fpgart_result_{number}") } else { "(void)0".into() };
+        let keep = if has_result { format!("__auto_type {result} = ") } else { String::new() };
+        let wait = match again {
+            None => format!("FPGART_WAITS(true) {suspend} {resume}FPGART_WAITS(false) "),
+            Some(call) => format!(
+                "if (0) {{ {resume}; }} {keep}{call}; if (fpgart->is_waiting) {{ {suspend} }} "
+            ),
         };
         // A declaration stands in a block already, and one of its own would end its scope.
         edits.insert(
@@ -307,6 +290,15 @@ fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
     edits.fill(prologue, format!("{start}{dispatch}default: FPGART_ITEM_HAS_ENDED }} {reset}"));
     edits.insert(function.body.span.end - 1, format!(" FPGART_ITEM_END({point}) "));
     edits
+}
+
+/// The code that saves or restores some variables.
+fn transfers<'a>(how: &str, slots: impl Iterator<Item = &'a Slot<'a>>) -> String {
+    let one = |Slot { variable, name, offset, is_moved }: &Slot<'_>| {
+        let moved = if *is_moved { "_MOVED" } else { "" };
+        format!("FPGART_{how}{moved}({name}, {offset}, {}) ", variable.bytes)
+    };
+    slots.map(one).collect()
 }
 
 /// Tells which variables may be read after a wait, and so must be saved.

@@ -190,7 +190,7 @@ impl Device {
         files.dedup();
         let description = Description { kernels, ..file.description().clone() };
         let networks = match spec.infers_groups {
-            true => Networks::inferred(&description, file, &options),
+            true => Networks::inferred(&description, &program, file, &options),
             false => Networks::listed(&description),
         };
         let origin = file.origin().into();

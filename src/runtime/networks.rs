@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bitstream::{Bitstream, Description, Format};
+use crate::opencl::Program;
 use crate::source::BuildOptions;
 
 /// For each kernel and unit name, a number that joined units share. No two designs share one.
@@ -25,9 +26,14 @@ impl Networks {
     }
 
     /// Those too that channels make, or may make for all that is known.
-    pub fn inferred(design: &Description, file: &Bitstream, options: &BuildOptions) -> Self {
+    pub fn inferred(
+        design: &Description,
+        program: &Program,
+        file: &Bitstream,
+        options: &BuildOptions,
+    ) -> Self {
         let mut networks = Self::listed(design);
-        let joined = joined_in_source(file, options);
+        let joined = joined_in_source(program, file, options);
         networks.is_guess = joined.is_none() && design.format != Format::Xclbin;
         let everything = || Vec::from_iter(design.kernels.iter().map(|kernel| kernel.name.clone()));
         for names in joined.into_iter().flatten().chain(networks.is_guess.then(everything)) {
@@ -60,7 +66,14 @@ impl Networks {
 
 /// For each channel, the kernels at its ends.
 #[cfg(feature = "fallback")]
-fn joined_in_source(file: &Bitstream, options: &BuildOptions) -> Option<Vec<Vec<String>>> {
+fn joined_in_source(
+    program: &Program,
+    file: &Bitstream,
+    options: &BuildOptions,
+) -> Option<Vec<Vec<String>>> {
+    if let Some(joined) = crate::fallback::joined_in_build(program) {
+        return Some(joined);
+    }
     let source = match file.description().format {
         Format::Source => file.clone(),
         _ => file.embedded_source().or_else(|| file.source_beside())?,
@@ -69,6 +82,6 @@ fn joined_in_source(file: &Bitstream, options: &BuildOptions) -> Option<Vec<Vec<
 }
 
 #[cfg(not(feature = "fallback"))]
-fn joined_in_source(_: &Bitstream, _: &BuildOptions) -> Option<Vec<Vec<String>>> {
+fn joined_in_source(_: &Program, _: &Bitstream, _: &BuildOptions) -> Option<Vec<Vec<String>>> {
     None
 }
