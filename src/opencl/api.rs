@@ -89,7 +89,7 @@ impl Api {
 /// A `clGet…Info` call, given without its last three arguments. It is `unsafe` as that call is.
 macro_rules! info {
     ($api:expr, $call:ident($($arg:expr),*)) => {
-        $crate::opencl::api::Info(stringify!($call), |room, value, size_out| {
+        $crate::opencl::api::Info(stringify!($call), move |room, value, size_out| {
             $api.$call($($arg,)* room, value, size_out)
         })
     };

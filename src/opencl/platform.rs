@@ -9,7 +9,7 @@ use cl_sys::{CL_DEVICE_NOT_FOUND, CL_DEVICE_TYPE_ALL, cl_int};
 use libloading::Library;
 
 use super::CallError;
-use super::api::{Api, Handle, Query, Raw, query_text, query_value};
+use super::api::{Api, Handle, Info, Query, Raw, info};
 
 pub(crate) const DOES_NOT_LOAD: &str = "does not load";
 const PLATFORM_NOT_FOUND: cl_int = -1001;
@@ -89,9 +89,7 @@ fn enumerate(
 impl Platform {
     pub fn text(self, what: u32) -> Result<String, CallError> {
         // SAFETY: a live platform, and room as stated.
-        query_text("clGetPlatformInfo", |size, value, size_out| unsafe {
-            self.api.clGetPlatformInfo(self.raw.0, what, size, value, size_out)
-        })
+        unsafe { info!(self.api, clGetPlatformInfo(self.raw.0, what)) }.text()
     }
 
     pub fn devices(self) -> Result<Vec<DeviceId>, CallError> {
@@ -115,20 +113,18 @@ impl Platform {
 }
 
 impl DeviceId {
-    fn query(self, what: u32) -> impl Query {
-        // SAFETY: a live device, and room as stated.
-        move |size, value, size_out| unsafe {
-            self.platform.api.clGetDeviceInfo(self.raw.0, what, size, value, size_out)
-        }
+    fn info(self, what: u32) -> Info<impl Query> {
+        // SAFETY: a live device.
+        unsafe { info!(self.platform.api, clGetDeviceInfo(self.raw.0, what)) }
     }
 
     /// `None` if the driver has no answer, or an empty one.
     pub fn text(self, what: u32) -> Option<String> {
-        query_text("clGetDeviceInfo", self.query(what)).ok().filter(|text| !text.is_empty())
+        self.info(what).text().ok().filter(|text| !text.is_empty())
     }
 
     /// `None` if the driver has no answer, or answers 0 in place of one.
     pub fn value<T: Pod + PartialEq>(self, what: u32) -> Option<T> {
-        query_value("clGetDeviceInfo", self.query(what)).ok().filter(|value| *value != T::zeroed())
+        self.info(what).value().ok().filter(|value| *value != T::zeroed())
     }
 }

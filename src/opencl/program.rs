@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::Pod;
 use cl_sys::*;
 
-use super::api::{Handle, Query, Raw, query_text, query_value};
+use super::api::{Handle, Info, Query, Raw, info};
 use super::{CallError, Context, Memory, Queue};
 
 const PROGRAMMING_CALL: &CStr = c"clCreateProgramWithBinaryAndProgramDeviceIntelFPGA";
@@ -172,38 +172,30 @@ impl Program {
 
     pub fn build_log(&self) -> String {
         let (api, device) = (self.context.api(), self.context.device.raw);
-        // SAFETY: a live program, and room as stated.
-        let log = query_text("clGetProgramBuildInfo", |size, value, size_out| unsafe {
-            api.clGetProgramBuildInfo(
-                self.raw.0,
-                device.0,
-                CL_PROGRAM_BUILD_LOG,
-                size,
-                value,
-                size_out,
-            )
-        });
+        // SAFETY: a live program.
+        let log = unsafe {
+            info!(api, clGetProgramBuildInfo(self.raw.0, device.0, CL_PROGRAM_BUILD_LOG))
+        }
+        .text();
         log.unwrap_or_default()
     }
 
-    fn query(&self, what: u32) -> impl Query {
-        // SAFETY: a live program, and room as stated.
-        move |size, value, size_out| unsafe {
-            self.context.api().clGetProgramInfo(self.raw.0, what, size, value, size_out)
-        }
+    fn query(&self, what: u32) -> Info<impl Query> {
+        // SAFETY: a live program.
+        unsafe { info!(self.context.api(), clGetProgramInfo(self.raw.0, what)) }
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>, CallError> {
-        let names = query_text("clGetProgramInfo", self.query(CL_PROGRAM_KERNEL_NAMES));
+        let names = self.query(CL_PROGRAM_KERNEL_NAMES).text();
         let names = names.map_err(|error| self.context.explain(error))?;
         Ok(names.split(';').filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 
     pub fn binary(&self) -> Result<Vec<u8>, CallError> {
-        let size: usize = query_value("clGetProgramInfo", self.query(CL_PROGRAM_BINARY_SIZES))?;
+        let size: usize = self.query(CL_PROGRAM_BINARY_SIZES).value()?;
         let mut binary = vec![0_u8; size];
         let mut start = binary.as_mut_ptr();
-        let status = self.query(CL_PROGRAM_BINARIES)(
+        let status = self.query(CL_PROGRAM_BINARIES).1(
             size_of_val(&start),
             (&raw mut start).cast(),
             ptr::null_mut(),
@@ -303,18 +295,14 @@ impl KernelHandle {
         self.context().check("clSetKernelArg", status)
     }
 
-    fn query(&self, what: u32) -> impl Query {
-        // SAFETY: a live kernel, and room as stated.
-        move |size, value, size_out| unsafe {
-            self.context().api().clGetKernelInfo(self.raw.0, what, size, value, size_out)
-        }
+    fn query(&self, what: u32) -> Info<impl Query> {
+        // SAFETY: a live kernel.
+        unsafe { info!(self.context().api(), clGetKernelInfo(self.raw.0, what)) }
     }
 
-    fn arg_query(&self, index: u32, what: u32) -> impl Query {
+    fn arg_query(&self, index: u32, what: u32) -> Info<impl Query> {
         // SAFETY: a live kernel of a driver that lists kernel names, which came with this call in 1.2.
-        move |size, value, size_out| unsafe {
-            self.context().api().clGetKernelArgInfo(self.raw.0, index, what, size, value, size_out)
-        }
+        unsafe { info!(self.context().api(), clGetKernelArgInfo(self.raw.0, index, what)) }
     }
 
     /// An answer that may be missing. What the driver says about a refusal goes with it.
@@ -323,36 +311,33 @@ impl KernelHandle {
     }
 
     pub fn arg_count(&self) -> Result<u32, CallError> {
-        query_value("clGetKernelInfo", self.query(CL_KERNEL_NUM_ARGS))
+        self.query(CL_KERNEL_NUM_ARGS).value()
     }
 
     pub fn attributes(&self) -> String {
-        self.optional(query_text("clGetKernelInfo", self.query(CL_KERNEL_ATTRIBUTES)))
-            .unwrap_or_default()
+        self.optional(self.query(CL_KERNEL_ATTRIBUTES).text()).unwrap_or_default()
     }
 
     pub fn arg_text(&self, index: u32, what: u32) -> String {
-        self.optional(query_text("clGetKernelArgInfo", self.arg_query(index, what)))
-            .unwrap_or_default()
+        self.optional(self.arg_query(index, what).text()).unwrap_or_default()
     }
 
     pub fn arg_value<T: Pod>(&self, index: u32, what: u32) -> Option<T> {
-        self.optional(query_value("clGetKernelArgInfo", self.arg_query(index, what)))
+        self.optional(self.arg_query(index, what).value())
     }
 
     pub fn work_group_value<T: Pod>(&self, what: u32) -> Option<T> {
         let context = self.context();
-        // SAFETY: a live kernel, and room as stated.
-        self.optional(query_value("clGetKernelWorkGroupInfo", |size, value, size_out| unsafe {
-            context.api().clGetKernelWorkGroupInfo(
-                self.raw.0,
-                context.device.raw.0,
-                what,
-                size,
-                value,
-                size_out,
-            )
-        }))
+        // SAFETY: a live kernel.
+        self.optional(
+            unsafe {
+                info!(
+                    context.api(),
+                    clGetKernelWorkGroupInfo(self.raw.0, context.device.raw.0, what)
+                )
+            }
+            .value(),
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use cl_sys::*;
 
-use super::api::{Api, Handle, Raw, query_value, raw_list};
+use super::api::{Api, Handle, Raw, info, raw_list};
 use super::{CallError, Context, KernelHandle, Memory, Status, board_thread};
 
 /// How long a design's first launch may wait for its transfers, on the board thread.
@@ -345,15 +345,8 @@ impl Event {
     /// On Intel's boards, asking is also what moves waiting commands on.
     fn status(&self) -> Result<cl_int, CallError> {
         // SAFETY: a live event, and room as stated.
-        query_value("clGetEventInfo", |size, value, size_out| unsafe {
-            self.api.clGetEventInfo(
-                self.raw.0,
-                CL_EVENT_COMMAND_EXECUTION_STATUS,
-                size,
-                value,
-                size_out,
-            )
-        })
+        unsafe { info!(self.api, clGetEventInfo(self.raw.0, CL_EVENT_COMMAND_EXECUTION_STATUS)) }
+            .value()
     }
 
     /// An Intel board is programmed in whichever call finds the launch ready to start.
@@ -389,9 +382,7 @@ impl Event {
 
     fn time(&self, what: u32) -> Option<u64> {
         // SAFETY: a live event, and room as stated.
-        let time = query_value("clGetEventProfilingInfo", |size, value, size_out| unsafe {
-            self.api.clGetEventProfilingInfo(self.raw.0, what, size, value, size_out)
-        });
+        let time = unsafe { info!(self.api, clGetEventProfilingInfo(self.raw.0, what)) }.value();
         time.ok().filter(|&time| time > 0)
     }
 }
