@@ -102,7 +102,7 @@ impl Front {
     }
 }
 
-/// The dispatch table that the host gets: [`answers`], with each failure explained.
+/// The dispatch table that the host gets: `answers`, with each failure explained.
 pub fn table() -> Api {
     static TABLE: LazyLock<Api> = LazyLock::new(errors::table);
     *TABLE
