@@ -30,5 +30,5 @@ printf -v FPGART_TEST_LINK_FLAGS '%q ' "-L$root/lib/x86_64-linux-gnu" "-Wl,--dyn
 export FPGART_TEST_LINK_FLAGS
 # The tests of XRT's environment and of its profiler need parts that only the older package has.
 [ $# -gt 0 ] || set -- ::Xrt xrt self_test every_stack hung_kernel xilinx_card \
-    --skip xrt::environment --skip tuning::counters --skip linked_to_xrt --skip one_unchanged_binary
+    --skip xrt::environment --skip tuning::counters --skip xrt_profiles --skip linked_to_xrt --skip one_unchanged_binary
 timeout 1800 "$copy/${tests#target/debug/}" --include-ignored "$@"

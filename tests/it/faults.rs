@@ -88,8 +88,9 @@ fn any_one_call_of_xrts_kernel_driver_may_fail_and_no_result_is_wrong() {
             break;
         };
         let what = before.rsplit(": ").next().unwrap().to_owned();
-        // XRT 2.25 drops the kernel driver's answer to a sync, so no host can learn of the failure.
-        if what != "a sync" || std::env::var_os("FPGART_TEST_XRT").is_none() {
+        // XRT 2.25 drops the kernel driver's answer to these, so no host can learn of the failure.
+        if !["a sync", "a copy"].contains(&&*what) || std::env::var_os("FPGART_TEST_XRT").is_none()
+        {
             let ran = ran.exits(0);
             // XRT makes a copy through the host if the copy engine refuses.
             let is_told = ran.stdout.contains("the job says");

@@ -153,3 +153,15 @@ on_stacks!([Xrt] fn a_scalar_that_vitis_calls_unsigned_may_be_a_float(_) {
     load(&file)?.kernel("scale")?.run((&mut x, 0.5_f32))?;
     assert_eq!(x, [1.5]);
 });
+
+#[test]
+fn a_request_for_a_profile_never_costs_the_run() {
+    let Some(machine) = Machine::with(Stack::Xrt) else { return };
+    let machine = machine.file("vadd.xclbin", Xclbin::of(VADD).bytes()).set("FPGART_PROFILE", "1");
+    let ran = machine.example().exits(0);
+    assert_says!(ran.stdout, "sums are right");
+    match std::env::var_os("FPGART_TEST_XRT") {
+        Some(_) => assert_says!(ran.stderr, "the profiler stays off", "no plugins"),
+        None => assert!(machine.path("xrt-profile.1/summary.csv").exists()),
+    }
+}
