@@ -298,7 +298,7 @@ fn board_variant(device_name: &str, wanted: &str) -> Option<(String, bool)> {
 
 /// The release that ends `OpenCL 1.0 Intel(R) FPGA SDK for OpenCL(TM), Version 19.4`.
 fn release(platform_version: &str) -> Option<(u32, u32)> {
-    let (_, release) = platform_version.rsplit_once("Version ")?;
+    let release = platform_version.split("Version ").skip(1).last()?;
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
     Some((numbers.next()?.ok()? % 2000, numbers.next()?.ok()?))
 }

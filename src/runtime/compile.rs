@@ -71,7 +71,7 @@ pub(super) fn source(
     });
     let ndranges = source::functions_that_use_ids(&unit.contents);
     for kernel in &mut built.kernels {
-        kernel.ndrange |= ndranges.contains(kernel.name.as_str());
+        kernel.ndrange |= ndranges.contains(&kernel.name.as_str());
     }
     device.stack.complete(&built.program, &mut built.kernels);
     #[cfg(feature = "cache")]

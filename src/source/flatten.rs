@@ -5,12 +5,12 @@
 //! the directive is in, and the directive is pointed at the copy. Which of them are read, and how
 //! often, is left to the compiler's preprocessor. `#line` keeps its messages on the user's files.
 
-use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
-use super::lexer::{Kind, Lexer, Token};
+use super::lexer::{Kind, Lexer};
 use super::{BuildOptions, MAX_SOURCE_BYTES, Source, SourceError};
 
 /// A source as the compiler gets it.
@@ -30,7 +30,7 @@ pub(crate) struct Unit {
     /// Where those headers are looked up.
     pub include_dirs: Vec<PathBuf>,
     /// The quoted headers that were not found, whose branches may be skipped.
-    pub unfound: BTreeSet<String>,
+    pub unfound: Vec<String>,
     /// Whether a directive is left with which the compiler could read a file.
     pub has_open_includes: bool,
     /// A header that was found by its full path.
@@ -78,7 +78,7 @@ impl Source {
         // Intel's compiler also looks beside the source and in the working directory.
         unit.include_dirs
             .extend([self.path.parent().unwrap_or(Path::new("")).join("."), ".".into()]);
-        unit.contents.clone_from(&unit.text);
+        unit.contents += &unit.text;
         let mut gatherer = Gatherer { source: self, unit, headers: Vec::new() };
         let text = gatherer.redirect(&self.path, &self.text, None)?;
         gatherer.unit.text += &text;
@@ -102,8 +102,8 @@ fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> SourceError {
     |cause| SourceError::Header { path: path.into(), cause }
 }
 
-/// A private folder with the files `0`, `1` and so on. `TempDir` would add its removal of whole
-/// trees to a deployed host.
+/// A private folder with the files `0`, `1` and so on. `TempDir` would take a deployed host past
+/// its limit on size.
 #[derive(Debug, Default)]
 struct Copies {
     folder: Option<PathBuf>,
@@ -113,16 +113,22 @@ struct Copies {
 impl Copies {
     fn path(&mut self, number: usize) -> Result<PathBuf, SourceError> {
         self.count = self.count.max(number + 1);
-        let folder = match self.folder.take() {
-            Some(folder) => folder,
-            None => {
-                let make = |path: &Path| DirBuilder::new().mode(0o700).create(path);
-                let mut builder = tempfile::Builder::new();
-                let made = builder.prefix("fpgart-").disable_cleanup(true).make(make);
-                made.map_err(|cause| SourceError::Copy { cause })?.path().into()
-            }
-        };
+        let folder = self.folder.take().map_or_else(private_folder, Ok)?;
         Ok(self.folder.insert(folder).join(number.to_string()))
+    }
+}
+
+/// It never takes a folder that is there already, so its name need not be secret. The clock is in
+/// it because some drivers find an earlier build by the main text alone, which names the folder.
+fn private_folder() -> Result<PathBuf, SourceError> {
+    let mut attempt = UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    loop {
+        let folder = std::env::temp_dir().join(format!("fpgart-{}-{attempt}", std::process::id()));
+        match DirBuilder::new().mode(0o700).create(&folder) {
+            Ok(()) => return Ok(folder),
+            Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => attempt += 1,
+            Err(cause) => return Err(SourceError::Copy { cause }),
+        }
     }
 }
 
@@ -183,13 +189,15 @@ impl Gatherer<'_> {
         self.unit.contents += &format!("{result}{text}\n\n");
         let mut copied = 0;
         for directive in Lexer::new(text).filter(|token| token.kind == Kind::Directive) {
-            let words: Vec<Token<'_>> = directive.words().collect();
-            for (index, word) in words.iter().enumerate() {
-                let after = words.get(index + 1).map_or("", |next| next.text);
+            let (mut words, mut is_first) = (directive.words(), true);
+            while let Some(word) = words.next() {
+                let is_name = std::mem::take(&mut is_first);
                 let operand = match word.text {
-                    "include" | "include_next" if index == 0 => words.get(1),
-                    "__has_include" | "__has_include_next" if after == "(" => words.get(index + 2),
-                    "import" | "embed" if index == 0 => {
+                    "include" | "include_next" if is_name => words.next(),
+                    "__has_include" | "__has_include_next" => {
+                        words.next().filter(|open| open.text == "(").and_then(|_| words.next())
+                    }
+                    "import" | "embed" if is_name => {
                         self.unit.has_open_includes = true;
                         None
                     }
@@ -198,9 +206,9 @@ impl Gatherer<'_> {
                 let Some(operand) = operand else { continue };
                 let from = word.text.ends_with("_next").then_some(next_folder.unwrap_or(0));
                 let written = &directive.text[operand.offset..];
-                if let Some((number, length)) = self.find(path, written, from, index == 0)? {
+                if let Some((number, length)) = self.find(path, written, from, is_name)? {
                     result += &text[copied..directive.offset + word.offset];
-                    result += word.text.trim_end_matches("_next");
+                    result += word.text.strip_suffix("_next").unwrap_or(word.text);
                     result += &directive.text[word.end()..operand.offset];
                     result += &format!("\"{}\"", self.unit.copies.path(number)?.display());
                     copied = directive.offset + operand.offset + length;
@@ -227,8 +235,8 @@ impl Gatherer<'_> {
         };
         let Some((written, _)) = name else {
             // The compiler would look beside the copy, and not beside the file.
-            let folder = from.with_file_name(".");
-            if !self.unit.include_dirs.contains(&folder) {
+            let folder = from.parent().unwrap_or(Path::new("")).join(".");
+            if !self.unit.include_dirs.iter().any(|known| known.as_os_str() == folder.as_os_str()) {
                 self.unit.include_dirs.push(folder);
             }
             self.unit.has_computed_includes = true;
@@ -239,19 +247,19 @@ impl Gatherer<'_> {
         let listed = listed.map(|(next, folder)| (Some(next), folder.join(&name)));
         let first =
             beside.filter(|_| first_folder.is_none()).map(|folder| (None, folder.join(&name)));
-        for (next_folder, path) in first.into_iter().chain(listed).collect::<Vec<_>>() {
+        for (next_folder, path) in first.into_iter().chain(listed) {
             let Some((identity, text)) = self.source.header(&path)? else { continue };
             let known = self.headers.iter().position(|known| known.identity == identity);
             if first_folder.is_some() && known.is_some_and(|known| self.headers[known].path == from)
             {
                 continue;
             }
-            let number = known.unwrap_or_else(|| {
+            let number = known.unwrap_or(self.headers.len());
+            if known.is_none() {
                 self.unit.files.push(path.clone());
                 let path = path.components().collect();
                 self.headers.push(Header { identity, path, text, next_folder });
-                self.headers.len() - 1
-            });
+            }
             self.unit.contents += &format!("// {number}\n");
             if Path::new(&name).is_absolute() {
                 self.unit.absolute_include = Some(name);
@@ -260,7 +268,9 @@ impl Gatherer<'_> {
         }
         // The fallback has that header of Intel's built in.
         self.unit.has_open_includes |= name != "ihc_apint.h";
-        self.unit.unfound.extend(beside.filter(|_| is_include).and(Some(name)));
+        if beside.is_some() && is_include {
+            self.unit.unfound.push(name);
+        }
         Ok(None)
     }
 }

@@ -78,6 +78,7 @@ impl<'a> Lexer<'a> {
                 (Kind::Quoted, end.map_or(rest.len(), |(at, c)| at + 1 + usize::from(c == quote)))
             }
             // A number goes on over points and the signs of exponents, as in 1.5e-3f.
+            #[cfg(feature = "fallback")]
             _ if matches!(rest.as_bytes(), [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]) => {
                 let goes_on = |pair: &[u8]| {
                     matches!(pair, [_, b'.'] | [b'e' | b'E' | b'p' | b'P', b'+' | b'-'])

@@ -1,7 +1,7 @@
 //! Which kernels in a source are certain to be NDRanges, on a device with a compiler of its own.
 //! No driver query tells, and such a host may have no clang.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::lexer::{Kind, Lexer};
 
@@ -17,24 +17,29 @@ const ID_FUNCTIONS: [&str; 5] = [
 ///
 /// Conditions are not evaluated. So a use inside an `#if` does not count, and a name with
 /// several definitions counts only if all of them ask.
-pub(crate) fn functions_that_use_ids(source: &str) -> HashSet<&str> {
+pub(crate) fn functions_that_use_ids(source: &str) -> Vec<&str> {
     let definitions = definitions(source);
-    let mut undecided: HashMap<&str, usize> = HashMap::new();
-    let mut users: HashMap<&str, Vec<usize>> = HashMap::new();
+    // For each name, its definitions that are not known to ask, and the definitions that mention it.
+    // It is one table because each kind of table adds to the size of a deployed host.
+    let mut table: HashMap<&str, (usize, Vec<usize>)> = HashMap::new();
     for (position, (name, mentions)) in definitions.iter().enumerate() {
-        *undecided.entry(name).or_default() += 1;
-        mentions.iter().for_each(|mention| users.entry(mention).or_default().push(position));
+        table.entry(name).or_default().0 += 1;
+        mentions.iter().for_each(|mention| table.entry(mention).or_default().1.push(position));
     }
-    let mut pending: Vec<&str> =
-        ID_FUNCTIONS.into_iter().filter(|id| !undecided.contains_key(id)).collect();
-    let (mut asking_definitions, mut names) = (HashSet::new(), HashSet::new());
+    let (mut pending, mut names) = (Vec::from(ID_FUNCTIONS), Vec::new());
+    let mut asks = vec![false; definitions.len()];
     while let Some(callee) = pending.pop() {
-        for position in users.remove(callee).unwrap_or_default() {
+        // The source may define an id function of its own.
+        let (0, users) = table.entry(callee).or_default() else { continue };
+        for position in std::mem::take(users) {
             let name = definitions[position].0;
-            let left = undecided.entry(name).or_default();
-            *left -= usize::from(asking_definitions.insert(position));
-            if *left == 0 && names.insert(name) {
-                pending.push(name);
+            if !std::mem::replace(&mut asks[position], true) {
+                let undecided = &mut table.entry(name).or_default().0;
+                *undecided -= 1;
+                if *undecided == 0 {
+                    names.push(name);
+                    pending.push(name);
+                }
             }
         }
     }

@@ -43,7 +43,7 @@ pub(super) fn read(sections: &Sections<'_>) -> Result<Description, Damage> {
     let spec = sections.get(".acl.board_spec.xml").map(Element::parse);
     let spec = spec.and_then(|spec| design.optional(spec)).unwrap_or_default();
     let model = spec.find("device").and_then(|device| device.text("device_model"));
-    design.part = model.map(|model| model.trim_end_matches("_dm.xml").to_owned());
+    design.part = model.map(|model| model.strip_suffix("_dm.xml").unwrap_or(&model).to_owned());
     let wiring = read_kernels(sections, &mut design)?;
     memories::read(&spec, &wiring, &mut design);
     if sections.get(".acl.profiler.xml").is_some_and(|map| map.len() > 0) {

@@ -1,6 +1,6 @@
 //! Making a bundle, and taking one apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -160,7 +160,7 @@ impl Packer {
         if let Some(name) = &unit.absolute_include {
             return Err(unsuitable(main, format!("it includes {name} by its full path")));
         }
-        for name in unit.unfound.iter().filter(|name| *name != "ihc_apint.h") {
+        for name in BTreeSet::from_iter(unit.unfound.iter().filter(|name| *name != "ihc_apint.h")) {
             log::warn!("{name} is not found, so the bundle lacks it");
         }
         let absolute =

@@ -44,7 +44,8 @@ fn platform_name(platform: &Element) -> Option<String> {
 }
 
 fn clock(clock: &Element) -> Option<Clock> {
-    let mhz: f64 = clock.get("frequency").trim_end_matches("MHz").parse().ok()?;
+    let frequency = clock.get("frequency");
+    let mhz: f64 = frequency.strip_suffix("MHz").unwrap_or(frequency).parse().ok()?;
     mhz.is_normal().then(|| Clock { name: clock.get("port").to_owned(), mhz })
 }
 
