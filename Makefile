@@ -41,7 +41,7 @@ lint: stacks
 		cargo fmt --check --manifest-path $$crate/Cargo.toml && \
 		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
 	done
-	clang-tidy --quiet tests/hosts/extensions.c tests/hosts/board_habits.c --
+	clang-tidy --quiet tests/hosts/extensions.c tests/hosts/for_boards.c --
 	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests

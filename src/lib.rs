@@ -32,6 +32,7 @@ mod environment;
 mod error;
 #[macro_use]
 mod opencl;
+mod driver;
 #[cfg(feature = "fallback")]
 pub mod fallback;
 #[cfg(feature = "shims")]
@@ -45,9 +46,12 @@ pub mod power;
 pub mod profile;
 mod runtime;
 mod source;
-mod vendor;
 
 pub use bytemuck::{Pod, Zeroable};
+pub use driver::{
+    BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
+    devices, doctor, selected_devices, skip_driver_trial,
+};
 pub use error::{Error, Result};
 pub use opencl::{CallError, Status};
 pub use runtime::{
@@ -59,7 +63,3 @@ pub use runtime::{
 #[doc(hidden)]
 pub use source::scan_with_itself as fuzz_source;
 pub use source::{MAX_SOURCE_BYTES, SourceError};
-pub use vendor::{
-    BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
-    devices, doctor, selected_devices, skip_driver_trial,
-};

@@ -9,7 +9,7 @@ use nix::fcntl::{Flock, FlockArg};
 
 use super::CardSettings;
 use super::unit::REGISTER_BYTES;
-use crate::vendor::instruments::entries;
+use crate::driver::instruments::entries;
 
 /// A PCI domain and device numbers that no real machine is likely to have.
 pub(super) const PCI_DOMAIN: &str = "0fa0:";

@@ -29,12 +29,12 @@ pub use settings::{Disguise, Settings};
 pub(crate) use timeout::give_up;
 
 use crate::bitstream::Vendor;
+use crate::driver::{self, Claim, Driver};
+pub use crate::driver::{xrt_library_folder, xrt_needs_root};
 pub use crate::opencl::api::{Absent, Api, Callback, EventCallback, Handle, NativeKernel, Notify};
 use crate::opencl::layer::Table;
 use crate::opencl::{DeviceId, Platform};
 pub use crate::runtime::cache_folder;
-use crate::vendor::{self, Claim, Stack};
-pub use crate::vendor::{xrt_library_folder, xrt_needs_root};
 use crate::{DeviceInfo, Result, Selector, fallback};
 
 struct Front {
@@ -47,7 +47,7 @@ struct Front {
 struct Offered {
     id: DeviceId,
     info: DeviceInfo,
-    stack: &'static dyn Stack,
+    driver: &'static dyn Driver,
     _claim: Claim,
 }
 
@@ -65,7 +65,7 @@ fn below() -> Api {
 impl Front {
     fn open() -> Result<Self> {
         let (mut devices, mut failures) = (Vec::<Offered>::new(), Vec::new());
-        for found in vendor::candidates(Selector::Auto)? {
+        for found in driver::candidates(Selector::Auto)? {
             match found.claim_for_host() {
                 Ok((id, ..))
                     if devices
@@ -75,15 +75,15 @@ impl Front {
                     break;
                 }
                 Ok((id, _claim, info)) => {
-                    devices.push(Offered { id, info, stack: found.stack(), _claim });
-                    if vendor::is_one_of_several() {
+                    devices.push(Offered { id, info, driver: found.driver(), _claim });
+                    if driver::is_one_of_several() {
                         break;
                     }
                 }
                 Err(error) => failures.push(error),
             }
         }
-        vendor::instruments::let_others_start();
+        driver::instruments::let_others_start();
         let Some(Offered { id: first, info, .. }) = devices.first() else {
             return Err(crate::Error::NoDeviceFits(failures));
         };

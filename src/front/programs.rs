@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use super::objects::adopt;
 use super::{Callback, Handle, Offered, below, explain, front};
 use crate::bitstream::{Bitstream, Format};
+use crate::driver::Claim;
 use crate::opencl::Context;
 use crate::opencl::api::{Raw, info};
 use crate::opencl::layer::{Table, list, refuse, store, text};
 use crate::runtime::Loader;
 use crate::source::BuildOptions;
-use crate::vendor::Claim;
 use crate::{CallError, Error, Result};
 
 /// The programs that the host has made from a binary, all of which are built.
@@ -171,9 +171,9 @@ unsafe fn load(context: Handle, files: &[(&Offered, Bitstream)]) -> Result<Handl
             true => Context::new(device.id).map_err(Error::loading(file))?,
             false => unsafe { borrowed(context, device) },
         };
-        let loader = Loader { context: &context, info: &device.info, stack: device.stack };
+        let loader = Loader { context: &context, info: &device.info, driver: device.driver };
         loader.check(file)?;
-        let is_deferred = claim(device, file)? && device.stack.habits().defers_later_loads;
+        let is_deferred = claim(device, file)? && device.driver.quirks().defers_later_loads;
         let built = if is_deferred { None } else { Some(loader.load(file, &options)?.0.program) };
         binaries.push(match built {
             Some(built) if files.len() == 1 => {

@@ -2,8 +2,8 @@
 
 typedef struct {
     ulong written, read, depth, mask, slots;
-    ulong is_watched, next_stirred, writer, reader;
-    ulong peak, write_stalls, read_stalls, errands[2];
+    ulong is_watched, next_woken, writer, reader;
+    ulong peak, write_stalls, read_stalls, handoffs[2];
 } fpgart_ring;
 
 enum {
@@ -104,18 +104,18 @@ FPGART_INLINE bool fpgart_is_stalled(fpgart_ring* ring, bool writes) {
     return ring->written - ring->read == (writes ? ring->depth : 0);
 }
 
-// A kernel that waits leaves its value's address as an errand, for its partner to make the move as
+// A kernel that waits leaves its value's address as a handoff, for its partner to make the move as
 // soon as that is possible. It saves two in three switches on a shallow channel.
 // Returns whether the partner has made it.
 static __attribute__((noinline, unused)) bool fpgart_await(fpgart_item* item, fpgart_ring* ring, void* value, bool writes, uint site) {
-    ulong* errand = &ring->errands[writes];
-    bool is_first = !*errand;
-    if (is_first) *errand = (size_t)value;
+    ulong* handoff = &ring->handoffs[writes];
+    bool is_first = !*handoff;
+    if (is_first) *handoff = (size_t)value;
     do {
         fpgart_ask_here(item, writes ? FPGART_AWAIT_ROOM : FPGART_AWAIT_DATA, (size_t)ring, site);
-        if (is_first && *errand != (size_t)value) return true;
+        if (is_first && *handoff != (size_t)value) return true;
     } while (fpgart_is_stalled(ring, writes));
-    if (is_first) *errand = 0;
+    if (is_first) *handoff = 0;
     return false;
 }
 
@@ -147,11 +147,11 @@ FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value
     item->has_moved = 1;
     if (ring->is_watched && !is_done) {
         ring->is_watched = 0;
-        ring->next_stirred = item->stirred;
-        item->stirred = (size_t)ring;
-        if (ring->errands[!writes]) {
-            fpgart_shift(ring, FPGART_AT(void, ring->errands[!writes]), size, !writes);
-            ring->errands[!writes] = 0;
+        ring->next_woken = item->woken;
+        item->woken = (size_t)ring;
+        if (ring->handoffs[!writes]) {
+            fpgart_shift(ring, FPGART_AT(void, ring->handoffs[!writes]), size, !writes);
+            ring->handoffs[!writes] = 0;
         }
     }
     fpgart_tick(item);

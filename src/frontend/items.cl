@@ -2,7 +2,7 @@
 // the last line, which only `item_loops.cl` uses.
 typedef struct {
     ulong host, stack, yielder;
-    ulong request, subject, site, stirred, has_moved, budget, actor, rings, has_peers;
+    ulong request, subject, site, woken, has_moved, budget, actor, rings, has_peers;
     ulong kernel_number, args, locals, extra[2];
     ulong dimensions, local_id[3], group_id[3], local_size[3], groups[3], offset[3], compute_id[3];
     ulong saved, is_waiting;

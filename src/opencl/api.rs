@@ -100,13 +100,20 @@ pub(crate) use info;
 /// What [`info!`] makes: a call's name, and the call.
 pub(crate) struct Info<Q: Fn(usize, Handle, *mut usize) -> cl_int>(pub &'static str, pub Q);
 
-impl<Q: Fn(usize, Handle, *mut usize) -> cl_int> Info<Q> {
+impl<Q: Query> Info<Q> {
     pub fn value<T: Pod>(self) -> Result<T, CallError> {
-        query_value(self.0, self.1)
+        let (Self(call, query), mut value) = (self, T::zeroed());
+        CallError::check(call, query(size_of::<T>(), (&raw mut value).cast(), ptr::null_mut()))?;
+        Ok(value)
     }
 
     pub fn text(self) -> Result<String, CallError> {
-        query_text(self.0, self.1)
+        let (Self(call, query), mut size) = (self, 0);
+        CallError::check(call, query(0, ptr::null_mut(), &mut size))?;
+        let mut bytes = vec![0_u8; size.min(crate::bitstream::MAX_TEXT_BYTES) + 1];
+        CallError::check(call, query(bytes.len(), bytes.as_mut_ptr().cast(), ptr::null_mut()))?;
+        let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        Ok(String::from_utf8_lossy(text).trim().to_owned())
     }
 }
 
@@ -118,19 +125,4 @@ impl<F: Fn(usize, Handle, *mut usize) -> cl_int> Query for F {}
 /// A list as OpenCL takes it: its count, and a pointer that is null if it is empty.
 pub(crate) fn raw_list<T>(items: &[T]) -> (u32, *const T) {
     (items.len() as u32, if items.is_empty() { ptr::null() } else { items.as_ptr() })
-}
-
-pub(crate) fn query_value<T: Pod>(call: &'static str, query: impl Query) -> Result<T, CallError> {
-    let mut value = T::zeroed();
-    CallError::check(call, query(size_of::<T>(), (&raw mut value).cast(), ptr::null_mut()))?;
-    Ok(value)
-}
-
-pub(crate) fn query_text(call: &'static str, query: impl Query) -> Result<String, CallError> {
-    let mut size = 0;
-    CallError::check(call, query(0, ptr::null_mut(), &mut size))?;
-    let mut bytes = vec![0_u8; size.min(crate::bitstream::MAX_TEXT_BYTES) + 1];
-    CallError::check(call, query(bytes.len(), bytes.as_mut_ptr().cast(), ptr::null_mut()))?;
-    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    Ok(String::from_utf8_lossy(text).trim().to_owned())
 }

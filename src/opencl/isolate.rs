@@ -48,7 +48,7 @@ enum Ending {
 }
 
 /// Runs `attempt` in a child. It must not log, as the logger's output would go nowhere.
-pub(crate) fn rehearse(patience: Duration, attempt: &dyn Fn() -> Result<(), String>) -> Trial {
+pub(crate) fn probe(patience: Duration, attempt: &dyn Fn() -> Result<(), String>) -> Trial {
     let is_alone = threads_of("self").count() == 1;
     let mut trial = Trial::Inconclusive;
     for _ in 0..if is_alone { 1 } else { FORKS } {

@@ -22,7 +22,7 @@ pub(crate) mod xrt;
 
 pub(crate) use context::{Context, Memory};
 pub(crate) use icd::{icd_folder, registered_libraries};
-pub(crate) use isolate::{Trial, hangs, rehearse};
+pub(crate) use isolate::{Trial, hangs, probe};
 #[cfg(feature = "fallback")]
 pub(crate) use platform::Platform;
 pub(crate) use platform::{DOES_NOT_LOAD, DeviceId, load_failure, load_library, load_platforms};

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::bitstream::Vendor;
+use crate::driver::instruments::{attribute, entries};
 use crate::order;
-use crate::vendor::instruments::{attribute, entries};
 
 /// Xilinx's card drivers cache their readings for this long. Intel's state no rate.
 pub(super) const CARD_RESOLUTION: Duration = Duration::from_secs(1);

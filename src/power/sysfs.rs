@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::hwmon::{CARD_RESOLUTION, Gauge, Hwmon, Monitor, Reach, celsius};
 use super::{Rail, Reading, Sensor};
 use crate::bitstream::Vendor;
+use crate::driver::instruments::{attribute, entries, sysfs};
 use crate::order;
-use crate::vendor::instruments::{attribute, entries, sysfs};
 
 /// One sensor for each board that has one in `/sys`, or in the folder that `FPGART_SYSFS` names.
 ///

@@ -99,5 +99,5 @@ extern "C" fn stop_jobs() {
 /// A normal exit does this by itself. Call it before `_exit` or `exec`.
 pub fn finish() {
     stop_jobs();
-    crate::vendor::instruments::collect();
+    crate::driver::instruments::collect();
 }

@@ -60,7 +60,7 @@ pub(super) struct Tag {
     pub size: usize,
     pub label: Mutex<Option<String>>,
     pub uses: Mutex<SmallVec<[LaneUse; 2]>>,
-    spoiled_by: Mutex<Option<Failure>>,
+    poisoned_by: Mutex<Option<Failure>>,
     /// Spares each launch the lock.
     was_ever_spoiled: AtomicBool,
 }
@@ -71,17 +71,17 @@ impl Tag {
     }
 
     /// The failure of work that wrote the buffer.
-    pub fn spoiled_by(&self) -> Option<Failure> {
-        self.was_ever_spoiled.load(Ordering::Acquire).then(|| self.spoiled_by.lock().clone())?
+    pub fn poisoned_by(&self) -> Option<Failure> {
+        self.was_ever_spoiled.load(Ordering::Acquire).then(|| self.poisoned_by.lock().clone())?
     }
 
-    pub fn set_spoiled_by(&self, failure: Option<Failure>) {
+    pub fn set_poisoned_by(&self, failure: Option<Failure>) {
         self.was_ever_spoiled.fetch_or(failure.is_some(), Ordering::Release);
-        *self.spoiled_by.lock() = failure;
+        *self.poisoned_by.lock() = failure;
     }
 
-    pub fn check_unspoiled(&self) -> Result<()> {
-        let failure = self.spoiled_by();
+    pub fn check_not_poisoned(&self) -> Result<()> {
+        let failure = self.poisoned_by();
         failure.map_or(Ok(()), |failure| Err(Error::Spoiled { buffer: self.to_string(), failure }))
     }
 }

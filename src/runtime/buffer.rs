@@ -64,7 +64,7 @@ impl Device {
     pub fn buffer_in_bank<T: Pod>(&self, len: usize, bank: &str) -> Result<Buffer<T>> {
         let banks = self.banks();
         match banks.iter().find(|known| known.name == bank) {
-            None if self.0.habits.needs_bank || !banks.is_empty() => Err(Error::UnknownBank {
+            None if self.0.quirks.needs_bank || !banks.is_empty() => Err(Error::UnknownBank {
                 name: bank.into(),
                 known: banks.into_iter().map(|bank| bank.name).collect(),
             }),
@@ -100,7 +100,7 @@ impl Device {
             let mut args = resident.program.description.kernels.iter().flat_map(|it| &it.args);
             args.any(|arg| !arg.banks.is_empty())
         };
-        self.0.habits.needs_bank || self.0.resident.lock().as_ref().is_some_and(has_placed_args)
+        self.0.quirks.needs_bank || self.0.resident.lock().as_ref().is_some_and(has_placed_args)
     }
 
     fn zeroed<T: Pod>(&self, len: usize, site: Site<'_>) -> Result<Buffer<T>> {
@@ -110,7 +110,7 @@ impl Device {
 
     pub(super) fn unwritten<T: Pod>(&self, len: usize, site: Site<'_>) -> Result<Buffer<T>> {
         let bytes = len as u128 * size_of::<T>() as u128;
-        if self.0.habits.needs_bank
+        if self.0.quirks.needs_bank
             && let Some(largest) = self.banks().into_iter().max_by_key(|bank| bank.size)
             && bytes > largest.size.into()
         {

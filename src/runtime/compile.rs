@@ -28,7 +28,7 @@ pub(super) fn source(
 ) -> Result<Built> {
     let unit = file.source().flatten(options)?;
     let flags = unit.flags(options);
-    let extended = device.stack.extend_source(&file.source(), options)?;
+    let extended = device.driver.extend_source(&file.source(), options)?;
     let files: Vec<_> =
         [&unit].into_iter().chain(&extended).flat_map(Unit::files_on_disk).collect();
     #[cfg(feature = "cache")]
@@ -73,7 +73,7 @@ pub(super) fn source(
     for kernel in &mut built.kernels {
         kernel.ndrange |= ndranges.contains(&kernel.name.as_str());
     }
-    device.stack.complete(&built.program, &mut built.kernels);
+    device.driver.complete(&built.program, &mut built.kernels);
     #[cfg(feature = "cache")]
     if let Some(cache) = cache
         && let Ok(binary) = built.program.binary()

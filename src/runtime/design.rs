@@ -11,7 +11,7 @@ use super::networks::Networks;
 use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel};
 use crate::bitstream::{Bitstream, Description, ResolveError};
-use crate::vendor::{self, Claim, Confirmation, Found};
+use crate::driver::{self, Claim, Confirmation, Found};
 use crate::{Error, Result, Selector, order};
 
 /// Loads a design on a card that it fits or, with no card, on the fallback.
@@ -37,7 +37,7 @@ impl DesignSpec {
         let first = designs[0].device().info().clone();
         let is_peer = |found: &&Found| {
             let info = found.info();
-            !vendor::is_one_of_several()
+            !driver::is_one_of_several()
                 && (info.library == first.library
                     || (info.counts_as_card() && first.counts_as_card()))
         };
@@ -54,7 +54,7 @@ impl DesignSpec {
         &self,
         selector: Selector,
     ) -> Result<impl Iterator<Item = &'static Found> + use<>> {
-        vendor::candidates_for(selector, &|found| self.choose(&found.info().board).is_ok())
+        driver::candidates_for(selector, &|found| self.choose(&found.info().board).is_ok())
     }
 
     /// The outer error is one that another device may not have.
@@ -73,7 +73,7 @@ fn another_device_may_serve(error: &Error, device: &Device) -> bool {
         Error::Resolve(error) => ResolveError::depends_on_device(error),
         Error::Misfit { .. } | Error::Occupied { .. } | Error::InUse { .. } => true,
         // A card refuses a design while another process holds a different one.
-        Error::Driver { .. } => device.0.habits.holds_one_design,
+        Error::Driver { .. } => device.0.quirks.holds_one_design,
         _ => false,
     }
 }
@@ -123,14 +123,14 @@ impl Device {
     fn load_file(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
         self.loader().check(file)?;
         spec.warn_of_doubts(file)?;
-        match self.0.habits.holds_one_design {
+        match self.0.quirks.holds_one_design {
             true => self.replace_resident(file, spec),
             false => Ok(self.design_for(self.program(file, spec)?)),
         }
     }
 
     fn loader(&self) -> Loader<'_> {
-        Loader { context: &self.0.context, info: self.info(), stack: self.0.stack() }
+        Loader { context: &self.0.context, info: self.info(), driver: self.0.driver() }
     }
 
     fn replace_resident(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Design> {
@@ -195,7 +195,7 @@ impl Device {
         };
         let origin = file.origin().into();
         let fabric =
-            Arc::new(Fabric { program, habits: self.0.habits, voided_by: OnceLock::new() });
+            Arc::new(Fabric { program, quirks: self.0.quirks, voided_by: OnceLock::new() });
         Ok(Arc::new(Programmed {
             fabric,
             description,

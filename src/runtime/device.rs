@@ -13,9 +13,9 @@ use super::instruments::{self, Instruments};
 use super::schedule::Schedule;
 use super::storage::Storage;
 use super::wait::Deadline;
+use crate::driver::{self, Claim, Driver, Found, Quirks};
 use crate::opencl::Context;
 use crate::profile::background::Ticker;
-use crate::vendor::{self, Claim, Found, Habits, Stack};
 use crate::{DeviceInfo, Error, Result, Selector};
 
 /// How long dropping a device waits for the work on it.
@@ -45,7 +45,7 @@ pub(super) struct State {
     _claim: Claim,
     found: &'static Found,
     pub info: DeviceInfo,
-    pub habits: Habits,
+    pub quirks: Quirks,
     pub usage: Arc<Usage>,
     /// The buffers that must leave the device when its design changes.
     pub banked: Mutex<Vec<Weak<Storage>>>,
@@ -61,7 +61,7 @@ impl Device {
     /// # Ok::<(), fpgart::Error>(())
     /// ```
     pub fn open(selector: impl Into<Selector>) -> Result<Self> {
-        first_success(vendor::candidates(selector.into())?.map(Self::open_found))
+        first_success(driver::candidates(selector.into())?.map(Self::open_found))
     }
 
     pub(super) fn open_found(found: &'static Found) -> Result<Self> {
@@ -146,7 +146,7 @@ pub(super) fn first_success<T>(attempts: impl Iterator<Item = Result<T>>) -> Res
 impl State {
     fn open(found: &'static Found) -> Result<Self> {
         let (context, claim, info) = found.open()?;
-        let habits = found.stack().habits();
+        let quirks = found.driver().quirks();
         let seconds = env::var("FPGART_TIMEOUT").ok().filter(|seconds| !seconds.is_empty());
         let timeout = seconds.and_then(|seconds| {
             let timeout = seconds
@@ -160,7 +160,7 @@ impl State {
             timeout
         });
         let instruments = Instruments::new(context.device, &info);
-        let schedule = Schedule::new(context.clone(), habits, instruments);
+        let schedule = Schedule::new(context.clone(), quirks, instruments);
         let schedule = Arc::new(Mutex::new(schedule));
         Ok(Self {
             watchdog: OnceLock::new(),
@@ -171,15 +171,15 @@ impl State {
             _claim: claim,
             found,
             info,
-            habits,
+            quirks,
             usage: Arc::default(),
             banked: Mutex::default(),
             timeout: Mutex::new(timeout),
         })
     }
 
-    pub fn stack(&self) -> &'static dyn Stack {
-        self.found.stack()
+    pub fn driver(&self) -> &'static dyn Driver {
+        self.found.driver()
     }
 
     pub fn deadline(&self) -> Deadline {

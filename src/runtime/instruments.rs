@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use super::schedule::{Command, Failure, Schedule, Span, Work};
 use super::unit::{Fabric, Unit};
 use super::{Design, Device};
+use crate::driver::instruments as driver;
 use crate::opencl::instruments::Profiler;
 use crate::opencl::{CallError, DeviceId, Event};
 use crate::power::Sensor;
 use crate::profile::background::{Ticker, Turn};
 use crate::profile::timeline::{self, DeviceTrace, Kind, Label, Stamp, Track};
 use crate::profile::{Dumps, ProfileError, counters};
-use crate::vendor::instruments as vendor;
 use crate::{DeviceInfo, Result};
 
 const LAST_TURN_PATIENCE: Duration = Duration::from_millis(500);
@@ -32,9 +32,9 @@ pub(super) struct Instruments {
 
 impl Instruments {
     pub fn new(id: DeviceId, info: &DeviceInfo) -> Self {
-        vendor::let_others_start();
-        let wanted = counters::requested().filter(|_| !vendor::profiles_by_itself(info));
-        let dumps = wanted.and_then(|dumps| match vendor::profiler_of(id, info) {
+        driver::let_others_start();
+        let wanted = counters::requested().filter(|_| !driver::profiles_by_itself(info));
+        let dumps = wanted.and_then(|dumps| match driver::profiler_of(id, info) {
             Ok(profiler) => Some((dumps, profiler)),
             // Why it stayed off has been said.
             Err(ProfileError::NotRequested) => None,
@@ -189,7 +189,7 @@ impl Design {
     /// the design runs on as before.
     pub fn dump_counters(&self) -> Result<PathBuf, ProfileError> {
         let state = &self.device().0;
-        let profiler = vendor::profiler_of(state.context.device, &state.info)?;
+        let profiler = driver::profiler_of(state.context.device, &state.info)?;
         if self.description().profiling_counters == Some(false) {
             return Err(ProfileError::NoCounters { design: self.origin().into() });
         }
@@ -205,13 +205,13 @@ impl Design {
             }
             _ => {}
         }
-        Ok(vendor::dump_path())
+        Ok(driver::dump_path())
     }
 }
 
 impl Device {
     /// The sensor of this device's own board. It keeps the device open.
     pub fn power_sensor(&self) -> Result<Sensor> {
-        Ok(vendor::sensor_of(self.0.context.device, self.info())?.holding(self.clone()))
+        Ok(driver::sensor_of(self.0.context.device, self.info())?.holding(self.clone()))
     }
 }

@@ -133,7 +133,7 @@ impl Kernel {
                 Given::Value(bytes) if !arg.is_buffer() => Setting::Value(mem::take(bytes)),
                 Given::Local { bytes } => Setting::Local(*bytes),
                 // To a driver it is a size with no value, as local memory is.
-                Given::Null if !design.device.0.habits.needs_bank => {
+                Given::Null if !design.device.0.quirks.needs_bank => {
                     banks.next();
                     Setting::Local(size_of::<usize>())
                 }

@@ -66,7 +66,7 @@ impl<'a> Launch<'a> {
             if let Some(failure) = unit.fabric.voided_by.get() {
                 return Err(Error::Voided { failure: failure.clone() });
             }
-            accesses.iter().try_for_each(|access| access.allocation.tag.check_unspoiled())?;
+            accesses.iter().try_for_each(|access| access.allocation.tag.check_not_poisoned())?;
             *blockers = schedule.blockers(accesses, Some(unit));
         }
         let mut tickets = SmallVec::new();

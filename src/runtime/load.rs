@@ -5,16 +5,16 @@ use std::sync::Arc;
 use super::compile::{self, Built};
 use super::signature;
 use crate::bitstream::{Bitstream, Format, Vendor};
+use crate::driver::{Confirmation, Driver};
 use crate::opencl::Context;
 use crate::source::BuildOptions;
-use crate::vendor::{Confirmation, Stack};
 use crate::{DeviceInfo, Error, Result};
 
 /// An open device.
 pub(crate) struct Loader<'a> {
     pub context: &'a Arc<Context>,
     pub info: &'a DeviceInfo,
-    pub stack: &'static dyn Stack,
+    pub driver: &'static dyn Driver,
 }
 
 impl Loader<'_> {
@@ -49,7 +49,7 @@ impl Loader<'_> {
     }
 
     fn binary(&self, file: &Bitstream) -> Result<(Built, Confirmation)> {
-        let (program, confirmation) = self.stack.load(self.context, self.info, file)?;
+        let (program, confirmation) = self.driver.load(self.context, self.info, file)?;
         let mut kernels = file.description().kernels.clone();
         if kernels.is_empty() && file.description().format != Format::Xclbin {
             kernels = signature::ask_driver(&program).map_err(Error::loading(file))?;

@@ -103,7 +103,7 @@ impl Kernel {
             return refuse("it was built with no control interface");
         }
         let name = format!("{}:{}", info.name, unit.name);
-        match state.stack().registers(
+        match state.driver().registers(
             state.context.device,
             &state.info,
             self.design.description(),

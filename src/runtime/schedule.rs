@@ -15,9 +15,9 @@ use super::allocation::{Allocation, LaneUse, Tag};
 use super::instruments::Instruments;
 use super::unit::Unit;
 use super::wait::DEEPEST_QUEUE;
+use crate::driver::Quirks;
 use crate::opencl::{CallError, Context, Event, Memory, Progress, Queue, Status};
 use crate::profile::timeline::{Kind, Stamp};
-use crate::vendor::Habits;
 
 /// A launch or a transfer that the device reported as failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -146,13 +146,13 @@ pub(super) struct Schedule {
     pub blocked: Option<(Instant, Duration)>,
     /// Those of launches that nobody waited for. Allocating contends with the driver's threads.
     spare_tickets: Vec<Ticket>,
-    habits: Habits,
+    quirks: Quirks,
     pub instruments: Instruments,
     pub context: Arc<Context>,
 }
 
 impl Schedule {
-    pub fn new(context: Arc<Context>, habits: Habits, instruments: Instruments) -> Self {
+    pub fn new(context: Arc<Context>, quirks: Quirks, instruments: Instruments) -> Self {
         let kernel_time = Some(Duration::ZERO);
         Self {
             lanes: Vec::new(),
@@ -161,7 +161,7 @@ impl Schedule {
             unreported: None,
             blocked: None,
             spare_tickets: Vec::new(),
-            habits,
+            quirks,
             instruments,
             context,
         }
@@ -265,7 +265,7 @@ impl Schedule {
             lane.in_flight.get(position as usize).map(|pending| &pending.event)
         };
         let waits = Vec::from_iter(command.blockers.iter().filter_map(event_of));
-        let (stamp, failures_before) = (self.instruments.stamp(), (self.habits.hidden_failures)());
+        let (stamp, failures_before) = (self.instruments.stamp(), (self.quirks.hidden_failures)());
         let event = enqueue(&self.lanes[index].queue, &waits, &command.accesses)?;
 
         let number = self.lanes[index].ended + self.lanes[index].in_flight.len() as u64 + 1;
@@ -291,7 +291,7 @@ impl Schedule {
             ticket: ticket.clone(),
         });
         // The command is the driver's now, so its caller must go on to wait for it.
-        if self.habits.needs_flush
+        if self.quirks.needs_flush
             && let Err(error) = lane.queue.flush()
         {
             log::warn!("{error}");
@@ -343,7 +343,7 @@ impl Schedule {
     /// The driver does not say whose a hidden failure is, so it counts for each launch in flight.
     fn may_have_failed(&self, pending: &Pending) -> bool {
         matches!(pending.command.work, Work::Launch(_))
-            && (self.habits.hidden_failures)() != pending.failures_before
+            && (self.quirks.hidden_failures)() != pending.failures_before
     }
 
     fn settle(
@@ -362,10 +362,10 @@ impl Schedule {
             (Ok(_), Work::Transfer { .. }) => {}
             (Err(failure), _) => {
                 for access in command.accesses.iter().filter(|access| access.writes) {
-                    access.allocation.tag.set_spoiled_by(Some(failure.clone()));
+                    access.allocation.tag.set_poisoned_by(Some(failure.clone()));
                 }
                 if let Work::Launch(unit) = &command.work
-                    && unit.fabric.habits.failure_voids_design
+                    && unit.fabric.quirks.failure_voids_design
                 {
                     unit.fabric.voided_by.get_or_init(|| failure.clone());
                 }
@@ -382,7 +382,7 @@ impl Schedule {
 
 /// A driver may run a kernel whose input a failed command was to produce, and report success.
 fn inherited_failure(command: &Command) -> Option<Failure> {
-    let spoiled = |access: &Access| access.allocation.tag.spoiled_by();
+    let spoiled = |access: &Access| access.allocation.tag.poisoned_by();
     let Work::Launch(unit) = &command.work else { return None };
     command.accesses.iter().find_map(spoiled).or_else(|| unit.fabric.voided_by.get().cloned())
 }

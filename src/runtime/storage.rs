@@ -79,7 +79,7 @@ impl Storage {
             moves,
             device: device.clone(),
         });
-        if device.0.habits.needs_bank {
+        if device.0.quirks.needs_bank {
             let mut banked = device.0.banked.lock();
             if banked.len() == banked.capacity() {
                 banked.retain(|storage| storage.strong_count() > 0);
@@ -177,7 +177,7 @@ impl Storage {
     fn replace(&self, old: &mut Arc<Allocation>, bank: &Bank) -> Result<()> {
         let (state, start, bytes) = (&self.device.0, Instant::now(), self.tag.size);
         let new = allocate(&self.device, &self.tag, Site::Bank(Some(bank)))?;
-        if state.habits.copies && bytes > 0 {
+        if state.quirks.copies && bytes > 0 {
             state.copy((old, 0), (&new, 0), bytes)?;
         } else {
             let mut staging = host_memory(bytes)?;
@@ -233,7 +233,7 @@ impl Storage {
 
     fn note_written(&self, bytes: usize) {
         if bytes == self.tag.size {
-            self.tag.set_spoiled_by(None);
+            self.tag.set_poisoned_by(None);
         }
     }
 
@@ -245,14 +245,14 @@ impl Storage {
                 Timing::NONE
             }
         };
-        self.tag.check_unspoiled().map(|()| timing)
+        self.tag.check_not_poisoned().map(|()| timing)
     }
 
     pub fn copy_to(&self, range: Range<usize>, target: &Self, offset: usize) -> Result<Timing> {
         let is_same = std::ptr::eq(self, target);
         let overlaps = is_same && offset.abs_diff(range.start) < range.len();
         let is_object = |allocation: &Arc<Allocation>| {
-            self.device.0.habits.copies && !allocation.memory.is_shared
+            self.device.0.quirks.copies && !allocation.memory.is_shared
         };
         let both = self.allocation()?.filter(is_object).zip(target.allocation()?.filter(is_object));
         let timing = match both {
@@ -261,8 +261,8 @@ impl Storage {
             {
                 let timing =
                     self.device.0.copy((&from, range.start), (&to, offset), range.len())?;
-                if let Err(error) = self.tag.check_unspoiled() {
-                    target.tag.set_spoiled_by(self.tag.spoiled_by());
+                if let Err(error) = self.tag.check_not_poisoned() {
+                    target.tag.set_poisoned_by(self.tag.poisoned_by());
                     return Err(error);
                 }
                 timing
@@ -308,7 +308,7 @@ impl Storage {
                 address
             }
         };
-        self.tag.check_unspoiled().map(|()| address)
+        self.tag.check_not_poisoned().map(|()| address)
     }
 
     pub fn unmap(&self) -> Result<()> {
@@ -372,7 +372,7 @@ fn allocate(device: &Device, tag: &Arc<Tag>, site: Site<'_>) -> Result<Arc<Alloc
     let memory = match site {
         Site::SharedMemory => state.context.shared_memory(tag.size.max(1)),
         Site::Pinned => state.context.buffer(tag.size, cl_sys::CL_MEM_ALLOC_HOST_PTR),
-        _ => state.stack().allocate(&state.context, tag.size.max(1), bank),
+        _ => state.driver().allocate(&state.context, tag.size.max(1), bank),
     };
     let memory = memory.map_err(|cause| {
         let place = bank.map_or(String::new(), |bank| format!(" in {}", bank.name));

@@ -128,7 +128,7 @@ impl<'a> Transfer<'a> {
 
     /// `None` if `host` can be used as it is.
     fn stage(&mut self, offset: usize, host: &[u8]) -> Result<Option<Staging>> {
-        let alignment = self.device.habits.dma_alignment;
+        let alignment = self.device.quirks.dma_alignment;
         if !self.deadline.is_set() && (host.as_ptr().addr() | offset).is_multiple_of(alignment) {
             return Ok(None);
         }

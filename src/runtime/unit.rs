@@ -10,9 +10,9 @@ use super::Failure;
 use super::networks::Networks;
 use super::schedule::Access;
 use crate::bitstream::{Description, KernelInfo, UnitInfo};
+use crate::driver::Quirks;
 use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
 use crate::profile::timeline::Track;
-use crate::vendor::Habits;
 
 pub(super) type ValueBytes = SmallVec<[u8; 16]>;
 
@@ -50,7 +50,7 @@ struct Handle {
 /// What the units of one load share.
 pub(super) struct Fabric {
     pub program: Arc<Program>,
-    pub habits: Habits,
+    pub quirks: Quirks,
     /// The failure after which the device may not hold this design.
     pub voided_by: OnceLock<Failure>,
 }
@@ -163,7 +163,7 @@ impl Unit {
                 (Setting::Local(size), _) => handle.kernel.set_local(*index, *size),
                 (_, None) => continue,
                 (memory, Some(Access { allocation, part, .. })) => {
-                    if self.fabric.habits.retains_args {
+                    if self.fabric.quirks.retains_args {
                         allocation.note_retained_by(self);
                     }
                     let offset =

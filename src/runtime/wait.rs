@@ -112,7 +112,7 @@ impl State {
         let mut schedule = self.schedule.lock();
         let mut busy = schedule.lanes.iter().filter(|lane| !lane.in_flight.is_empty());
         let (Some(lane), None, None) = (busy.next(), busy.next(), deadline.limit) else { return };
-        if lane.in_flight.len() < self.habits.waits_well_from {
+        if lane.in_flight.len() < self.quirks.waits_well_from {
             return;
         }
         let queue = lane.queue.clone();

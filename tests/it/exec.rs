@@ -166,26 +166,26 @@ fn calls_pass_through_to_a_real_driver_with_the_fit_check() {
     }
 }
 
-fn with_board_habits(flags: &str, case: &str) -> Ran {
-    let machine = Machine::pocl().host("board_habits", &loader());
+fn host_for_boards(flags: &str, case: &str) -> Ran {
+    let machine = Machine::pocl().host("for_boards", &loader());
     machine.fpgart(&format!(
-        "exec --as xilinx --options '-D EXTRA=100' {flags} -- ./board_habits {case}"
+        "exec --as xilinx --options '-D EXTRA=100' {flags} -- ./for_boards {case}"
     ))
 }
 
 #[test]
 fn unaligned_host_memory_is_copied_when_a_board_would_copy_it() {
-    assert_says!(with_board_habits("", "unaligned").exits(0).stderr, "not aligned");
+    assert_says!(host_for_boards("", "unaligned").exits(0).stderr, "not aligned");
 }
 
 #[test]
 fn a_launch_with_no_local_size_gets_the_required_one() {
-    assert_eq!(with_board_habits("", "no-local-size").output(), "116\n");
+    assert_eq!(host_for_boards("", "no-local-size").output(), "116\n");
 }
 
 #[test]
 fn each_error_is_explained_once() {
-    let messages = with_board_habits("", "mistakes").exits(0).stderr;
+    let messages = host_for_boards("", "mistakes").exits(0).stderr;
     assert_says!(
         messages,
         "no kernel \"thrice\"; it has twice, width, spin",
@@ -203,7 +203,7 @@ fn each_error_is_explained_once() {
 
 #[test]
 fn a_timeout_ends_the_host_and_names_the_stuck_kernel() {
-    let ran = with_board_habits("--timeout 3", "hang").exits(1);
+    let ran = host_for_boards("--timeout 3", "hang").exits(1);
     assert_eq!(ran.stdout, "116\n");
     assert_says!(ran.stderr, "waited for 3s, and these have not ended: spin\n");
 }

@@ -26,9 +26,9 @@ pub(super) struct Ring {
     pub depth: Counter,
     pub mask: Counter,
     pub slots: Counter,
-    /// Asks the next kernel that moves an item to put the ring on its `stirred` list.
+    /// Asks the next kernel that moves an item to put the ring on its `woken` list.
     pub is_watched: Counter,
-    pub next_stirred: Counter,
+    pub next_woken: Counter,
     /// The actor that last used each end, counted from 1.
     pub writer: Counter,
     pub reader: Counter,
@@ -58,7 +58,7 @@ pub(super) struct Item {
     pub request: Word,
     pub subject: Word,
     pub site: Word,
-    pub stirred: Word,
+    pub woken: Word,
     pub has_moved: Word,
     /// The channel calls and loop passes that are left of this turn.
     pub budget: Word,

@@ -34,18 +34,18 @@ impl Graph {
         self.0[waiter].missing > 0
     }
 
-    fn spread_hope(&mut self) {
+    fn mark_those_that_can_move(&mut self) {
         let mut helped = vec![Vec::new(); self.0.len()];
         for (number, waiter) in self.0.iter().enumerate() {
             waiter.waits_for.iter().for_each(|&(other, _)| helped[other].push(number));
         }
-        let mut hopeful: Vec<usize> =
+        let mut able: Vec<usize> =
             (0..self.0.len()).filter(|&waiter| !self.is_stuck(waiter)).collect();
-        while let Some(helper) = hopeful.pop() {
+        while let Some(helper) = able.pop() {
             for &waiter in &helped[helper] {
                 if self.is_stuck(waiter) {
                     self.0[waiter].missing -= 1;
-                    hopeful.extend((!self.is_stuck(waiter)).then_some(waiter));
+                    able.extend((!self.is_stuck(waiter)).then_some(waiter));
                 }
             }
         }
@@ -74,20 +74,20 @@ impl Graph {
 impl Machine {
     fn graph(&self) -> Graph {
         let running =
-            self.seats.iter().map(|seat| seat.task.as_ref().and_then(|task| task.launch.clone()));
+            self.slots.iter().map(|slot| slot.task.as_ref().and_then(|task| task.launch.clone()));
         let pending = self.pending.launches().cloned().map(Some);
         let mut graph = Graph(
             running.chain(pending).map(|launch| Waiter { launch, ..Waiter::default() }).collect(),
         );
         let numbers: HashMap<_, _> =
             graph.launches().map(|(number, launch)| (Arc::as_ptr(launch), number)).collect();
-        for number in self.seats.len()..graph.0.len() {
+        for number in self.slots.len()..graph.0.len() {
             let Some(launch) = graph.0[number].launch.clone() else { continue };
             let actor = self.fabric.actors_of(launch.kernel).start;
             let after = launch.after.lock();
             let earlier =
                 after.iter().filter_map(|earlier| numbers.get(&Arc::as_ptr(earlier)).copied());
-            let is_taken = self.seats[actor].task.is_some();
+            let is_taken = self.slots[actor].task.is_some();
             graph.0[number].waits_for =
                 earlier.chain(is_taken.then_some(actor)).map(|other| (other, None)).collect();
             graph.0[number].missing = graph.0[number].waits_for.len();
@@ -95,9 +95,9 @@ impl Machine {
                 graph.0[actor].waits_for.push((number, None));
             }
         }
-        for (actor, seat) in self.seats.iter().enumerate() {
+        for (actor, slot) in self.slots.iter().enumerate() {
             let waiter = &mut graph.0[actor];
-            let can_move = match (&seat.task, seat.asleep_on()) {
+            let can_move = match (&slot.task, slot.asleep_on()) {
                 (None, _) => waiter.waits_for.is_empty() && !self.settings.is_sealed,
                 (Some(_), None) => true,
                 (Some(_), Some(needs)) => {
@@ -113,7 +113,7 @@ impl Machine {
             };
             waiter.missing = usize::from(!can_move);
         }
-        graph.spread_hope();
+        graph.mark_those_that_can_move();
         graph
     }
 
@@ -124,7 +124,7 @@ impl Machine {
 
     /// Ends the design if the host awaits a launch that is stuck, and logs what others wait for.
     pub fn examine(&mut self) -> Result<(), Fault> {
-        if self.seats.iter().all(|seat| seat.task.as_ref().is_none_or(|task| task.launch.is_none()))
+        if self.slots.iter().all(|slot| slot.task.as_ref().is_none_or(|task| task.launch.is_none()))
         {
             return Ok(());
         }
@@ -158,18 +158,18 @@ impl Machine {
 
     /// Empty while the design is getting on by itself.
     fn notice(&self, graph: &Graph, waiters: &[usize]) -> String {
-        let actors = || waiters.iter().copied().filter(|&waiter| waiter < self.seats.len());
+        let actors = || waiters.iter().copied().filter(|&waiter| waiter < self.slots.len());
         let names = |actors: &mut dyn Iterator<Item = usize>| {
             Vec::from_iter(actors.take(8).map(|actor| self.fabric.actors[actor].name.as_str()))
                 .join(", ")
         };
         let is_absent = |&actor: &usize| {
-            self.seats[actor].task.is_none() && graph.0[actor].waits_for.is_empty()
+            self.slots[actor].task.is_none() && graph.0[actor].waits_for.is_empty()
         };
         let is_spinning = |&actor: &usize| {
-            self.seats[actor].task.is_some() && self.seats[actor].asleep_on().is_none()
+            self.slots[actor].task.is_some() && self.slots[actor].asleep_on().is_none()
         };
-        let needs = || actors().flat_map(|actor| self.seats[actor].asleep_on().unwrap_or_default());
+        let needs = || actors().flat_map(|actor| self.slots[actor].asleep_on().unwrap_or_default());
         let port = needs()
             .find_map(|need| self.wires[need.ring].port.as_ref().map(|port| (need.ring, port)));
         let (absent, spinning) =
@@ -214,7 +214,7 @@ impl Machine {
 
     fn report(&self, graph: &Graph, waiters: &[usize]) -> String {
         let is_copy = |&waiter: &usize| {
-            self.seats.get(waiter).is_some_and(|seat| seat.task.is_some())
+            self.slots.get(waiter).is_some_and(|slot| slot.task.is_some())
                 && graph.0[waiter].launch.is_none()
         };
         let (copies, others): (Vec<usize>, Vec<usize>) =
@@ -231,7 +231,7 @@ impl Machine {
             let _ =
                 write!(report, "\n  and {} more autorun kernels", copies.len() - MOST_COPIES_SHOWN);
         }
-        if waiters.iter().any(|&waiter| waiter >= self.seats.len()) {
+        if waiters.iter().any(|&waiter| waiter >= self.slots.len()) {
             report += "\n  Kernels that a channel joins need a queue each, or one group if they share a buffer.";
         }
         report
@@ -247,18 +247,18 @@ impl Machine {
             .iter()
             .map(|&(other, _)| other)
             .find(|&other| graph.is_stuck(other));
-        let state = match self.seats.get(waiter) {
+        let state = match self.slots.get(waiter) {
             None => format!("cannot start until {} ends", name(first_awaited?)),
-            Some(seat) if seat.task.is_none() && first_awaited.is_some() => return None,
-            Some(seat) if seat.task.is_none() => {
+            Some(slot) if slot.task.is_none() && first_awaited.is_some() => return None,
+            Some(slot) if slot.task.is_none() => {
                 "is not running, and the host launches no more".into()
             }
-            Some(seat) => {
-                let needs = seat
+            Some(slot) => {
+                let needs = slot
                     .asleep_on()?
                     .iter()
                     .take(8)
-                    .map(|&need| self.describe_need(need, seat.is_polling));
+                    .map(|&need| self.describe_need(need, slot.is_polling));
                 Some(Vec::from_iter(needs).join(", and "))
                     .filter(|text| !text.is_empty())
                     .unwrap_or("loops with no channel call".into())
@@ -313,9 +313,9 @@ impl Machine {
                 (*other == waiter, need.is_none_or(|need| !need.writes))
             }) else {
                 path.extend(
-                    self.seats
+                    self.slots
                         .get(waiter)
-                        .and_then(|seat| seat.asleep_on()?.first().copied())
+                        .and_then(|slot| slot.asleep_on()?.first().copied())
                         .map(Some),
                 );
                 break path.len().saturating_sub(1);

@@ -89,11 +89,11 @@ impl Machine {
 
     /// Memory may have changed under a poller that also reads it.
     pub fn wake_volatile_pollers(&mut self) -> Result<(), Fault> {
-        for actor in 0..self.seats.len() {
+        for actor in 0..self.slots.len() {
             if !self.may_await_memory(actor) {
                 continue;
             }
-            self.seats[actor].is_asleep = false;
+            self.slots[actor].is_asleep = false;
             match self.round(actor, LONGEST_CYCLE, u64::MAX)? {
                 Round::Closed(needs) => self.put_to_sleep(actor, &needs, true),
                 Round::Open(stop) => self.follow(actor, stop).map_err(kernel_fault)?,
@@ -103,15 +103,15 @@ impl Machine {
     }
 
     pub fn may_await_memory(&self, actor: usize) -> bool {
-        let (seat, kernel) =
-            (&self.seats[actor], &self.fabric.layout.kernels[self.fabric.actors[actor].kernel]);
-        seat.is_asleep && seat.is_polling && kernel.is_volatile && !kernel.autorun
+        let (slot, kernel) =
+            (&self.slots[actor], &self.fabric.layout.kernels[self.fabric.actors[actor].kernel]);
+        slot.is_asleep && slot.is_polling && kernel.is_volatile && !kernel.autorun
     }
 
     fn probe(&mut self, actor: usize, effort: u64) -> Result<(), Fault> {
         let (turns, most_bytes) = (effort.min(LONGEST_CYCLE), effort * BYTES_PER_TURN);
         let mut round = self.round(actor, turns, most_bytes)?;
-        if let (Round::Closed(needs), Some(task)) = (&round, &self.seats[actor].task) {
+        if let (Round::Closed(needs), Some(task)) = (&round, &self.slots[actor].task) {
             let bytes: u64 = task.shared_memory.iter().map(|&(_, length)| length as u64).sum();
             // A launch that spins with no channel call is waiting for memory, as it would on pocl.
             if bytes > 16 * most_bytes || (needs.is_empty() && task.launch.is_some()) {
@@ -120,7 +120,7 @@ impl Machine {
                 let before = checksum(task);
                 round = self.round(actor, turns, most_bytes)?;
                 if matches!(round, Round::Closed(_))
-                    && self.seats[actor].task.as_ref().map(checksum) != Some(before)
+                    && self.slots[actor].task.as_ref().map(checksum) != Some(before)
                 {
                     round = Round::Open(Stop::Yielded);
                 }
@@ -146,7 +146,7 @@ impl Machine {
                 Stop::Yielded => {}
                 stop => return Ok(Round::Open(stop)),
             }
-            let Some(task) = &self.seats[actor].task else { break };
+            let Some(task) = &self.slots[actor].task else { break };
             match &snapshot {
                 Some(snapshot) if snapshot.matches(task) => return Ok(Round::Closed(needs)),
                 Some(snapshot) => compared += snapshot.size / snapshot.stacks.len() as u64,

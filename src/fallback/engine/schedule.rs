@@ -28,7 +28,7 @@ const TURN_COST: u64 = 16;
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct Slot {
     pub task: Option<Task>,
     pub is_asleep: bool,
     needs: Vec<Need>,
@@ -38,17 +38,17 @@ pub(super) struct Seat {
     spares: Spares,
 }
 
-impl Seat {
+impl Slot {
     /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
     pub fn asleep_on(&self) -> Option<&[Need]> {
         self.is_asleep.then_some(&self.needs)
     }
 }
 
-/// The seats come first, as their fibers run the code.
+/// The slots come first, as their fibers run the code.
 pub(super) struct Machine {
     /// For each actor.
-    pub seats: Vec<Seat>,
+    pub slots: Vec<Slot>,
     pub fabric: Arc<Fabric>,
     code: Code,
     pub wires: Vec<Wire>,
@@ -85,7 +85,7 @@ impl Machine {
         mailbox: Arc<Mailbox>,
     ) -> Result<Self, String> {
         let mut machine = Self {
-            seats: fabric.actors.iter().map(|_| Seat::default()).collect(),
+            slots: fabric.actors.iter().map(|_| Slot::default()).collect(),
             wires: Wire::all(&fabric)?,
             ported: Vec::new(),
             queue: VecDeque::new(),
@@ -203,9 +203,9 @@ impl Machine {
             self.last_arrival = Instant::now();
             self.pending.add(launch);
         }
-        for actor in 0..if is_first { self.seats.len() } else { 0 } {
+        for actor in 0..if is_first { self.slots.len() } else { 0 } {
             if self.fabric.layout.kernels[self.fabric.actors[actor].kernel].autorun {
-                self.seats[actor].task = Some(Task::new(&self.fabric, actor, None)?);
+                self.slots[actor].task = Some(Task::new(&self.fabric, actor, None)?);
                 self.queue.push_back(actor);
             }
         }
@@ -223,7 +223,7 @@ impl Machine {
         loop {
             self.mailbox.unblocked_lanes().into_iter().for_each(|lane| self.pending.consider(lane));
             let actor_of = |kernel| self.fabric.actors_of(kernel).start;
-            match self.pending.next(|kernel| self.seats[actor_of(kernel)].task.is_none()) {
+            match self.pending.next(|kernel| self.slots[actor_of(kernel)].task.is_none()) {
                 Next::Nothing => return Ok(patience),
                 Next::Wait(left) => return Ok(patience.min(left)),
                 Next::Start(launch) => self.start(actor_of(launch.kernel), launch)?,
@@ -253,7 +253,7 @@ impl Machine {
             }
         }
         self.ended.push(launch.clone());
-        self.seats[actor].task =
+        self.slots[actor].task =
             Some(Task::new(&self.fabric, actor, Some(launch.clone())).map_err(kernel_fault)?);
         self.ended.pop();
         launch.has_started.store(true, Ordering::Relaxed);
@@ -294,7 +294,7 @@ impl Machine {
     /// Runs a task that is not in the queue, and wakes those that it has helped.
     #[inline(always)]
     pub fn turn(&mut self, actor: usize, budget: u64) -> Result<Stop, Fault> {
-        let Seat { task: Some(task), spares, .. } = &mut self.seats[actor] else {
+        let Slot { task: Some(task), spares, .. } = &mut self.slots[actor] else {
             return Ok(Stop::Ended);
         };
         task.item.budget.set(budget);
@@ -310,14 +310,14 @@ impl Machine {
         self.work += TURN_COST + budget - task.item.budget.get();
         self.quiet += 1;
         self.turns += 1;
-        let mut stirred = task.item.stirred.take();
+        let mut woken = task.item.woken.take();
         if task.item.has_moved.take() != 0 {
             (self.quiet, self.quiet_limit) = (0, 0);
         }
-        while stirred != 0 {
-            let ring = self.fabric.ring_at(stirred);
+        while woken != 0 {
+            let ring = self.fabric.ring_at(woken);
             // SAFETY: the list holds only addresses of the fabric's rings.
-            stirred = unsafe { &*pointer::<Ring>(stirred) }.next_stirred.get();
+            woken = unsafe { &*pointer::<Ring>(woken) }.next_woken.get();
             if self.wires[ring].port.is_some() {
                 self.wires[ring].serve(&self.fabric.rings[ring]).map_err(kernel_fault)?;
             }
@@ -333,7 +333,7 @@ impl Machine {
             Stop::Blocked(need) if !self.is_met(need) => self.put_to_sleep(actor, &[need], false),
             Stop::Ended => {
                 self.ended
-                    .extend(self.seats[actor].task.take().and_then(|task| task.launch.clone()));
+                    .extend(self.slots[actor].task.take().and_then(|task| task.launch.clone()));
                 self.running -= 1;
                 self.are_ended_settled = false;
                 // The last launch ends after the autorun kernels settle, so that reports repeat.
@@ -342,7 +342,7 @@ impl Machine {
                 }
             }
             stop => {
-                self.seats[actor].has_just_polled = matches!(stop, Stop::Polled(_));
+                self.slots[actor].has_just_polled = matches!(stop, Stop::Polled(_));
                 self.queue.push_back(actor);
             }
         }
@@ -357,11 +357,11 @@ impl Machine {
 
     #[inline(always)]
     pub fn put_to_sleep(&mut self, actor: usize, needs: &[Need], is_polling: bool) {
-        let seat = &mut self.seats[actor];
-        (seat.is_asleep, seat.is_polling) = (true, is_polling);
-        seat.needs.clear();
+        let slot = &mut self.slots[actor];
+        (slot.is_asleep, slot.is_polling) = (true, is_polling);
+        slot.needs.clear();
         for need in needs {
-            seat.needs.push(*need);
+            slot.needs.push(*need);
             self.fabric.rings[need.ring].is_watched.set(1);
             let sleepers = &mut self.wires[need.ring].sleepers;
             if !sleepers.contains(&(actor as u32)) {
@@ -373,9 +373,9 @@ impl Machine {
     #[inline(always)]
     pub fn wake(&mut self, ring: usize) {
         while let Some(actor) = self.wires[ring].sleepers.pop() {
-            let seat = &mut self.seats[actor as usize];
-            if seat.is_asleep && seat.needs.iter().any(|need| need.ring == ring) {
-                seat.is_asleep = false;
+            let slot = &mut self.slots[actor as usize];
+            if slot.is_asleep && slot.needs.iter().any(|need| need.ring == ring) {
+                slot.is_asleep = false;
                 self.queue.push_back(actor as usize);
             }
         }
@@ -439,7 +439,7 @@ impl Machine {
     /// Abandons every kernel, and returns the launches that have not ended.
     pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
         self.fabric.record();
-        let running = self.seats.drain(..).filter_map(|seat| seat.task?.launch.clone());
+        let running = self.slots.drain(..).filter_map(|slot| slot.task?.launch.clone());
         let pending = self.pending.launches().cloned();
         running.chain(pending).chain(self.ended.drain(..)).collect()
     }

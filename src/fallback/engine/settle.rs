@@ -120,9 +120,9 @@ impl Machine {
         };
         let is_wanted = |ring: usize| {
             self.fabric.users(ring, false).into_iter().any(|reader| {
-                let seat = &self.seats[reader];
+                let slot = &self.slots[reader];
                 let needs_it = |needs: &[super::task::Need]| needs.iter().any(|it| it.ring == ring);
-                seat.task.is_some() && seat.asleep_on().is_none_or(needs_it)
+                slot.task.is_some() && slot.asleep_on().is_none_or(needs_it)
             })
         };
         let fill = |ring: usize| self.fabric.rings[ring].fill();
@@ -157,7 +157,7 @@ impl Machine {
             Some(Err(DataflowError::Restless { kernels: names().collect(), items }))
         } else if !is_waiting
             && self.turns - watch.latest.1 > patience
-            && busy.iter().all(|&actor| self.seats[actor].has_just_polled)
+            && busy.iter().all(|&actor| self.slots[actor].has_just_polled)
         {
             if !std::mem::replace(&mut watch.has_counting_poller, true) {
                 let names = Vec::from_iter(names()).join(", ");
@@ -198,7 +198,7 @@ impl Machine {
                 continue;
             }
             let is_held_up = |reader: &usize| {
-                let needs = self.seats[*reader].asleep_on().unwrap_or_default();
+                let needs = self.slots[*reader].asleep_on().unwrap_or_default();
                 self.pending.arrivals == 0 && needs.iter().any(|need| need.writes)
             };
             if let Some(reader) = self.fabric.users(ring, false).into_iter().find(is_held_up) {

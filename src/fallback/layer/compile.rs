@@ -10,7 +10,7 @@ use super::pocl;
 use super::programs::{Build, Design, Owned};
 use crate::bitstream::KEPT_SOURCE_MAGIC;
 use crate::frontend::{KernelFacts, Lowered, Target, lower};
-use crate::opencl::api::{Handle, Raw, query_text, query_value, raw_list};
+use crate::opencl::api::{Handle, Raw, info, raw_list};
 use crate::source::{BuildOptions, Source, Unit};
 
 /// Options of the vendors' compilers that mean nothing here.
@@ -111,9 +111,8 @@ unsafe fn build(
     let (count, devices) = raw_list(devices);
     status =
         unsafe { pocl().clBuildProgram(inner, count, devices, flags.as_ptr(), None, null_mut()) };
-    let log = query_text("clGetProgramBuildInfo", |size, value, size_out| unsafe {
-        pocl().clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG, size, value, size_out)
-    });
+    let log =
+        unsafe { info!(pocl(), clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG)) }.text();
     let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
     let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
     let is_needed = lowered.layout.is_some() || lowered.kernels.iter().any(has_large_arrays);
@@ -141,24 +140,18 @@ unsafe fn lower_for(
     flags: &[String],
     needs_fibers: bool,
 ) -> Result<Lowered, String> {
-    let ask = |what| {
-        move |size, value, size_out| unsafe {
-            pocl().clGetDeviceInfo(device, what, size, value, size_out)
-        }
-    };
-    let mut extensions =
-        query_text("clGetDeviceInfo", ask(CL_DEVICE_EXTENSIONS)).unwrap_or_default();
+    let ask = |what| unsafe { info!(pocl(), clGetDeviceInfo(device, what)) };
+    let mut extensions = ask(CL_DEVICE_EXTENSIONS).text().unwrap_or_default();
     // A pocl from before OpenCL 3.0 has none.
     let (mut features, mut size) = (vec![0_u8; 256 * 68], 0);
-    ask(DEVICE_FEATURES)(features.len(), features.as_mut_ptr().cast(), &raw mut size);
+    ask(DEVICE_FEATURES).1(features.len(), features.as_mut_ptr().cast(), &raw mut size);
     features.truncate(size);
     for feature in
         features.chunks_exact(68).filter_map(|it| CStr::from_bytes_until_nul(&it[4..]).ok())
     {
         extensions += &format!(" {}", feature.to_string_lossy());
     }
-    let has_images =
-        query_value::<u32>("clGetDeviceInfo", ask(CL_DEVICE_IMAGE_SUPPORT)).is_ok_and(|it| it != 0);
+    let has_images = ask(CL_DEVICE_IMAGE_SUPPORT).value::<u32>().is_ok_and(|it| it != 0);
     lower(unit, &Target { flags, extensions: &extensions, has_images, needs_fibers })
 }
 
@@ -169,24 +162,16 @@ pub(super) fn has_large_arrays(kernel: &KernelFacts) -> bool {
 
 /// pocl aborts on a kernel with more local memory than its device has, which is far less than an FPGA's.
 unsafe fn lacks_local_memory(program: Handle, device: Handle) -> bool {
-    let room = query_value::<u64>("clGetDeviceInfo", |size, value, size_out| unsafe {
-        pocl().clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, size, value, size_out)
-    });
+    let room =
+        unsafe { info!(pocl(), clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE)) }.value::<u64>();
     let mut count = 0;
     unsafe { pocl().clCreateKernelsInProgram(program, 0, null_mut(), &mut count) };
     let mut kernels = vec![null_mut(); count as usize];
     unsafe { pocl().clCreateKernelsInProgram(program, count, kernels.as_mut_ptr(), null_mut()) };
     let needs = kernels.into_iter().filter(|kernel| !kernel.is_null()).map(|kernel| unsafe {
-        let need = query_value::<u64>("clGetKernelWorkGroupInfo", |size, value, size_out| {
-            pocl().clGetKernelWorkGroupInfo(
-                kernel,
-                device,
-                CL_KERNEL_LOCAL_MEM_SIZE,
-                size,
-                value,
-                size_out,
-            )
-        });
+        let need =
+            info!(pocl(), clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE))
+                .value::<u64>();
         pocl().clReleaseKernel(kernel);
         need.unwrap_or(0)
     });

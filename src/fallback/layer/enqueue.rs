@@ -17,7 +17,7 @@ use super::{pipes, pocl};
 use crate::Status;
 use crate::fallback::FAULT_TARGET;
 use crate::fallback::engine::{Argument, LARGEST_GROUP, Launch, Range};
-use crate::opencl::api::{Handle, NativeKernel, Raw, query_value, raw_list};
+use crate::opencl::api::{Handle, NativeKernel, Raw, info, raw_list};
 use crate::opencl::layer::{Command, Table, list};
 
 pub(super) fn answer(table: Table) -> Table {
@@ -87,10 +87,8 @@ unsafe extern "system" fn ndrange(
 
 unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
     let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
-    let required =
-        query_value::<[usize; 3]>("clGetKernelWorkGroupInfo", |size, value, size_out| unsafe {
-            pocl().clGetKernelWorkGroupInfo(kernel, null_mut(), what, size, value, size_out)
-        });
+    let required = unsafe { info!(pocl(), clGetKernelWorkGroupInfo(kernel, null_mut(), what)) }
+        .value::<[usize; 3]>();
     required.ok().filter(|sizes| !sizes.contains(&0))
 }
 
@@ -171,9 +169,7 @@ unsafe fn enqueue_call(
 }
 
 unsafe fn memory_info(memory: Raw, what: u32) -> Result<usize, i32> {
-    let answer = query_value("clGetMemObjectInfo", |size, value, size_out| unsafe {
-        pocl().clGetMemObjectInfo(memory.0, what, size, value, size_out)
-    });
+    let answer = unsafe { info!(pocl(), clGetMemObjectInfo(memory.0, what)) }.value();
     answer.map_err(|_| CL_INVALID_KERNEL_ARGS)
 }
 
@@ -221,9 +217,7 @@ unsafe fn launch(
             enqueue_call(queue, (nothing, null()), command.waits, command.event)?;
             return Ok((CL_SUCCESS, None));
         }
-        let context = query_value::<usize>("clGetCommandQueueInfo", |size, value, size_out| {
-            api.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, size, value, size_out)
-        });
+        let context = info!(api, clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT)).value::<usize>();
         let context = context.map_err(|error| error.status.0)? as Handle;
         if context != design.context() {
             return Err(CL_INVALID_CONTEXT);

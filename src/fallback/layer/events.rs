@@ -15,7 +15,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 use super::kernels::has_dataflow;
 use super::{Registry, pocl, user_events};
 use crate::fallback::engine::{Fault, Launch};
-use crate::opencl::api::{EventCallback, Handle, Notify, Raw, query_value};
+use crate::opencl::api::{EventCallback, Handle, Notify, Raw, info};
 use crate::opencl::layer::{Command, Fence, Reply, Table, list};
 
 type Launches = Vec<Arc<Launch>>;
@@ -100,9 +100,7 @@ fn prune(queues: &mut BTreeMap<Raw, Queue>, wanted: Handle, reads_others: bool) 
 }
 
 unsafe fn queue_info<T: bytemuck::Pod>(queue: Handle, what: u32) -> T {
-    let answer = query_value("clGetCommandQueueInfo", |size, value, size_out| unsafe {
-        pocl().clGetCommandQueueInfo(queue, what, size, value, size_out)
-    });
+    let answer = unsafe { info!(pocl(), clGetCommandQueueInfo(queue, what)) }.value();
     answer.unwrap_or(T::zeroed())
 }
 
@@ -283,9 +281,7 @@ unsafe extern "system" fn release(event: Handle) -> i32 {
 }
 
 pub(super) unsafe fn event_info<T: bytemuck::Pod>(event: Handle, what: u32) -> T {
-    let answer = query_value("clGetEventInfo", |size, value, size_out| unsafe {
-        pocl().clGetEventInfo(event, what, size, value, size_out)
-    });
+    let answer = unsafe { info!(pocl(), clGetEventInfo(event, what)) }.value();
     answer.unwrap_or(T::zeroed())
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::compile::has_large_arrays;
 use super::programs::{Build, Design, MAIN, PROGRAMS, Program};
 use super::{Registry, counted, pocl};
-use crate::opencl::api::{Handle, Raw, query_text, query_value};
+use crate::opencl::api::{Handle, Raw, info};
 use crate::opencl::layer::{Reply, Table, refuse, store, text};
 
 static KERNELS: Registry<Kernel> = Registry::new();
@@ -132,9 +132,7 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
         let number = build.design.as_ref().and_then(|design| {
             design.layout.kernels.iter().position(|kernel| kernel.name == wanted)
         });
-        let count = query_value::<u32>("clGetKernelInfo", |size, value, size_out| {
-            pocl().clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS, size, value, size_out)
-        });
+        let count = info!(pocl(), clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS)).value::<u32>();
         let settings = Mutex::new(vec![None; count.unwrap_or(0) as usize]);
         let has_large_arrays =
             build.kernels.iter().any(|it| it.name == wanted && has_large_arrays(it));
@@ -152,9 +150,7 @@ unsafe extern "system" fn create_all(
         let Some(inner) = built(program).and_then(|(_, build)| build.program.clone()) else {
             return pocl().clCreateKernelsInProgram(program, room, kernels, count);
         };
-        let names = query_text("clGetProgramInfo", |size, value, size_out| {
-            pocl().clGetProgramInfo(inner.0.0, CL_PROGRAM_KERNEL_NAMES, size, value, size_out)
-        });
+        let names = info!(pocl(), clGetProgramInfo(inner.0.0, CL_PROGRAM_KERNEL_NAMES)).text();
         let Ok(names) = names else { return CL_INVALID_PROGRAM_EXECUTABLE };
         let names: Vec<CString> = names
             .split_terminator(';')
@@ -204,16 +200,9 @@ unsafe extern "system" fn set_argument(
     unsafe {
         let status = pocl().clSetKernelArg(handle, index, size, value);
         if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
-            let space = query_value("clGetKernelArgInfo", |size, value, size_out| {
-                pocl().clGetKernelArgInfo(
-                    handle,
-                    index,
-                    CL_KERNEL_ARG_ADDRESS_QUALIFIER,
-                    size,
-                    value,
-                    size_out,
-                )
-            });
+            let space =
+                info!(pocl(), clGetKernelArgInfo(handle, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))
+                    .value();
             kernel.settings.lock()[index as usize] = Some(match space {
                 Ok(CL_KERNEL_ARG_ADDRESS_LOCAL) => Setting::Local(size),
                 _ if value.is_null() => Setting::Memory(Raw(null_mut())),
@@ -255,9 +244,7 @@ unsafe extern "system" fn info(
                 reply.text("autorun")
             }
             (CL_KERNEL_FUNCTION_NAME, _) => {
-                let name = query_text("clGetKernelInfo", |size, value, size_out| {
-                    pocl().clGetKernelInfo(handle, what, size, value, size_out)
-                });
+                let name = info!(pocl(), clGetKernelInfo(handle, what)).text();
                 name.map_or_else(|error| error.status.0, |name| reply.text(as_written(&name)))
             }
             _ => pocl().clGetKernelInfo(handle, what, room, value, size_out),
@@ -280,9 +267,7 @@ unsafe extern "system" fn argument_info(
             return Reply::new(room, value, size_out).value(CL_KERNEL_ARG_TYPE_PIPE);
         }
         if matches!(what, CL_KERNEL_ARG_TYPE_NAME | CL_KERNEL_ARG_NAME)
-            && let Ok(name) = query_text("clGetKernelArgInfo", |size, value, size_out| {
-                pocl().clGetKernelArgInfo(handle, index, what, size, value, size_out)
-            })
+            && let Ok(name) = info!(pocl(), clGetKernelArgInfo(handle, index, what)).text()
         {
             let half = name.strip_prefix("_Float16").or(name.strip_prefix("fpgart_half"));
             let name = half.map_or(as_written(&name).into(), |rest| format!("half{rest}"));

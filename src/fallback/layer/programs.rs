@@ -16,7 +16,7 @@ use crate::fallback::engine::Engine;
 use crate::fallback::layout::Layout;
 use crate::frontend::KernelFacts;
 use crate::opencl::CallError;
-use crate::opencl::api::{Callback, Handle, Raw, query_text, query_value, raw_list};
+use crate::opencl::api::{Callback, Handle, Raw, info, raw_list};
 use crate::opencl::layer::{Reply, Table, list, store, text};
 
 pub(super) const MAIN: &CStr = c"fpgart_main";
@@ -271,9 +271,8 @@ unsafe extern "system" fn info(
         // pocl would also list `fpgart_main`.
         let with_main = build.as_ref().filter(|build| build.design.is_some());
         let devices = || {
-            let count = query_value::<u32>("clGetProgramInfo", |size, value, size_out| {
-                pocl().clGetProgramInfo(handle, CL_PROGRAM_NUM_DEVICES, size, value, size_out)
-            });
+            let count =
+                info!(pocl(), clGetProgramInfo(handle, CL_PROGRAM_NUM_DEVICES)).value::<u32>();
             count.unwrap_or(1) as usize
         };
         let kept = build.as_ref().and_then(|build| build.kept_source.as_ref());
@@ -301,9 +300,7 @@ unsafe extern "system" fn info(
                 CL_SUCCESS
             }
             (CL_PROGRAM_KERNEL_NAMES, ..) => {
-                let names = query_text("clGetProgramInfo", |size, value, size_out| {
-                    pocl().clGetProgramInfo(inner, what, size, value, size_out)
-                });
+                let names = info!(pocl(), clGetProgramInfo(inner, what)).text();
                 match names {
                     Ok(names) => {
                         reply.text(&Vec::from_iter(names.split(';').map(as_written)).join(";"))

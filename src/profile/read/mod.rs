@@ -20,7 +20,7 @@ use self::counter_map::CounterMap;
 pub(super) use self::text::start_of;
 use super::ProfileError;
 use crate::bitstream::Bitstream;
-use crate::vendor::instruments::entries;
+use crate::driver::instruments::entries;
 
 /// What to do about a damaged row. A last row that is cut short is always left out, with a note.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -58,7 +58,7 @@ impl DeviceTrace {
     /// `None` if the timeline is off. A context on the device must be open until this is dropped,
     /// since asking a closed Intel board for its power would open it and reset its kernels.
     pub fn open(id: DeviceId, info: &DeviceInfo) -> Option<Self> {
-        Self::named(id.key(), info.to_string(), || crate::vendor::instruments::sensor_of(id, info))
+        Self::named(id.key(), info.to_string(), || crate::driver::instruments::sensor_of(id, info))
     }
 
     /// `key` tells it from other devices of the same name.

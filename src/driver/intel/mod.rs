@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::bus::{attribute, cards_on_bus, entries, sysfs};
-use super::{Confirmation, DeviceInfo, DeviceKind, Habits, PLAIN, Stack, variable};
+use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks, variable};
 use crate::Result;
 use crate::bitstream::{Bank, Bitstream, Target, Vendor};
 use crate::opencl::{CallError, Context, DeviceId, Memory, Program, board_thread};
@@ -108,9 +108,9 @@ fn missing_simulator() -> Option<String> {
 
 pub(super) struct BoardRuntime;
 
-impl Stack for BoardRuntime {
-    fn habits(&self) -> Habits {
-        Habits {
+impl Driver for BoardRuntime {
+    fn quirks(&self) -> Quirks {
+        Quirks {
             needs_flush: false,
             // It has no thread of its own, and moves other work on only when it is called.
             waits_well_from: usize::MAX,
@@ -173,10 +173,10 @@ impl Stack for BoardRuntime {
 
 pub(super) struct Emulator;
 
-impl Stack for Emulator {
+impl Driver for Emulator {
     /// Its threads spin, and would compete with a polling host for the processor.
-    fn habits(&self) -> Habits {
-        Habits { waits_well_from: 1, ..PLAIN }
+    fn quirks(&self) -> Quirks {
+        Quirks { waits_well_from: 1, ..PLAIN }
     }
 
     fn describe(&self, _device: DeviceId, info: &mut DeviceInfo) {

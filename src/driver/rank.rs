@@ -25,9 +25,9 @@ pub(super) fn own_first(
     suits: &dyn Fn(&Found) -> bool,
 ) -> Vec<&'static Found> {
     // Asking an Intel board what it is would open it, under the rank whose own it is.
-    let suits = |found: &Found| found.stack().habits().opening_resets || suits(found);
+    let suits = |found: &Found| found.driver().quirks().opening_resets || suits(found);
     order::sort_by_key(&mut devices, |found| !suits(found));
-    let is_card = |found: &Found| found.stack().habits().holds_one_design;
+    let is_card = |found: &Found| found.driver().quirks().holds_one_design;
     let is_peer = |found: &&&Found| {
         suits(found)
             && (found.id.platform.raw == devices[0].id.platform.raw

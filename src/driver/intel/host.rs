@@ -54,7 +54,7 @@ impl Layer for Board {
 }
 
 /// Passes every call on, and those that may open or program a board to the board thread.
-pub(in crate::vendor) fn over(below: Api) -> Api {
+pub(in crate::driver) fn over(below: Api) -> Api {
     static TABLE: OnceLock<Api> = OnceLock::new();
     // A host gets one platform, that of the first device.
     if BELOW.get_or_init(|| below).0 != below.0 {

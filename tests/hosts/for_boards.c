@@ -1,4 +1,4 @@
-/* board_habits CASE: does what hosts for boards do and pocl does not expect, or makes mistakes. */
+/* for_boards CASE: does what hosts for boards do and pocl does not expect, or makes mistakes. */
 #include "check.h"
 
 enum { COUNT = 64 };

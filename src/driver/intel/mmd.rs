@@ -12,11 +12,11 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 
 use super::sdk::ROOTS;
+use crate::driver::variable;
 use crate::opencl::load_failure;
 use crate::source::read_text;
-use crate::vendor::variable;
 
-pub(in crate::vendor) const FCD_FOLDER: &str = "/opt/Intel/OpenCL/Boards";
+pub(in crate::driver) const FCD_FOLDER: &str = "/opt/Intel/OpenCL/Boards";
 const OLD_FCD_FOLDER: &str = "/opt/Intel/OpenCL_boards";
 const PACKAGE_ROOT: &str = "AOCL_BOARD_PACKAGE_ROOT";
 /// What `board_env.xml` may call this host.
@@ -29,7 +29,7 @@ const BOARD_NAMES_BYTES: usize = 4096;
 type OfflineInfo = unsafe extern "C" fn(c_int, usize, *mut c_void, *mut usize) -> c_int;
 
 /// In the runtime's order, which is the folders' own.
-pub(in crate::vendor) fn fcd_files() -> Vec<PathBuf> {
+pub(in crate::driver) fn fcd_files() -> Vec<PathBuf> {
     let folder = env::var_os("ACL_BOARD_VENDOR_PATH").unwrap_or(FCD_FOLDER.into());
     let listed = [OLD_FCD_FOLDER.into(), folder].into_iter().flat_map(fs::read_dir).flatten();
     let files = listed.flatten().map(|entry| entry.path());
@@ -37,13 +37,13 @@ pub(in crate::vendor) fn fcd_files() -> Vec<PathBuf> {
 }
 
 /// One on each line, with those that others need first.
-pub(in crate::vendor) fn libraries_in(fcd: &Path) -> Vec<PathBuf> {
+pub(in crate::driver) fn libraries_in(fcd: &Path) -> Vec<PathBuf> {
     let text = read_text(fcd).unwrap_or_default();
     text.lines().map(str::trim).filter(|line| !line.is_empty()).map(PathBuf::from).collect()
 }
 
 /// The `board_env.xml` of the board package that the environment names.
-pub(in crate::vendor) fn board_env() -> Option<PathBuf> {
+pub(in crate::driver) fn board_env() -> Option<PathBuf> {
     Some(Path::new(&package_root()?).join("board_env.xml"))
 }
 
@@ -57,7 +57,7 @@ fn package_root() -> Option<String> {
 
 /// Loads what a host would have been linked to, as on an SoC image, which has no `.fcd` file.
 /// It must come before the runtime, whose weak symbols are bound when it loads.
-pub(in crate::vendor) fn link() -> Result<(), String> {
+pub(in crate::driver) fn link() -> Result<(), String> {
     let Some(file) = board_env() else { return Ok(()) };
     // A linked MMD would hide every registered one.
     if offline_info(&Library::this()).is_some() || !fcd_files().is_empty() {
@@ -116,7 +116,7 @@ fn offline_info(library: &Library) -> Option<OfflineInfo> {
 
 /// The names of the boards, such as `acl0`, in the order of the runtime's devices. The runtime must
 /// have listed those. No board is opened.
-pub(in crate::vendor) fn card_names() -> Vec<String> {
+pub(in crate::driver) fn card_names() -> Vec<String> {
     let registered = || {
         let libraries = fcd_files().into_iter().flat_map(|fcd| libraries_in(&fcd));
         // SAFETY: it opens only a library that is loaded already.

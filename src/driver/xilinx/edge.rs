@@ -4,9 +4,9 @@ use std::env;
 use std::path::PathBuf;
 
 use crate::bitstream::{Description, Vendor};
+use crate::driver::bus::attribute;
+use crate::driver::{cards_on_bus, variable};
 use crate::environment::set_default;
-use crate::vendor::bus::attribute;
-use crate::vendor::{cards_on_bus, variable};
 
 /// XRT takes a boolean key of `xrt.ini` from a variable of this name too.
 const FLAT_SWITCH: &str = "Runtime.enable_flat";

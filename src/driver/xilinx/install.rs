@@ -4,8 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::bitstream::Vendor;
-use crate::vendor::bus::{attribute, entries};
-use crate::vendor::{cards_on_bus, variable};
+use crate::driver::bus::{attribute, entries};
+use crate::driver::{cards_on_bus, variable};
 
 const OPENCL_LIBRARIES: [&str; 2] = ["libxilinxopencl.so.2", "libxilinxopencl.so"];
 /// Those of AMD's packages, and of Debian's and PetaLinux's.
@@ -14,12 +14,12 @@ const USUAL_ROOTS: [&str; 2] = ["/opt/xilinx/xrt", "/usr"];
 const FINDS_ITSELF_FROM: u32 = 20;
 
 /// The OpenCL library of the XRT that `XILINX_XRT` names, since not every XRT registers its own.
-pub(in crate::vendor) fn library_under_root() -> Option<(PathBuf, &'static str)> {
+pub(in crate::driver) fn library_under_root() -> Option<(PathBuf, &'static str)> {
     Some((library_in(Path::new(&env::var_os("XILINX_XRT")?))?, "XILINX_XRT"))
 }
 
 /// The same for a card's XRT that no variable names. Debian's packages have no `.icd` file.
-pub(in crate::vendor) fn library_in_system() -> Option<(PathBuf, &'static str)> {
+pub(in crate::driver) fn library_in_system() -> Option<(PathBuf, &'static str)> {
     let has_card = cards_on_bus().iter().any(|card| card.vendor == Vendor::Xilinx);
     Some((has_card.then(unnamed_library)??, "the library path"))
 }
@@ -64,11 +64,11 @@ pub(super) fn minor_release(library: &Path) -> Option<u32> {
     file.file_name()?.to_str()?.split_once(".so.2.")?.1.split('.').next()?.parse().ok()
 }
 
-pub(in crate::vendor) fn emulation_mode() -> Option<String> {
+pub(in crate::driver) fn emulation_mode() -> Option<String> {
     variable("XCL_EMULATION_MODE")
 }
 
-pub(in crate::vendor) fn emulation_config() -> Option<PathBuf> {
+pub(in crate::driver) fn emulation_config() -> Option<PathBuf> {
     let beside_executable = || Some(env::current_exe().ok()?.parent()?.to_owned());
     let folder = env::var_os("EMCONFIG_PATH").map(PathBuf::from).or_else(beside_executable)?;
     Some(folder.join("emconfig.json")).filter(|file| file.exists())

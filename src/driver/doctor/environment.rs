@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::Findings;
 use crate::bitstream::{Board, Resolver, Target, Vendor};
-use crate::vendor::intel::{
+use crate::driver::intel::{
     COMPILER_MODES, LEGACY_EMULATOR_SWITCHES, OFFLINE_SWITCH, SIMULATION_SWITCHES, mmd,
 };
-use crate::vendor::{BusCard, DeviceInfo, Selector, Stack, variable, xilinx};
+use crate::driver::{BusCard, DeviceInfo, Driver, Selector, variable, xilinx};
 
 pub(super) fn examine(cards: &[BusCard], devices: &[DeviceInfo], findings: &mut Findings) {
     let has_card = |vendor| cards.iter().any(|card| card.vendor == vendor);

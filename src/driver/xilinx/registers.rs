@@ -2,10 +2,10 @@
 
 use super::install::back_end;
 use crate::bitstream::Description;
+use crate::driver::DeviceInfo;
+use crate::driver::bus::sysfs;
 use crate::opencl::DeviceId;
 use crate::opencl::xrt::UnitRegisters;
-use crate::vendor::DeviceInfo;
-use crate::vendor::bus::sysfs;
 
 /// `unit` is the kernel's and the unit's name, with a colon. The error says why not.
 pub(super) fn open(

@@ -18,7 +18,7 @@ pub(super) use install::{emulation_config, emulation_mode, library_in_system, li
 pub use install::{library_folder, needs_root};
 
 use super::bus::{attribute, entries, sysfs};
-use super::{Confirmation, DeviceInfo, DeviceKind, Habits, PLAIN, Stack};
+use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks};
 use crate::bitstream::{Bank, Bitstream, Description, Shell, Target};
 use crate::opencl::xrt::{self, UnitRegisters};
 use crate::opencl::{CallError, Context, DeviceId, Memory, Program, Progress, Queue};
@@ -43,11 +43,11 @@ struct BufferExtension {
 
 pub(super) struct Xrt;
 
-impl Stack for Xrt {
-    fn habits(&self) -> Habits {
+impl Driver for Xrt {
+    fn quirks(&self) -> Quirks {
         // The no-op device reports a copy as done without making it.
         let copies = emulation_mode().as_deref() != Some("noop");
-        Habits {
+        Quirks {
             needs_flush: false,
             holds_one_design: true,
             needs_bank: true,

@@ -9,9 +9,9 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{driver_attribute, install};
+use crate::driver::DeviceInfo;
+use crate::driver::bus::sysfs;
 use crate::opencl::Context;
-use crate::vendor::DeviceInfo;
-use crate::vendor::bus::sysfs;
 
 const FLAWED_RELEASE: u32 = 13;
 

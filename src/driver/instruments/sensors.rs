@@ -9,11 +9,11 @@ use parking_lot::{Mutex, RwLock};
 
 use super::sysfs;
 use crate::bitstream::Vendor;
+use crate::driver::intel::card_name;
+use crate::driver::{DeviceInfo, DeviceKind};
 use crate::opencl::DeviceId;
 use crate::opencl::instruments::CardInfo;
 use crate::power::{self, PowerError, Reading, Sensor};
-use crate::vendor::intel::card_name;
-use crate::vendor::{DeviceInfo, DeviceKind};
 
 const CARD_TEMPERATURE: i32 = 5;
 const CARD_POWER: i32 = 9;
@@ -22,7 +22,7 @@ const CL_DEVICE_CORE_TEMPERATURE_INTELFPGA: u32 = 0x40f3;
 const CARD_RESOLUTION: Duration = Duration::from_secs(1);
 
 /// Shared while a board is programmed, which closes and reopens it inside its library.
-pub(in crate::vendor) static PROGRAMMING: RwLock<()> = RwLock::new(());
+pub(in crate::driver) static PROGRAMMING: RwLock<()> = RwLock::new(());
 
 /// A context on the device must be open for as long as the sensor is read.
 pub(crate) fn sensor_of(id: DeviceId, info: &DeviceInfo) -> Result<Sensor, PowerError> {

@@ -163,7 +163,7 @@ fn examine_board_packages(cards: &[BusCard], findings: &mut Findings) {
             continue;
         };
         let load_all = || libraries.iter().try_for_each(|one| opencl::load_library(one).map(drop));
-        match opencl::rehearse(start_patience(), &load_all) {
+        match opencl::probe(start_patience(), &load_all) {
             Trial::Passed => findings.ok(format!("{file} names {last}, which loads")),
             Trial::Failed(why) => {
                 findings.problem(format!("{file} names {last}, which {why}"), fix)
@@ -184,7 +184,7 @@ fn examine_drivers(findings: &mut Findings) -> Vec<DeviceInfo> {
     }
     let open = |found: &Found| match found.info() {
         DeviceInfo { in_use_by: None, missing: None, .. }
-            if !found.stack().habits().opening_resets =>
+            if !found.driver().quirks().opening_resets =>
         {
             found
                 .open()
@@ -193,8 +193,8 @@ fn examine_drivers(findings: &mut Findings) -> Vec<DeviceInfo> {
         }
         _ => Ok(()),
     };
-    // Every rehearsal comes before any driver is loaded here.
-    let outcomes: Vec<_> = DRIVERS.iter().map(|driver| driver.rehearse(&open)).collect();
+    // Every trial comes before any driver is loaded here.
+    let outcomes: Vec<_> = DRIVERS.iter().map(|driver| driver.probe(&open)).collect();
     let mut devices = Vec::new();
     for (driver, outcome) in DRIVERS.iter().zip(outcomes) {
         let problem = match outcome {

@@ -14,7 +14,7 @@ const HOST_FOLDERS: &[&str] = if cfg!(target_arch = "arm") {
 };
 
 /// The library, and what leads to it.
-pub(in crate::vendor) fn library() -> Option<(PathBuf, &'static str)> {
+pub(in crate::driver) fn library() -> Option<(PathBuf, &'static str)> {
     let under_roots = ROOTS.into_iter().flat_map(|name| {
         let root = env::var_os(name).filter(|root| !root.is_empty());
         HOST_FOLDERS

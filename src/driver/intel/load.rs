@@ -6,8 +6,8 @@ use cl_sys::CL_DEVICE_BUILT_IN_KERNELS;
 
 use super::{COMPILER_MODES, LEGACY_EMULATOR_SWITCHES, OFFLINE_SWITCH, SIMULATION_SWITCHES};
 use crate::bitstream::Bitstream;
+use crate::driver::{Confirmation, DeviceInfo, variable};
 use crate::opencl::{CallError, Context, Program};
-use crate::vendor::{Confirmation, DeviceInfo, variable};
 use crate::{Error, Result};
 
 pub(super) fn load(

@@ -5,7 +5,7 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Habits, PLAIN, Stack};
+use super::{Driver, PLAIN, Quirks};
 use crate::Result;
 use crate::bitstream::{ArgKind, KernelInfo};
 use crate::environment::set_default;
@@ -15,9 +15,9 @@ use crate::source::{BuildOptions, Source, Unit};
 
 pub(super) struct Fallback;
 
-impl Stack for Fallback {
-    fn habits(&self) -> Habits {
-        Habits { needs_flush: false, ..PLAIN }
+impl Driver for Fallback {
+    fn quirks(&self) -> Quirks {
+        Quirks { needs_flush: false, ..PLAIN }
     }
 
     /// pocl offers no device unless it can write its cache.

@@ -11,7 +11,7 @@ use cl_sys::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use super::{Claim, DeviceInfo, DeviceKind, Family, Stack, intel, variable, xilinx};
+use super::{Claim, DeviceInfo, DeviceKind, Driver, Family, intel, variable, xilinx};
 use crate::bitstream::{Board, Vendor};
 use crate::opencl::{self, CallError, Context, DRIVER_STACK_BYTES, DeviceId, Trial, board_thread};
 use crate::{Error, Result, order};
@@ -21,7 +21,7 @@ const DEFAULT_START_SECONDS: f64 = 30.0;
 /// A listing in another process holds a board for a moment.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) static DRIVERS: LazyLock<Vec<Driver>> = LazyLock::new(registered);
+pub(super) static DRIVERS: LazyLock<Vec<DriverLibrary>> = LazyLock::new(registered);
 static SKIPS_TRIAL: AtomicBool = AtomicBool::new(false);
 
 /// A driver that is registered but gives no devices.
@@ -68,12 +68,12 @@ pub fn devices() -> Listing {
 }
 
 pub(super) fn all_found() -> impl Iterator<Item = &'static Found> {
-    DRIVERS.iter().flat_map(Driver::devices)
+    DRIVERS.iter().flat_map(DriverLibrary::devices)
 }
 
 /// The problems of the drivers that have been tried.
 pub(super) fn problems() -> Vec<DriverProblem> {
-    DRIVERS.iter().filter_map(Driver::known_problem).collect()
+    DRIVERS.iter().filter_map(DriverLibrary::known_problem).collect()
 }
 
 /// Has drivers loaded with no trial in a forked child, as `FPGART_DRIVER_TRIAL=0` does.
@@ -101,7 +101,7 @@ pub(super) fn start_patience() -> Duration {
     Duration::try_from_secs_f64(seconds.unwrap_or(DEFAULT_START_SECONDS)).unwrap_or(Duration::MAX)
 }
 
-pub(super) struct Driver {
+pub(super) struct DriverLibrary {
     pub library: PathBuf,
     registered_by: String,
     /// What its file name suggests.
@@ -109,8 +109,8 @@ pub(super) struct Driver {
     loaded: OnceLock<Result<Vec<Found>, DriverProblem>>,
 }
 
-fn registered() -> Vec<Driver> {
-    let mut drivers: Vec<Driver> = Vec::new();
+fn registered() -> Vec<DriverLibrary> {
+    let mut drivers: Vec<DriverLibrary> = Vec::new();
     let found = |(library, by): (PathBuf, &str)| (Ok(library), by.to_owned());
     let in_sdk = || {
         let is_board = |(library, _): &(Result<PathBuf, String>, _)| {
@@ -129,18 +129,18 @@ fn registered() -> Vec<Driver> {
         };
         let family = Family::of_library(&library.file_name().unwrap_or_default().to_string_lossy());
         // Two copies of XRT in one process share their symbols.
-        let is_twin = |known: &Driver| {
+        let is_twin = |known: &DriverLibrary| {
             identity(&known.library) == identity(&library)
                 || (family == Some(Family::Xrt) && known.family == family)
         };
         if !drivers.iter().any(is_twin) {
-            drivers.push(Driver { library, registered_by, family, loaded: OnceLock::new() });
+            drivers.push(DriverLibrary { library, registered_by, family, loaded: OnceLock::new() });
         }
     }
     drivers
 }
 
-impl Driver {
+impl DriverLibrary {
     pub fn devices(&'static self) -> &'static [Found] {
         let load = || self.load().map_err(|symptom| self.problem(symptom));
         self.loaded.get_or_init(load).as_deref().unwrap_or_default()
@@ -155,16 +155,16 @@ impl Driver {
         static LOADING: Mutex<()> = Mutex::new(());
         let _alone = LOADING.lock();
         super::instruments::prepare(self.family, &self.library);
-        self.family.inspect(|family| family.stack().prepare());
+        self.family.inspect(|family| family.driver().prepare());
         let describe = |found: &Found| {
-            if !found.stack().habits().opening_resets {
+            if !found.driver().quirks().opening_resets {
                 found.describe();
             }
             Ok(())
         };
         // pocl returns its errors, and starting it twice would double a short run's time.
         let is_trusted = self.family == Some(Family::Pocl) || skips_trial();
-        let mut found = match if is_trusted { Trial::Passed } else { self.rehearse(&describe) } {
+        let mut found = match if is_trusted { Trial::Passed } else { self.probe(&describe) } {
             Trial::Passed => self.start()?,
             Trial::Inconclusive => self.start_with_deadline()?,
             Trial::Failed(symptom) => return Err(symptom),
@@ -177,8 +177,8 @@ impl Driver {
     }
 
     /// Loads the driver in a child process, and tries `visit` on each of its devices there.
-    pub fn rehearse(&self, visit: &dyn Fn(&Found) -> Result<(), String>) -> Trial {
-        opencl::rehearse(start_patience(), &|| self.list()?.iter().try_for_each(visit))
+    pub fn probe(&self, visit: &dyn Fn(&Found) -> Result<(), String>) -> Trial {
+        opencl::probe(start_patience(), &|| self.list()?.iter().try_for_each(visit))
     }
 
     fn start(&self) -> Result<Vec<Found>, String> {
@@ -208,7 +208,7 @@ impl Driver {
     }
 
     pub fn problem(&self, symptom: String) -> DriverProblem {
-        let cause = self.family.and_then(|family| family.stack().environment_fault());
+        let cause = self.family.and_then(|family| family.driver().environment_fault());
         let cause = cause.filter(|_| !symptom.starts_with(opencl::DOES_NOT_LOAD));
         DriverProblem {
             library: self.library.clone(),
@@ -227,7 +227,7 @@ impl Driver {
         let linked =
             if self.family == Some(Family::IntelBoard) { intel::mmd::link() } else { Ok(()) };
         let found = self.list_platforms()?;
-        let why_none = || linked.err().or_else(|| self.family?.stack().why_no_device());
+        let why_none = || linked.err().or_else(|| self.family?.driver().why_no_device());
         match found.is_empty().then(why_none).flatten() {
             Some(why) => Err(format!("offers no device: {why}")),
             None => Ok(found),
@@ -288,8 +288,8 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    pub fn stack(&self) -> &'static dyn Stack {
-        self.family.stack()
+    pub fn driver(&self) -> &'static dyn Driver {
+        self.family.driver()
     }
 
     /// Whether it is the Intel board of this name. `None` if no board of its platform is.
@@ -318,7 +318,7 @@ impl Found {
             if self.family == Family::Pocl && info.kind != DeviceKind::Cpu {
                 info.board.vendor = Vendor::Other;
             }
-            self.stack().describe(self.id, &mut info);
+            self.driver().describe(self.id, &mut info);
             if self.family == Family::IntelBoard && self.siblings == 0 && !info.emulated {
                 info.board.pci_address = info.board.pci_address.or_else(intel::only_pci_address);
             }
@@ -327,7 +327,7 @@ impl Found {
     }
 
     pub fn info(&self) -> DeviceInfo {
-        if self.described.get().is_some() || !self.stack().habits().opening_resets {
+        if self.described.get().is_some() || !self.driver().quirks().opening_resets {
             return self.describe().clone();
         }
         let mut unopened = self.known.clone();
@@ -346,7 +346,7 @@ impl Found {
     }
 
     fn claim(&self) -> Result<Claim, String> {
-        if !self.stack().habits().opening_resets || intel::mode() != DeviceKind::Fpga {
+        if !self.driver().quirks().opening_resets || intel::mode() != DeviceKind::Fpga {
             return Ok(Claim::default());
         }
         Claim::take(&format!("intel-board-{}", self.number))
@@ -366,7 +366,7 @@ impl Found {
     /// The claim must outlive the context.
     pub fn open(&self) -> Result<(Arc<Context>, Claim, DeviceInfo)> {
         // With several boards, the kernel's count of users does not say which one is busy.
-        let is_watched = self.stack().habits().opening_resets && self.siblings == 0;
+        let is_watched = self.driver().quirks().opening_resets && self.siblings == 0;
         let start = Instant::now();
         let claim = loop {
             let outsider = || is_watched.then(intel::outside_user).flatten();

@@ -1,4 +1,4 @@
-//! All that differs between XRT, Intel's stacks and any other OpenCL, behind [`Stack`].
+//! All that differs between XRT, Intel's stacks and any other OpenCL, behind [`Driver`].
 
 mod bus;
 mod claim;
@@ -33,7 +33,7 @@ use crate::{Error, Result};
 
 /// The ways in which a driver departs from plain OpenCL.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Habits {
+pub(crate) struct Quirks {
     /// Work starts only after a flush. The FPGA runtimes need none, and theirs block.
     pub needs_flush: bool,
     /// From this many commands in a queue on, the driver's own wait is quicker than polling.
@@ -59,7 +59,7 @@ pub(crate) struct Habits {
     pub hidden_failures: fn() -> usize,
 }
 
-const PLAIN: Habits = Habits {
+const PLAIN: Quirks = Quirks {
     needs_flush: true,
     waits_well_from: 8,
     opening_resets: false,
@@ -84,8 +84,8 @@ pub enum Confirmation {
 }
 
 /// One vendor's software. The defaults are plain OpenCL.
-pub(crate) trait Stack: Sync {
-    fn habits(&self) -> Habits {
+pub(crate) trait Driver: Sync {
+    fn quirks(&self) -> Quirks {
         PLAIN
     }
 
@@ -157,7 +157,7 @@ enum Family {
 
 struct Plain;
 
-impl Stack for Plain {}
+impl Driver for Plain {}
 
 impl Family {
     /// A guess that saves loading a driver that is not wanted.
@@ -195,7 +195,7 @@ impl Family {
         }
     }
 
-    fn stack(self) -> &'static dyn Stack {
+    fn driver(self) -> &'static dyn Driver {
         match self {
             Self::Xrt => &xilinx::Xrt,
             Self::IntelBoard => &intel::BoardRuntime,
