@@ -18,14 +18,10 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-env=FPGART_CODE_HASH={:x}", code.finish());
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     stand_in_for_opencl(&out)?;
-    let built = carries_libraries().then(|| build_libraries(&out));
-    if let Some(Err(cause)) = &built {
-        println!("cargo::warning=`fpgart exec` will lack its libraries: {cause}");
+    match carries_libraries() {
+        true => build_libraries(&out),
+        false => LIBRARIES.iter().try_for_each(|(name, _)| fs::write(out.join(name), "")),
     }
-    if !matches!(built, Some(Ok(()))) {
-        LIBRARIES.iter().try_for_each(|(name, _)| fs::write(out.join(name), ""))?;
-    }
-    Ok(())
 }
 
 /// Cached builds depend on fpgart's code, which changes between commits of one version.
@@ -82,7 +78,7 @@ fn build_libraries(out: &Path) -> io::Result<()> {
     let tool = |name: &str| Command::new(env::var_os(name).unwrap_or(name.to_lowercase().into()));
     let target = env::var("TARGET").unwrap_or_default();
     let mut cargo = tool("CARGO");
-    cargo.args(["build", "--lib", "--no-default-features", "--features=shims"]);
+    cargo.args(["build", "--locked", "--lib", "--no-default-features", "--features=shims"]);
     cargo.args(["--target", &target, "--target-dir"]).arg(out);
     cargo.args(is_release().then_some("--release"));
     cargo.env("CARGO_PROFILE_RELEASE_LTO", "off").env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2");

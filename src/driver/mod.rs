@@ -124,6 +124,12 @@ pub(crate) trait Driver: Sync {
     /// Adds what the standard queries cannot tell about the kernels of a source.
     fn complete(&self, _program: &Program, _kernels: &mut [KernelInfo]) {}
 
+    /// Until the result is dropped, keeps back launches that are free to start, so that they
+    /// start together. Only a scheduler of fpgart's own can do that.
+    fn hold_launches(&self, _program: &Program) -> Option<Box<dyn Send>> {
+        None
+    }
+
     fn allocate(
         &self,
         context: &Arc<Context>,

@@ -16,6 +16,10 @@ use crate::source::{BuildOptions, Source, Unit};
 pub(super) struct Fallback;
 
 impl Driver for Fallback {
+    fn hold_launches(&self, program: &Program) -> Option<Box<dyn Send>> {
+        Some(Box::new(crate::fallback::Dataflow::of(program)?.hold()?))
+    }
+
     fn quirks(&self) -> Quirks {
         Quirks { needs_flush: false, ..PLAIN }
     }

@@ -105,6 +105,11 @@ impl Dataflow {
             .flat_map(|kernel| kernel.pipes.iter().map(|pipe| (&*kernel.name, pipe.0)))
     }
 
+    /// `None` if the design cannot run, which its launches then report.
+    pub(crate) fn hold(&self) -> Option<super::engine::Hold> {
+        Some(self.engine().ok()?.hold())
+    }
+
     pub(super) fn engine(&self) -> Result<&super::engine::Engine> {
         self.0.engine().map_err(DataflowError::Stopped)
     }

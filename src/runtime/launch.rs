@@ -69,6 +69,9 @@ impl<'a> Launch<'a> {
             accesses.iter().try_for_each(|access| access.allocation.tag.check_not_poisoned())?;
             *blockers = schedule.blockers(accesses, Some(unit));
         }
+        let is_free_group = launches.len() > 1 && launches.iter().all(|it| it.blockers.is_empty());
+        let programs = launches.iter().filter(|_| is_free_group).map(|it| &it.unit.fabric.program);
+        let _holds = Vec::from_iter(programs.filter_map(|it| device.0.driver().hold_launches(it)));
         let mut tickets = SmallVec::new();
         for Ready { unit, settings, accesses, blockers, size } in launches {
             let (accesses, blockers) = (mem::take(accesses), mem::take(blockers));

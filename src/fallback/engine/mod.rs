@@ -101,6 +101,10 @@ pub(crate) struct Mailbox {
 struct MailboxState {
     mail: Mail,
     has_rung: bool,
+    /// How many [`Hold`]s there are.
+    holds: usize,
+    /// The launches that were made under a hold, and wait only for pocl to open their gates.
+    held: Vec<Arc<Launch>>,
     /// The lanes whose first launch waited for one that has now ended.
     unblocked: Vec<usize>,
     fault: Option<Fault>,
@@ -116,10 +120,14 @@ impl Mailbox {
         self.bell.notify_one();
     }
 
-    fn collect(&self) -> Mail {
+    /// `None` while launches are held. The settings wait too: a design that is sealed must have
+    /// all its launches, or it would seem to be deadlocked.
+    fn collect(&self) -> Option<Mail> {
         let mut state = self.state.lock();
         state.has_rung = false;
-        Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail }
+        state.held.retain(|launch| !launch.is_ready());
+        (state.holds == 0 && state.held.is_empty())
+            .then(|| Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail })
     }
 
     fn unblock(&self, lane: usize) {
@@ -144,6 +152,19 @@ impl Mailbox {
             Some(limit) => drop(self.bell.wait_for(&mut state, limit)),
             None => self.bell.wait(&mut state),
         }
+    }
+}
+
+/// The launches that are made while this lives reach the scheduler together, once all are ready.
+/// Otherwise the first would have a lead that depends on the host's speed, and no run would repeat.
+///
+/// They must wait for no command other than the design's own launches.
+pub(crate) struct Hold(Arc<Mailbox>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.state.lock().holds -= 1;
+        self.0.ring();
     }
 }
 
@@ -214,6 +235,9 @@ impl Engine {
     pub fn submit(&self, launch: Arc<Launch>) {
         let mut state = self.mailbox.state.lock();
         let Some(Fault { status, report }) = state.fault.clone() else {
+            if state.holds > 0 && launch.after.lock().is_empty() {
+                state.held.push(launch.clone());
+            }
             state.mail.launches.push(launch);
             drop(state);
             return self.mailbox.ring();
@@ -221,6 +245,11 @@ impl Engine {
         drop(state);
         let report = format!("the design must be loaded again, after this {report}").into();
         launch.end(Err(Fault { status, report }));
+    }
+
+    pub fn hold(&self) -> Hold {
+        self.mailbox.state.lock().holds += 1;
+        Hold(self.mailbox.clone())
     }
 
     pub fn fault(&self) -> Option<Fault> {

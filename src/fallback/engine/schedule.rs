@@ -192,7 +192,7 @@ impl Machine {
 
     /// Returns `false` once the design is released.
     fn read_mail(&mut self) -> Result<bool, String> {
-        let mail = self.mailbox.collect();
+        let Some(mail) = self.mailbox.collect() else { return Ok(true) };
         if mail.settings.seed != self.settings.seed {
             self.random = mail.settings.seed.map(fastrand::Rng::with_seed);
         }

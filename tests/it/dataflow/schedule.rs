@@ -166,3 +166,27 @@ on_stacks!([Pocl] fn a_loop_around_an_unrolled_one_keeps_the_promised_order(_) {
     design.kernel("send")?.global_size(2).run(())?;
     assert_eq!(collected(&design, &[], 8)?, [0, 1, 100, 101, 10, 11, 110, 111]);
 });
+
+on_stacks!([Pocl] fn a_group_gives_one_result_though_a_kernel_counts_its_polls(_) {
+    let source = "channel int left __attribute__((depth(2))), right __attribute__((depth(7)));
+        kernel void up(global int* n) { for (int i = 0; i < *n; i++) write_channel_intel(left, i); }
+        kernel void down(global int* n) { for (int i = *n; i > 0; i--) write_channel_intel(right, i); }
+        kernel void collect(global uint* out, int items) {
+            uint hash = 0, polls = 0;
+            for (bool has; items > 0; polls++) {
+                int item = polls % 2 ? read_channel_nb_intel(left, &has) : read_channel_nb_intel(right, &has);
+                if (has) hash = 33 * hash + item, items--;
+            }
+            out[0] = hash, out[1] = polls;
+        }";
+    let run = |_| -> anyhow::Result<[u32; 2]> {
+        let (design, mut out, n) = (load(source)?, [0; 2], [30_000]);
+        let mut group = design.device().group();
+        group.add(&design.kernel("collect")?, (&mut out, 2 * n[0]))?;
+        group.add(&design.kernel("up")?, (&n,))?.add(&design.kernel("down")?, (&n,))?;
+        group.run()?;
+        Ok(out)
+    };
+    let results: BTreeSet<_> = (0..30).map(run).collect::<anyhow::Result<_>>()?;
+    assert_eq!(results.len(), 1, "{results:?}");
+});
