@@ -170,11 +170,23 @@ impl Machine {
         if self.settings.is_finishing
             && !has_launches
             && let Some(settled) = self.settled()
+            && (settled.is_err() || self.are_live_outputs_written())
         {
             self.settings.is_finishing = false;
             self.fabric.record();
             self.mailbox.answer(settled.and_then(|()| self.leftovers()));
         }
+    }
+
+    /// Another thread writes those files, and the host may read them as soon as it has its answer.
+    fn are_live_outputs_written(&self) -> bool {
+        let ports = self.ported.iter().filter_map(|&ring| self.wires[ring].port.as_ref());
+        ports.filter(|port| port.is_output).all(|port| {
+            let state = port.backlog.state.lock();
+            let live = state.link.as_ref().filter(|link| link.is_live);
+            live.map(|link| link.progress())
+                .is_none_or(|(sent, written)| sent == written && state.bytes.is_empty())
+        })
     }
 
     /// After the last launch, any autorun kernel runs on for as long as the channels empty.
