@@ -42,6 +42,7 @@ lint: stacks
 		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
 	done
 	clang-tidy --quiet tests/hosts/extensions.c tests/hosts/for_boards.c --
+	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
 	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests
@@ -76,9 +77,9 @@ fuzz:
 install: BUILT ?= target/release
 install: ROOT = $(DESTDIR)$(PREFIX)
 install:
-	[ "$(BUILT)" != target/release ] || cargo build --release -p fpgart -p fpgart-anydsl -p fpgart-opencl -p fpgart-card
+	[ "$(BUILT)" != target/release ] || cargo build --release -p fpgart -p fpgart-anydsl
 	install -D -t "$(ROOT)/bin" $(BUILT)/fpgart
-	install -D -t "$(ROOT)/lib/fpgart" $(BUILT)/libruntime.so $(BUILT)/libfpgart_opencl.so $(BUILT)/libfpgart_card.so
+	install -D -t "$(ROOT)/lib/fpgart" $(BUILT)/libruntime.so $(wildcard $(BUILT)/examples/libfpgart_opencl.so $(BUILT)/examples/libfpgart_card.so)
 	mkdir -p "$(ROOT)/share"/man/man1 "$(ROOT)/share"/bash-completion/completions
 	mkdir -p "$(ROOT)/share"/zsh/site-functions "$(ROOT)/share"/fish/vendor_completions.d
 	$(BUILT)/fpgart generate man >"$(ROOT)/share/man/man1/fpgart.1"

@@ -43,20 +43,28 @@ EOF
 }
 
 cd "$checkout"
-CARGO_TARGET_DIR=target cargo build --quiet --workspace
+CARGO_TARGET_DIR=target cargo build --quiet --workspace --lib --bins --examples
 make --silent install BUILT=target/debug PREFIX="$scratch/pre fix"
 runs_a_host "$scratch/pre fix/bin/fpgart"
 grep -q 'FPGART EXEC' "$scratch/pre fix/share/man/man1/fpgart.1"
 [ "$(nm -D --defined-only "$scratch/pre fix/lib/fpgart/libruntime.so" | grep -c ' anydsl_')" = 40 ]
 
+# A folder of sources stands for the registry, with fpgart's inner crates as they would be published.
 rm -f "$CARGO_TARGET_DIR"/package/fpgart-*.crate
-cargo package --quiet --allow-dirty --no-verify -p fpgart
-mkdir "$scratch/crate" "$scratch/repository"
-tar -xzf "$CARGO_TARGET_DIR"/package/fpgart-*.crate -C "$scratch/crate" --strip-components=1
+cargo package --quiet --allow-dirty --no-verify --workspace --exclude fpgart-anydsl --exclude simulated-board
+registry=$CARGO_TARGET_DIR/registry
+cargo vendor --quiet --locked --respect-source-config --versioned-dirs "$registry" >/dev/null
+for crate in "$CARGO_TARGET_DIR"/package/fpgart-[a-z]*.crate; do
+    tar -xmzf "$crate" -C "$registry"
+    printf '{"files":{},"package":"%s"}' "$(sha256sum <"$crate" | cut -d' ' -f1)" >"$registry/$(basename "$crate" .crate)/.cargo-checksum.json"
+done
+mkdir -p "$scratch/packaged/crate" "$scratch/packaged/.cargo" "$scratch/repository"
+printf '[source.crates-io]\nreplace-with = "packaged"\n[source.packaged]\ndirectory = "%s"\n' "$registry" >"$scratch/packaged/.cargo/config.toml"
+tar -xzf "$CARGO_TARGET_DIR"/package/fpgart-[0-9]*.crate -C "$scratch/packaged/crate" --strip-components=1
 tar -c --exclude=target --exclude=.git . | tar -x -C "$scratch/repository"
 git -C "$scratch/repository" init -q
 git -C "$scratch/repository" add .
 git -C "$scratch/repository" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot
 
-check packaged "path = \"$scratch/crate\"" --path "$scratch/crate"
+check packaged 'path = "crate"' --path crate
 check cloned "git = \"file://$scratch/repository\"" --git "file://$scratch/repository" fpgart

@@ -1,10 +1,9 @@
 //! Setting a variable for a driver while other threads may be reading the environment.
 
-use std::env;
 use std::ffi::{CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{env, ptr};
 
 use parking_lot::Mutex;
 

@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::bitstream::{Bitstream, Misfit, ReadError, ResolveError, Vendor};
+use fpgart_base::text::{list, size};
+use fpgart_bitstream::{Bitstream, Misfit, ReadError, ResolveError, Vendor};
+
 use crate::{
     Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Listing, Selector,
     SourceError,
@@ -122,7 +124,7 @@ pub enum Error {
     Dataflow(#[from] crate::fallback::DataflowError),
     /// Profiling data cannot be made or read.
     #[error(transparent)]
-    Profile(#[from] crate::profile::ProfileError),
+    Profile(#[from] fpgart_report::ProfileError),
     /// There is no power reading.
     #[error(transparent)]
     Power(#[from] crate::power::PowerError),
@@ -146,7 +148,8 @@ impl Error {
         move |cause| Self::Driver { action: action.to_string(), cause }
     }
 
-    pub(crate) fn loading(design: &Bitstream) -> impl FnOnce(CallError) -> Self {
+    #[doc(hidden)]
+    pub fn loading(design: &Bitstream) -> impl FnOnce(CallError) -> Self {
         move |cause| {
             let file = design.description();
             let facts = [
@@ -162,16 +165,6 @@ impl Error {
             }
         }
     }
-}
-
-pub(crate) fn size(bytes: impl TryInto<u64>) -> String {
-    bytes
-        .try_into()
-        .map_or("over 16 EiB".into(), |bytes: u64| humansize::format_size(bytes, humansize::BINARY))
-}
-
-pub(crate) fn list(names: &[String]) -> String {
-    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 fn lines(items: &[impl Display]) -> String {

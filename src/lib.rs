@@ -21,31 +21,22 @@
 //!
 //! Warnings go to the [`log`] crate. The library prints nothing itself.
 
-mod atomic;
 pub mod bitstream;
-#[cfg(feature = "shims")]
-#[doc(hidden)]
-pub mod card;
 #[cfg(feature = "data")]
 pub mod data;
+mod driver;
 mod environment;
 mod error;
-#[macro_use]
-mod opencl;
-mod driver;
 #[cfg(feature = "fallback")]
 pub mod fallback;
-#[cfg(feature = "shims")]
-#[doc(hidden)]
-pub mod front;
-#[cfg(feature = "fallback")]
-mod frontend;
-mod order;
-mod paths;
 pub mod power;
 pub mod profile;
 mod runtime;
-mod source;
+#[cfg(feature = "fallback")]
+#[doc(hidden)]
+pub mod shim;
+#[allow(missing_docs, reason = "`shim` shows some of its inner items")]
+mod trace;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use driver::{
@@ -53,13 +44,11 @@ pub use driver::{
     devices, doctor, selected_devices, skip_driver_trial,
 };
 pub use error::{Error, Result};
-pub use opencl::{CallError, Status};
+pub use fpgart_base::text::MAX_SOURCE_BYTES;
+pub use fpgart_bitstream::source::SourceError;
+pub use fpgart_opencl::{CallError, Status};
 pub use runtime::{
     Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure,
     Group, Kernel, Launch, Mapping, Pipeline, RegisterError, RegisterId, Registers, Timing,
     Unfinished, load,
 };
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub use source::scan_with_itself as fuzz_source;
-pub use source::{MAX_SOURCE_BYTES, SourceError};

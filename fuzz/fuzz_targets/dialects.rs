@@ -4,5 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|_text: &[u8]| {
     #[cfg(fuzzing)]
-    fpgart::fallback::respell_anything(_text);
+    fpgart_frontend::respell_anything(_text);
 });

@@ -4,5 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|_text: &[u8]| {
     #[cfg(fuzzing)]
-    fpgart::fuzz_source(_text);
+    fpgart_bitstream::source::scan_with_itself(_text);
 });

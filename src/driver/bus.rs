@@ -1,10 +1,10 @@
 //! The FPGA cards that Linux sees, whatever the state of their OpenCL drivers.
 
-use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::path::Path;
+use std::{fmt, fs};
 
-use crate::bitstream::Vendor;
-use crate::order;
+use fpgart_base::sysfs::{attribute, entries, sysfs};
+use fpgart_bitstream::Vendor;
 
 const XILINX: u32 = 0x10ee;
 const AMAZON: u32 = 0x1d0f;
@@ -36,24 +36,6 @@ impl fmt::Display for BusCard {
             None => write!(f, "this chip's {vendor} fabric"),
         }
     }
-}
-
-pub(crate) fn sysfs() -> PathBuf {
-    env::var_os("FPGART_SYSFS").map_or_else(|| "/sys".into(), PathBuf::from)
-}
-
-pub(crate) fn attribute(path: impl AsRef<Path>) -> Option<String> {
-    fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
-}
-
-/// The entries of a folder whose names start with `prefix`, in order.
-pub(crate) fn entries(folder: impl AsRef<Path>, prefix: &str) -> Vec<PathBuf> {
-    let listing = fs::read_dir(folder).into_iter().flatten().flatten();
-    let matching =
-        listing.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
-    let mut paths: Vec<PathBuf> = matching.map(|entry| entry.path()).collect();
-    order::sort(&mut paths);
-    paths
 }
 
 /// Lists the cards, reading `/sys` or the folder that `FPGART_SYSFS` names.

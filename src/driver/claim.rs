@@ -10,15 +10,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fs, io, process, thread};
 
+use fpgart_base::sysfs::attribute;
+use fpgart_bitstream::Vendor;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 
-use super::bus::attribute;
 use super::{DeviceInfo, DeviceKind, variable};
-use crate::bitstream::Vendor;
 use crate::{Error, Result};
 
+/// Keeps other programs off a board for as long as it lives.
 #[derive(Debug, Default)]
-pub(crate) struct Claim {
+pub struct Claim {
     _socket: Option<UnixListener>,
 }
 

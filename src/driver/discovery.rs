@@ -1,20 +1,22 @@
 //! The drivers on this machine and their devices. Each driver is loaded when it is first wanted.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use cl_sys::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
+use fpgart_base::order;
+use fpgart_bitstream::{Board, Vendor};
+use fpgart_opencl::{
+    self as opencl, CallError, Context, DRIVER_STACK_BYTES, DeviceId, Trial, board_thread,
+};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
 use super::{Claim, DeviceInfo, DeviceKind, Driver, Family, intel, variable, xilinx};
-use crate::bitstream::{Board, Vendor};
-use crate::opencl::{self, CallError, Context, DRIVER_STACK_BYTES, DeviceId, Trial, board_thread};
-use crate::{Error, Result, order};
+use crate::{Error, Result};
 
 pub(super) const NOT_STARTED: &str = "is not started";
 const DEFAULT_START_SECONDS: f64 = 30.0;
@@ -241,11 +243,16 @@ impl DriverLibrary {
                 platform.text(CL_PLATFORM_NAME).map_err(|error| format!("has no name: {error}"))?;
             let family = Family::of_platform(&name);
             #[cfg(feature = "fallback")]
-            let platform =
-                if family == Family::Pocl { crate::fallback::over(platform) } else { platform };
-            let platform_version = platform.text(CL_PLATFORM_VERSION).ok();
+            let platform = if family == Family::Pocl {
+                super::pocl::with_fallback(platform)
+            } else {
+                platform
+            };
+            let mut board = Board::default();
+            (board.vendor, board.platform_version) =
+                (family.vendor(), platform.text(CL_PLATFORM_VERSION).ok());
             let known = DeviceInfo {
-                board: Board { vendor: family.vendor(), platform_version, ..Board::default() },
+                board,
                 platform: name,
                 library: self.library.clone(),
                 ..DeviceInfo::default()
@@ -274,7 +281,7 @@ impl DriverLibrary {
 
 /// A device that has been seen but not opened.
 #[derive(Debug)]
-pub(crate) struct Found {
+pub struct Found {
     pub(super) id: DeviceId,
     pub(super) family: Family,
     /// Its position on its platform, and the number of other devices there.
@@ -353,7 +360,7 @@ impl Found {
     }
 
     /// For a host that opens the device itself.
-    #[cfg(feature = "shims")]
+    #[cfg(feature = "fallback")]
     pub fn claim_for_host(&self) -> Result<(DeviceId, Claim, DeviceInfo)> {
         if self.family != Family::IntelBoard {
             return Ok((self.id, Claim::default(), self.info()));

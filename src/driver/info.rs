@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 use cl_sys::*;
+use fpgart_bitstream::{Board, Vendor};
+use fpgart_opencl::DeviceId;
 use serde::{Deserialize, Serialize};
-
-use crate::bitstream::{Board, Vendor};
-use crate::opencl::DeviceId;
 
 const CL_DEVICE_IL_VERSION: u32 = 0x105b;
 

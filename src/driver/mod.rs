@@ -16,24 +16,24 @@ mod xilinx;
 use std::sync::Arc;
 
 pub use bus::{BusCard, cards_on_bus};
-pub(crate) use claim::Claim;
+pub use claim::Claim;
 pub(crate) use discovery::Found;
 pub use discovery::{DriverProblem, Listing, devices, skip_driver_trial};
+use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
+use fpgart_bitstream::{Bank, Bitstream, Description, KernelInfo, Vendor};
+use fpgart_opencl::xrt::UnitRegisters;
+use fpgart_opencl::{CallError, Context, DeviceId, Memory, Program};
 pub use info::{DeviceInfo, DeviceKind};
-pub use select::{Selector, selected_devices};
-pub(crate) use select::{candidates, candidates_for, is_one_of_several};
-#[cfg(feature = "shims")]
+pub(crate) use select::candidates_for;
+pub use select::{Selector, candidates, is_one_of_several, selected_devices};
+#[cfg(feature = "fallback")]
 pub use xilinx::{library_folder as xrt_library_folder, needs_root as xrt_needs_root};
 
-use crate::bitstream::{Bank, Bitstream, Description, KernelInfo, Vendor};
-use crate::opencl::xrt::UnitRegisters;
-use crate::opencl::{CallError, Context, DeviceId, Memory, Program};
-use crate::source::{BuildOptions, Source, Unit};
 use crate::{Error, Result};
 
 /// The ways in which a driver departs from plain OpenCL.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Quirks {
+pub struct Quirks {
     /// Work starts only after a flush. The FPGA runtimes need none, and theirs block.
     pub needs_flush: bool,
     /// From this many commands in a queue on, the driver's own wait is quicker than polling.
@@ -43,7 +43,7 @@ pub(crate) struct Quirks {
     /// The device holds one design at a time.
     pub holds_one_design: bool,
     /// A second program is loaded only at its first launch, for as long as the first one lives.
-    #[cfg(feature = "shims")]
+    #[cfg(feature = "fallback")]
     pub defers_later_loads: bool,
     /// A buffer must be made in a bank of the design that is loaded, and goes with that design.
     pub needs_bank: bool,
@@ -53,6 +53,8 @@ pub(crate) struct Quirks {
     pub copies: bool,
     /// A launch may have failed to program the device, and later ones would run the old design.
     pub failure_voids_design: bool,
+    /// A source that is built in place of a bitstream must have that bitstream's kernels.
+    pub refuses_other_source: bool,
     /// Transfers lose DMA unless the host address and the offset are multiples of this.
     pub dma_alignment: usize,
     /// Counts the launches in this process that have failed, though their events say complete.
@@ -64,12 +66,13 @@ const PLAIN: Quirks = Quirks {
     waits_well_from: 8,
     opening_resets: false,
     holds_one_design: false,
-    #[cfg(feature = "shims")]
+    #[cfg(feature = "fallback")]
     defers_later_loads: false,
     needs_bank: false,
     retains_args: false,
     copies: true,
     failure_voids_design: false,
+    refuses_other_source: false,
     dma_alignment: 1,
     hidden_failures: || 0,
 };
@@ -84,7 +87,8 @@ pub enum Confirmation {
 }
 
 /// One vendor's software. The defaults are plain OpenCL.
-pub(crate) trait Driver: Sync {
+pub trait Driver: Sync {
+    /// How it departs from plain OpenCL.
     fn quirks(&self) -> Quirks {
         PLAIN
     }
@@ -117,7 +121,11 @@ pub(crate) trait Driver: Sync {
     }
 
     /// The source as the compiler will read it, if the driver adds to what it is given.
-    fn extend_source(&self, _source: &Source, _options: &BuildOptions) -> Result<Option<Unit>> {
+    fn extend_source(
+        &self,
+        _source: &Source,
+        _options: &BuildOptions,
+    ) -> Result<Option<TranslationUnit>> {
         Ok(None)
     }
 
@@ -130,6 +138,7 @@ pub(crate) trait Driver: Sync {
         None
     }
 
+    /// Makes a buffer, in a bank if one is given.
     fn allocate(
         &self,
         context: &Arc<Context>,

@@ -2,26 +2,33 @@
 
 use std::env;
 use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
+use fpgart_bitstream::{ArgKind, KernelInfo};
+use fpgart_fallback::Host;
+use fpgart_opencl::{Platform, Program};
 
 use super::{Driver, PLAIN, Quirks};
 use crate::Result;
-use crate::bitstream::{ArgKind, KernelInfo};
 use crate::environment::set_default;
 use crate::fallback::Dataflow;
-use crate::opencl::Program;
-use crate::source::{BuildOptions, Source, Unit};
 
 pub(super) struct Fallback;
 
+pub(super) fn with_fallback(pocl: Platform) -> Platform {
+    let observe_channels = crate::trace::record_channels;
+    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observe_channels })
+}
+
 impl Driver for Fallback {
     fn hold_launches(&self, program: &Program) -> Option<Box<dyn Send>> {
-        Some(Box::new(crate::fallback::Dataflow::of(program)?.hold()?))
+        Some(Box::new(Dataflow::of(program)?.hold()?))
     }
 
     fn quirks(&self) -> Quirks {
-        Quirks { needs_flush: false, ..PLAIN }
+        Quirks { needs_flush: false, refuses_other_source: true, ..PLAIN }
     }
 
     /// pocl offers no device unless it can write its cache.
@@ -37,14 +44,18 @@ impl Driver for Fallback {
         }
     }
 
-    fn extend_source(&self, source: &Source, options: &BuildOptions) -> Result<Option<Unit>> {
+    fn extend_source(
+        &self,
+        source: &Source,
+        options: &BuildOptions,
+    ) -> Result<Option<TranslationUnit>> {
         let mut extended = options.clone();
         extended.add_environment();
         Ok((extended != *options).then(|| source.flatten(&extended)).transpose()?)
     }
 
     fn complete(&self, program: &Program, kernels: &mut [KernelInfo]) {
-        for facts in crate::fallback::kernel_facts(program) {
+        for facts in fpgart_fallback::kernel_facts(program) {
             for kernel in kernels.iter_mut().filter(|kernel| kernel.name == facts.name) {
                 let has_groups = kernel.required_local_size.is_some_and(|size| size != [1; 3]);
                 kernel.ndrange = facts.uses_ids || has_groups;
@@ -68,13 +79,11 @@ fn is_writable(folder: &Path) -> bool {
     made.and_then(|()| tempfile::tempfile_in(folder)).is_ok()
 }
 
-/// The cache holds code that will run, so a folder that another user could write is of no use.
 fn spare_cache() -> Option<PathBuf> {
     let user = nix::unistd::geteuid().as_raw();
-    let is_private = |folder: &PathBuf| {
-        is_writable(folder)
-            && folder.symlink_metadata().is_ok_and(|it| it.uid() == user && it.mode() & 0o022 == 0)
-    };
     let parents = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-    parents.into_iter().map(|parent| parent.join(format!("fpgart-pocl-{user}"))).find(is_private)
+    parents
+        .into_iter()
+        .map(|parent| parent.join(format!("fpgart-pocl-{user}")))
+        .find(|it| fpgart_base::paths::private_folder(it).is_ok())
 }

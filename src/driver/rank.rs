@@ -1,8 +1,9 @@
 //! Giving each of a job's processes on one machine a card of its own.
 
+use fpgart_base::order;
+
 use super::discovery::Found;
 use super::variable;
-use crate::order;
 
 /// Those of Open MPI, MPICH and Intel MPI, MVAPICH, Cray's launcher and Slurm. Slurm's is last, as
 /// every rank of an `mpirun` inside a job inherits the same one.

@@ -5,9 +5,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Once;
 
+use fpgart_bitstream::Vendor;
+
 use super::discovery::{self, DRIVERS, Found};
 use super::{DeviceInfo, DeviceKind, Family, cards_on_bus, rank, variable};
-use crate::bitstream::Vendor;
 use crate::{Error, Result};
 
 /// Says which device is wanted. It converts from the words that `FPGART_DEVICE` takes.
@@ -116,12 +117,12 @@ pub fn selected_devices(selector: impl Into<Selector>) -> Result<Vec<DeviceInfo>
 type Candidates = Box<dyn Iterator<Item = &'static Found>>;
 
 /// The devices to try, in order. There is at least one; later drivers load only if they are reached.
-pub(crate) fn candidates(selector: Selector) -> Result<Candidates> {
+pub fn candidates(selector: Selector) -> Result<Candidates> {
     candidates_for(selector, &|_| true)
 }
 
 /// Whether this process is a rank of a job, and so is to keep to one card.
-pub(crate) fn is_one_of_several() -> bool {
+pub fn is_one_of_several() -> bool {
     rank::local_rank().is_some()
 }
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::bitstream::Vendor;
-use crate::driver::instruments::{attribute, entries};
-use crate::order;
+use fpgart_base::order;
+use fpgart_base::sysfs::{attribute, entries};
+use fpgart_bitstream::Vendor;
 
 /// Xilinx's card drivers cache their readings for this long. Intel's state no rate.
 pub(super) const CARD_RESOLUTION: Duration = Duration::from_secs(1);

@@ -9,8 +9,7 @@
 //! # Ok::<(), fpgart::Error>(())
 //! ```
 
-pub(crate) mod energy;
-mod hwmon;
+pub(crate) mod hwmon;
 mod sampler;
 mod sysfs;
 
@@ -18,13 +17,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-pub use energy::Energy;
+pub use fpgart_base::energy::Energy;
+use fpgart_bitstream::Vendor;
 pub use sampler::{Region, Sampler};
 use serde::Serialize;
 pub(crate) use sysfs::pci_address;
 pub use sysfs::{sensors, sensors_in};
-
-use crate::bitstream::Vendor;
 
 /// Why there is no reading.
 #[derive(Debug, thiserror::Error)]
@@ -124,12 +122,6 @@ impl Sensor {
     /// Starts reading it in the background.
     pub fn sample(&self) -> Result<Sampler, PowerError> {
         Sampler::start(self.clone(), None)
-    }
-
-    /// The same, and adds the samples to the timeline if [`trace_to`](crate::profile::trace_to)
-    /// has started one. A device that this process opens is on the timeline in any case.
-    pub fn sample_into_trace(&self) -> Result<Sampler, PowerError> {
-        Sampler::start(self.clone(), crate::profile::timeline::Curve::of_board(self))
     }
 
     /// Whether it is on the card with this PCI address, whichever function of it that names.

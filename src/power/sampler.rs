@@ -3,15 +3,17 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use fpgart_base::background::Ticker;
+use fpgart_base::energy::Integral;
 use parking_lot::Mutex;
 
-use super::energy::Integral;
-use super::{Energy, PowerError, Sensor};
-use crate::profile::background::Ticker;
-use crate::profile::timeline::Curve;
+use super::{Energy, PowerError, Reading, Sensor};
 
 pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(20);
 const LONGEST_PERIOD: Duration = Duration::from_millis(100);
+
+/// Is given every sample, with its time.
+type Curve = Box<dyn Fn(Instant, &Reading) + Send + Sync>;
 
 struct Shared {
     sensor: Sensor,
@@ -34,7 +36,7 @@ impl Shared {
             region.add((now - self.origin).as_secs_f64(), reading.watts);
             region.add_temperature(reading.celsius);
         }
-        self.curve.inspect(|curve| curve.add(now, &reading));
+        self.curve.iter().for_each(|curve| curve(now, &reading));
         Ok(())
     }
 }

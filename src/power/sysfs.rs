@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fpgart_base::order;
+use fpgart_base::sysfs::{attribute, entries, sysfs};
+use fpgart_bitstream::Vendor;
+
 use super::hwmon::{CARD_RESOLUTION, Gauge, Hwmon, Monitor, Reach, celsius};
 use super::{Rail, Reading, Sensor};
-use crate::bitstream::Vendor;
-use crate::driver::instruments::{attribute, entries, sysfs};
-use crate::order;
 
 /// One sensor for each board that has one in `/sys`, or in the folder that `FPGART_SYSFS` names.
 ///

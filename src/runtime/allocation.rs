@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use fpgart_opencl::Memory;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Failure;
 use super::unit::Unit;
-use crate::opencl::Memory;
 use crate::{Error, Result};
 
 /// The bytes in use, by bank.

@@ -4,12 +4,12 @@ use std::any::{TypeId, type_name};
 use std::ops::Range;
 
 use bytemuck::Pod;
+use fpgart_bitstream::{ElementType, NumberKind};
 use smallvec::SmallVec;
 
 use super::Buffer;
 use super::storage::Storage;
 use super::unit::ValueBytes;
-use crate::bitstream::{ElementType, NumberKind};
 
 /// What the checks need to know about a Rust type.
 #[derive(Clone, Copy)]

@@ -1,11 +1,11 @@
 //! Matching what the host gave to what the kernel declares, before a driver sees any of it.
 
+use fpgart_bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo, NumberKind};
 use smallvec::SmallVec;
 
 use super::Device;
 use super::arg::{Arg, Given, HostType, Reach};
 use super::buffer::{RANGE_ALIGNMENT, range_step};
-use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo, NumberKind};
 
 /// How a launch's arguments differ from the kernel's signature.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

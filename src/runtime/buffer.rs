@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use fpgart_base::text::size;
+use fpgart_bitstream::Bank;
 
 use super::design::Resident;
 use super::storage::{Site, Storage};
 use super::{Device, Timing};
-use crate::bitstream::Bank;
-use crate::error::size;
 use crate::{Error, Result};
 
 /// XRT's alignment for a sub-buffer, and the strictest of any driver. It holds on every device, so

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, io};
 
+use fpgart_base::atomic;
+use fpgart_bitstream::source::TranslationUnit;
+use fpgart_bitstream::{KernelInfo, hex};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::bitstream::{KernelInfo, hex};
-use crate::source::Unit;
-use crate::{DeviceInfo, atomic};
+use crate::DeviceInfo;
 
 const ENDING: &str = "fpgart-build";
 const LARGEST_TOTAL_BYTES: u64 = 1 << 30;
@@ -49,7 +50,7 @@ pub fn cache_folder() -> Option<PathBuf> {
 impl CacheEntry {
     /// `None` also if the compiler may read a file that `unit` does not hold, since that could
     /// change with no change to the key.
-    pub fn new(device: &DeviceInfo, unit: &Unit, flags: &str) -> Option<Self> {
+    pub fn new(device: &DeviceInfo, unit: &TranslationUnit, flags: &str) -> Option<Self> {
         let is_setting = |name: &str| {
             COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix))
                 && name != "POCL_CACHE_DIR"

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use fpgart_bitstream::source::{self, BuildOptions, TranslationUnit};
+use fpgart_bitstream::{Bitstream, KernelInfo};
+use fpgart_opencl::{CallError, Program};
+
 #[cfg(feature = "cache")]
 use super::cache::{CacheEntry, Record};
 use super::load::Loader;
 use super::signature;
-use crate::bitstream::{Bitstream, KernelInfo};
-use crate::opencl::{CallError, Program};
-use crate::source::{self, BuildOptions, Unit};
 use crate::{Error, Result};
 
-pub(crate) struct Built {
+pub struct Built {
     pub program: Arc<Program>,
     pub kernels: Vec<KernelInfo>,
     pub log: String,
@@ -30,7 +31,7 @@ pub(super) fn source(
     let flags = unit.flags(options);
     let extended = device.driver.extend_source(&file.source(), options)?;
     let files: Vec<_> =
-        [&unit].into_iter().chain(&extended).flat_map(Unit::files_on_disk).collect();
+        [&unit].into_iter().chain(&extended).flat_map(TranslationUnit::files_on_disk).collect();
     #[cfg(feature = "cache")]
     let cache = CacheEntry::new(device.info, extended.as_ref().unwrap_or(&unit), &flags);
     #[cfg(feature = "cache")]

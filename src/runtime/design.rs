@@ -4,15 +4,17 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
+use fpgart_base::order;
+use fpgart_bitstream::{Bitstream, Description, ResolveError};
+
 use super::compile::Built;
 use super::device::first_success;
 use super::load::Loader;
 use super::networks::Networks;
 use super::unit::{self, Fabric, Unit};
 use super::{DesignSpec, Device, Kernel};
-use crate::bitstream::{Bitstream, Description, ResolveError};
 use crate::driver::{self, Claim, Confirmation, Found};
-use crate::{Error, Result, Selector, order};
+use crate::{Error, Result, Selector};
 
 /// Loads a design on a card that it fits or, with no card, on the fallback.
 ///
@@ -188,7 +190,8 @@ impl Device {
         files.retain(|path| path.is_file());
         order::sort(&mut files);
         files.dedup();
-        let description = Description { kernels, ..file.description().clone() };
+        let mut description = file.description().clone();
+        description.kernels = kernels;
         let networks = match spec.infers_groups {
             true => Networks::inferred(&description, &program, file, &options),
             false => Networks::listed(&description),

@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 use std::{env, fmt, ptr};
 
+use fpgart_base::background::Ticker;
+use fpgart_opencl::Context;
 use parking_lot::Mutex;
 
 use super::allocation::Usage;
@@ -14,8 +16,6 @@ use super::schedule::Schedule;
 use super::storage::Storage;
 use super::wait::Deadline;
 use crate::driver::{self, Claim, Driver, Found, Quirks};
-use crate::opencl::Context;
-use crate::profile::background::Ticker;
 use crate::{DeviceInfo, Error, Result, Selector};
 
 /// How long dropping a device waits for the work on it.

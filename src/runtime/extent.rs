@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use fpgart_bitstream::KernelInfo;
+use fpgart_opencl::WorkSize;
 use smallvec::SmallVec;
-
-use crate::bitstream::KernelInfo;
-use crate::opencl::WorkSize;
 
 /// A size in one to three dimensions. It converts from `1024`, `[640, 480]` or a slice.
 #[derive(Clone, Debug, PartialEq, Eq)]

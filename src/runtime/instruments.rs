@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use fpgart_base::background::{Ticker, Turn};
+use fpgart_opencl::instruments::Profiler;
+use fpgart_opencl::{CallError, DeviceId, Event};
 use parking_lot::Mutex;
 
 use super::schedule::{Command, Failure, Schedule, Span, Work};
 use super::unit::{Fabric, Unit};
 use super::{Design, Device};
 use crate::driver::instruments as driver;
-use crate::opencl::instruments::Profiler;
-use crate::opencl::{CallError, DeviceId, Event};
+use crate::driver::instruments::counters;
 use crate::power::Sensor;
-use crate::profile::background::{Ticker, Turn};
-use crate::profile::timeline::{self, DeviceTrace, Kind, Label, Stamp, Track};
-use crate::profile::{Dumps, ProfileError, counters};
+use crate::profile::{Dumps, ProfileError};
+use crate::trace::{self, DeviceTrace, Kind, Label, Stamp, Track};
 use crate::{DeviceInfo, Result};
 
 const LAST_TURN_PATIENCE: Duration = Duration::from_millis(500);
@@ -43,7 +44,7 @@ impl Instruments {
                 None
             }
         });
-        let trace = DeviceTrace::open(id, info);
+        let trace = crate::driver::instruments::trace_of(id, info);
         Self { trace, transfer_tracks: Vec::new(), dumps, autorun: Vec::new() }
     }
 
@@ -151,7 +152,7 @@ impl Schedule {
         let Some((_, profiler)) = self.instruments.dumps else { return };
         self.instruments.dump_autorun(profiler);
         if let Err(error) = self.dump_running(profiler) {
-            log::warn!("no more dumps at intervals: {}", ProfileError::Refused(error));
+            log::warn!("no more dumps at intervals: {}", ProfileError::Refused(error.into()));
             self.instruments.dumps = None;
         }
     }
@@ -172,7 +173,7 @@ pub(super) fn watch(schedule: &Arc<Mutex<Schedule>>) -> Vec<Ticker> {
         let Instruments { trace, dumps, .. } = &schedule.lock().instruments;
         (trace.is_some(), dumps.and_then(|(dumps, _)| dumps.interval()))
     };
-    let timeline = is_traced.then(|| timeline::watch(in_turn(Schedule::mark_unfinished)));
+    let timeline = is_traced.then(|| trace::watch(in_turn(Schedule::mark_unfinished)));
     let dumps = interval.map(|interval| {
         let dump = in_turn(|schedule, _| schedule.dump_at_interval());
         let ticker = Ticker::start("fpgart-dump", interval, dump);
@@ -195,10 +196,10 @@ impl Design {
         }
         let mut schedule = state.schedule.lock();
         schedule.advance_all();
-        schedule.dump_running(profiler).map_err(ProfileError::Refused)?;
+        schedule.dump_running(profiler).map_err(|error| ProfileError::Refused(error.into()))?;
         match profiler.dump_autorun(&self.0.program.fabric.program) {
             Err(error) if error.status.0 == cl_sys::CL_OUT_OF_RESOURCES => {
-                return Err(ProfileError::Refused(error));
+                return Err(ProfileError::Refused(error.into()));
             }
             Err(error) if self.description().kernels.iter().any(|kernel| kernel.autorun) => {
                 log::warn!("the autorun kernels of {} have no counters: {error}", self.origin());

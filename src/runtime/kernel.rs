@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use fpgart_bitstream::{ArgInfo, Bank, Description, KernelInfo};
+use fpgart_opencl::WorkSize;
 use smallvec::SmallVec;
 
 use super::allocation::Allocation;
@@ -15,8 +17,6 @@ use super::schedule::{Access, Accesses, Blocker, Part};
 use super::storage::{Site, Storage};
 use super::unit::{Setting, Unit};
 use super::{Arg, Args, Design, Extent, Launch, Timing};
-use crate::bitstream::{ArgInfo, Bank, Description, KernelInfo};
-use crate::opencl::WorkSize;
 use crate::{ArgProblem, Error, Result};
 
 /// A kernel of a loaded design. It is cheap to clone, and any thread may launch it.

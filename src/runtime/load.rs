@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use fpgart_bitstream::source::BuildOptions;
+use fpgart_bitstream::{Bitstream, Format, OtherKernel};
+use fpgart_opencl::Context;
+
 use super::compile::{self, Built};
 use super::signature;
-use crate::bitstream::{Bitstream, Format, Vendor};
 use crate::driver::{Confirmation, Driver};
-use crate::opencl::Context;
-use crate::source::BuildOptions;
 use crate::{DeviceInfo, Error, Result};
 
 /// An open device.
-pub(crate) struct Loader<'a> {
+#[allow(missing_docs, reason = "the types say what they are")]
+pub struct Loader<'a> {
     pub context: &'a Arc<Context>,
     pub info: &'a DeviceInfo,
     pub driver: &'static dyn Driver,
@@ -36,8 +38,15 @@ impl Loader<'_> {
             Format::Spirv => (compile::spirv(self, file, options)?, Confirmation::Confirmed),
             _ => self.binary(file)?,
         };
-        if self.info.board.vendor == Vendor::Fallback {
-            file.match_original(&mut built.kernels)?;
+        if self.driver.quirks().refuses_other_source {
+            file.match_original(&mut built.kernels).map_err(
+                |OtherKernel { bitstream, built, found }| Error::OtherSource {
+                    source_file: file.origin().into(),
+                    bitstream,
+                    built,
+                    found,
+                },
+            )?;
         }
         match &confirmation {
             Confirmation::Confirmed => log::info!("loaded {} on {}", file.origin(), self.info),

@@ -37,19 +37,21 @@ pub use activity::{Activity, Unfinished};
 pub use arg::{Arg, Args};
 pub use binding::ArgProblem;
 pub use buffer::Buffer;
-#[cfg(feature = "shims")]
+#[cfg(feature = "fallback")]
 pub use cache::cache_folder;
 pub use design::{Design, load};
 pub use device::Device;
 pub use extent::Extent;
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};
-#[cfg(feature = "shims")]
-pub(crate) use load::Loader;
+#[cfg(feature = "fallback")]
+pub use load::Loader;
 pub use mapping::Mapping;
 pub use pipeline::{Batch, Pipeline};
 pub use registers::{RegisterError, RegisterId, Registers};
 pub use schedule::Failure;
 pub use spec::DesignSpec;
-#[cfg(feature = "shims")]
-pub(crate) use wait::pause_after;
+#[cfg(feature = "fallback")]
+pub use spec::for_board;
+#[cfg(feature = "fallback")]
+pub use wait::pause_after;

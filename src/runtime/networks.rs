@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::bitstream::{Bitstream, Description, Format};
-use crate::opencl::Program;
-use crate::source::BuildOptions;
+use fpgart_bitstream::source::BuildOptions;
+use fpgart_bitstream::{Bitstream, Description, Format};
+use fpgart_opencl::Program;
 
 /// For each kernel and unit name, a number that joined units share. No two designs share one.
 #[derive(Default)]
@@ -71,14 +71,14 @@ fn joined_in_source(
     file: &Bitstream,
     options: &BuildOptions,
 ) -> Option<Vec<Vec<String>>> {
-    if let Some(joined) = crate::fallback::joined_in_build(program) {
+    if let Some(joined) = fpgart_fallback::joined_in_build(program) {
         return Some(joined);
     }
     let source = match file.description().format {
         Format::Source => file.clone(),
         _ => file.embedded_source().or_else(|| file.source_beside())?,
     };
-    crate::fallback::joined_kernels(&source.source().flatten(options).ok()?)
+    fpgart_fallback::joined_kernels(&source.source().flatten(options).ok()?)
 }
 
 #[cfg(not(feature = "fallback"))]

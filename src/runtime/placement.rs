@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use fpgart_bitstream::{ArgInfo, Bank};
 use smallvec::SmallVec;
 
 use super::allocation::Tag;
 use super::design::Loaded;
 use super::unit::Unit;
-use crate::bitstream::{ArgInfo, Bank};
 use crate::{Error, Result};
 
 /// One pointer argument of a launch.

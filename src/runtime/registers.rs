@@ -5,12 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use fpgart_bitstream::{ArgKind, Register};
+use fpgart_opencl::xrt::UnitRegisters;
 use parking_lot::Mutex;
 
 use super::allocation::Allocation;
 use super::{Arg, Buffer, Kernel};
-use crate::bitstream::{ArgKind, Register};
-use crate::opencl::xrt::UnitRegisters;
 use crate::{Error, Result};
 
 const WORD: usize = 4;
@@ -24,7 +24,7 @@ pub enum RegisterError {
     #[error("cannot use the registers of {unit}: {why}")]
     Unavailable { unit: String, why: String },
     /// The xclbin lists no register of that name.
-    #[error("{unit} has no register \"{name}\"; it has {}", crate::error::list(known))]
+    #[error("{unit} has no register \"{name}\"; it has {}", fpgart_base::text::list(known))]
     Unknown { unit: String, name: String, known: Vec<String> },
     /// The value is of another kind or size than the register.
     #[error("register {name} of {unit} holds {expected}, not {given}")]

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use fpgart_opencl::{CallError, Context, Event, Memory, Progress, Queue, Status};
 use memmap2::MmapRaw;
 use smallvec::SmallVec;
 
@@ -16,8 +17,7 @@ use super::instruments::Instruments;
 use super::unit::Unit;
 use super::wait::DEEPEST_QUEUE;
 use crate::driver::Quirks;
-use crate::opencl::{CallError, Context, Event, Memory, Progress, Queue, Status};
-use crate::profile::timeline::{Kind, Stamp};
+use crate::trace::{Kind, Stamp};
 
 /// A launch or a transfer that the device reported as failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -327,8 +327,7 @@ impl Schedule {
             let failure = inherited_failure(&head.command).or_else(|| {
                 let (status, note) = failed?;
                 let notes = Vec::from_iter(note.map(str::to_owned));
-                let cause =
-                    self.context.explain(CallError { call: "clGetEventInfo", status, notes });
+                let cause = self.context.explain(CallError::new("clGetEventInfo", status, notes));
                 Some(Failure(Arc::new(FailureFacts { what: head.command.name(), cause })))
             });
             let outcome = failure.map_or_else(|| Ok(head.event.span()), Err);

@@ -4,25 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cl_sys::*;
-
-use crate::bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo};
-use crate::opencl::{CallError, KernelHandle, Program};
+use fpgart_bitstream::{ArgInfo, ArgKind, ElementType, KernelInfo};
+use fpgart_opencl::{CallError, KernelHandle, Program};
 
 pub(crate) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, CallError> {
     let describe = |name: String| {
         let mut kernel = program.kernel(&name)?;
         let attributes = kernel.attributes();
-        let required_local_size = required_size(&kernel);
-        Ok(KernelInfo {
-            name,
-            autorun: attributes
-                .split(|c: char| !c.is_alphanumeric() && c != '_')
-                .any(|word| word == "autorun"),
-            args: (0..kernel.arg_count()?).map(|index| arg(&mut kernel, index)).collect(),
-            ndrange: required_local_size.is_some_and(|size| size != [1; 3]),
-            required_local_size,
-            ..KernelInfo::default()
-        })
+        let mut info = KernelInfo::default();
+        info.name = name;
+        info.autorun = attributes
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .any(|word| word == "autorun");
+        info.args = (0..kernel.arg_count()?).map(|index| arg(&mut kernel, index)).collect();
+        info.required_local_size = required_size(&kernel);
+        info.ndrange = info.required_local_size.is_some_and(|size| size != [1; 3]);
+        Ok(info)
     };
     program.kernel_names()?.into_iter().map(describe).collect()
 }

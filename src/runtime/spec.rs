@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::bitstream::{Attempt, Bitstream, Board, Format, Resolver};
-use crate::source::BuildOptions;
+use fpgart_bitstream::source::BuildOptions;
+use fpgart_bitstream::{Attempt, Bitstream, Board, Format, Resolver};
+
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -112,7 +113,7 @@ impl DesignSpec {
     pub(super) fn choose(&self, board: &Board) -> Result<Bitstream> {
         let options = self.build_options()?;
         let file = self.find(board, &options)?;
-        let must_build = board.has_compiler && !options.is_empty() && !file.takes_options();
+        let must_build = board.has_compiler && !options.is_empty() && !takes_options(&file);
         Ok(must_build.then(|| file.own_source()).flatten().unwrap_or(file))
     }
 
@@ -126,7 +127,7 @@ impl DesignSpec {
                 build.origin()
             );
         }
-        if file.takes_options() {
+        if takes_options(file) {
             return Ok(());
         }
         let options = self.build_options()?;
@@ -171,25 +172,23 @@ impl DesignSpec {
             Origin::Bytes(bytes) => Bitstream::from_bytes(*bytes)?,
             Origin::Read(file) => Bitstream::clone(file),
         };
-        file.for_board(board)
+        for_board(&file, board)
     }
 }
 
-impl Bitstream {
-    fn takes_options(&self) -> bool {
-        matches!(self.description().format, Format::Source | Format::Spirv)
-    }
+fn takes_options(file: &Bitstream) -> bool {
+    matches!(file.description().format, Format::Source | Format::Spirv)
+}
 
-    /// Itself, its entry that fits, or on the fallback its source.
-    pub(crate) fn for_board(&self, board: &Board) -> Result<Self> {
-        match self.choose(board) {
-            Ok((chosen, _)) => Ok(chosen.clone()),
-            Err(misfit) => self.stand_in(board).ok_or_else(|| Error::Misfit {
-                design: self.origin().into(),
-                device: board.to_string(),
-                misfit: misfit.into(),
-            }),
-        }
+/// The file itself, its entry that fits, or on the fallback its source.
+pub fn for_board(file: &Bitstream, board: &Board) -> Result<Bitstream> {
+    match file.choose(board) {
+        Ok((chosen, _)) => Ok(chosen.clone()),
+        Err(misfit) => file.stand_in(board).ok_or_else(|| Error::Misfit {
+            design: file.origin().into(),
+            device: board.to_string(),
+            misfit: misfit.into(),
+        }),
     }
 }
 

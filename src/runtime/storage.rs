@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use fpgart_base::text::size;
+use fpgart_bitstream::Bank;
 use memmap2::MmapMut;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -13,8 +15,6 @@ use super::allocation::{Allocation, Charge, Tag};
 use super::schedule::Access;
 use super::transfer::{STAGING_BYTES, host_memory, zeros};
 use super::{Device, Timing};
-use crate::bitstream::Bank;
-use crate::error::size;
 use crate::{Error, Result};
 
 /// Another thread's prepared launch holds an allocation for moments. Whatever holds it for this

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock};
 
+use fpgart_opencl::{CallError, Event, Queue};
 use memmap2::{MmapMut, MmapRaw};
 use smallvec::{SmallVec, smallvec};
 
@@ -15,8 +16,7 @@ use super::allocation::Allocation;
 use super::device::State;
 use super::schedule::{Access, Accesses, Command, Ticket, Work, verb};
 use super::wait::Deadline;
-use crate::opencl::{CallError, Event, Queue};
-use crate::profile::timeline::Kind;
+use crate::trace::Kind;
 use crate::{Error, Result};
 
 /// The most that is staged at once.

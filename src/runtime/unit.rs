@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use fpgart_bitstream::{Description, KernelInfo, UnitInfo};
+use fpgart_opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Failure;
 use super::networks::Networks;
 use super::schedule::Access;
-use crate::bitstream::{Description, KernelInfo, UnitInfo};
 use crate::driver::Quirks;
-use crate::opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
-use crate::profile::timeline::Track;
+use crate::trace::Track;
 
 pub(super) type ValueBytes = SmallVec<[u8; 16]>;
 
@@ -77,10 +77,11 @@ pub(super) struct Unit {
     pub fabric: Arc<Fabric>,
 }
 
-#[cfg(feature = "shims")]
+#[cfg(feature = "fallback")]
 impl super::Design {
     /// For the virtual card, which starts kernels in its own order.
-    pub(crate) fn program(&self) -> &Arc<Program> {
+    #[doc(hidden)]
+    pub fn program(&self) -> &Arc<Program> {
         &self.0.program.fabric.program
     }
 }

@@ -5,12 +5,12 @@ use std::fmt::Display;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use fpgart_base::background::Ticker;
 use parking_lot::MutexGuard;
 
 use super::device::State;
 use super::schedule::{Access, Schedule, Span, Ticket, Work};
 use super::unit::Unit;
-use crate::profile::background::Ticker;
 use crate::{Error, Result};
 
 /// For this long a wait only yields, since the shortest sleep outlasts a short kernel.
@@ -52,8 +52,8 @@ impl Deadline {
 }
 
 /// What a thread that polls does between two looks.
-#[cfg(feature = "shims")]
-pub(crate) fn pause_after(waited: Duration) {
+#[cfg(feature = "fallback")]
+pub fn pause_after(waited: Duration) {
     pause(waited, EAGER);
 }
 

@@ -26,7 +26,7 @@ fn profiles(mode: &str) -> bool {
 /// Runs before any driver is loaded.
 fn start() {
     static STARTED: LazyLock<()> = LazyLock::new(|| {
-        fpgart::front::start_logging();
+        fpgart::shim::start_logging();
         if profiles("FPGA_DYNAMIC")
             && let Err(error) =
                 fpgart::profile::request_counters(fpgart::profile::Dumps::AfterEachLaunch)

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cl_sys::*;
-use fpgart::front::Notify;
+use fpgart_opencl::api::Notify;
 use parking_lot::Mutex;
 
 use crate::pocl::{self, pocl};

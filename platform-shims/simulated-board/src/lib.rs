@@ -31,7 +31,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::LazyLock;
 
-use fpgart::front::Handle;
+use fpgart_opencl::api::Handle;
 
 static PLATFORM: LazyLock<usize> = LazyLock::new(|| table::object(0) as usize);
 

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use cl_sys::CL_DEVICE_TYPE_ALL;
-use fpgart::front::Api;
+use fpgart_opencl::api::Api;
 
 use crate::Handle;
 

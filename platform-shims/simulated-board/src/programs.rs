@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use std::{env, mem, slice};
 
 use cl_sys::*;
-use fpgart::front::Callback;
+use fpgart_opencl::api::Callback;
 use object::{Object, ObjectSection};
 use parking_lot::Mutex;
 

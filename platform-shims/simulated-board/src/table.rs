@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;
 
 use cl_sys::CL_OUT_OF_RESOURCES;
-use fpgart::front::{Api, Callback, EventCallback, NativeKernel, Notify};
+use fpgart_opencl::api::{Api, Callback, EventCallback, NativeKernel, Notify};
 
 use crate::pocl::pocl;
 use crate::{Handle, commands, devices, faults, memories, programs, store};
@@ -27,7 +27,7 @@ static INNER: LazyLock<Api> = LazyLock::new(|| {
             table = table.$name($name);
         )*};
     }
-    fpgart::all_calls!(pass_on);
+    fpgart_opencl::all_calls!(pass_on);
     let parts = [devices::answer_in, programs::answer_in, memories::answer_in, commands::answer_in];
     let table = parts.into_iter().fold(table, |table, answer_in| answer_in(table));
     let mut start = table.0.leak().as_ptr();
@@ -60,7 +60,7 @@ static OUTER: LazyLock<Vec<usize>> = LazyLock::new(|| {
             table = table.$name($name);
         )*};
     }
-    fpgart::all_calls!(wrap);
+    fpgart_opencl::all_calls!(wrap);
     table.0
 });
 
@@ -75,7 +75,7 @@ macro_rules! setters {
     };
 }
 
-fpgart::all_calls!(setters);
+fpgart_opencl::all_calls!(setters);
 
 /// Has an ICD loader send the object's calls here.
 pub unsafe fn adopt(object: Handle) {

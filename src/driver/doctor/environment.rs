@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use fpgart_bitstream::{Board, Resolver, Target, Vendor};
+
 use super::Findings;
-use crate::bitstream::{Board, Resolver, Target, Vendor};
 use crate::driver::intel::{
     COMPILER_MODES, LEGACY_EMULATOR_SWITCHES, OFFLINE_SWITCH, SIMULATION_SWITCHES, mmd,
 };
@@ -68,9 +69,10 @@ fn xilinx_variables(has_card: bool, findings: &mut Findings) {
         let fix = "run `emconfigutil --platform NAME`, and point EMCONFIG_PATH at its folder";
         findings.warning("there is no emconfig.json for the emulation mode", fix);
     }
+    let mut board = Board::any(Vendor::Xilinx);
+    board.runs = runs;
     if variable("ANYDSL_XRT_BITSTREAM").is_some()
-        && let Err(error) =
-            Resolver::new().resolve("any", &Board { runs, ..Board::any(Vendor::Xilinx) })
+        && let Err(error) = Resolver::new().resolve("any", &board)
     {
         findings.problem(
             error.to_string(),

@@ -4,18 +4,18 @@ mod environment;
 
 use std::path::PathBuf;
 
+use fpgart_base::sysfs::{attribute, entries, sysfs};
+use fpgart_bitstream::Vendor;
+#[cfg(feature = "fallback")]
+use fpgart_fallback::{INSTALL_CLANG, find_clang};
+use fpgart_opencl::{self as opencl, Trial};
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use super::bus::{attribute, entries, sysfs};
 use super::discovery::{DRIVERS, Found, NOT_STARTED, start_patience};
 use super::intel::{self, mmd};
 use super::{BusCard, DeviceInfo, DriverProblem, Family, cards_on_bus};
 use crate::Error;
-use crate::bitstream::Vendor;
-#[cfg(feature = "fallback")]
-use crate::frontend::{INSTALL_CLANG, find_clang};
-use crate::opencl::{self, Trial};
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

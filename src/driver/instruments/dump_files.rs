@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, io, mem, thread};
 
+use fpgart_base::background::{at_exit, is_forked_copy};
+use fpgart_base::names::{numbered, rank, rename_to_new, set_aside, try_lock};
+use fpgart_report::ProfileError;
 use parking_lot::Mutex;
-
-use crate::profile::ProfileError;
-use crate::profile::background::{at_exit, is_forked_copy};
-use crate::profile::files::{numbered, rank, rename_to_new, set_aside, try_lock};
 
 pub(super) const INTEL_DUMP: &str = "profile.mon";
 /// The one file that XRT does not put into the folder that it is given.
@@ -73,7 +72,7 @@ fn wait_for_turn(folder: &Path) {
 }
 
 /// To be called once a context is open.
-pub(crate) fn let_others_start() {
+pub fn let_others_start() {
     *TURN.lock() = None;
 }
 

@@ -1,5 +1,6 @@
 //! The vendors' own profilers and sensors.
 
+pub(crate) mod counters;
 mod dump_files;
 mod sensors;
 
@@ -8,17 +9,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub(crate) use dump_files::{collect, let_others_start};
+pub(crate) use dump_files::collect;
+pub use dump_files::let_others_start;
+use fpgart_base::sysfs::entries;
+use fpgart_bitstream::Vendor;
+use fpgart_opencl::instruments::Profiler;
+use fpgart_opencl::{DeviceId, load_library};
+use fpgart_report::ProfileError;
 pub(super) use sensors::PROGRAMMING;
 pub(crate) use sensors::sensor_of;
 
-pub(crate) use super::bus::{attribute, entries, sysfs};
 use super::{DeviceInfo, DeviceKind, Family, variable};
-use crate::bitstream::Vendor;
 use crate::environment::set_default;
-use crate::opencl::instruments::Profiler;
-use crate::opencl::{DeviceId, load_library};
-use crate::profile::{ProfileError, counters};
+use crate::trace::DeviceTrace;
 
 const INTEL_SWITCH: &str = "ACL_RUNTIME_PROFILING_ACTIVE";
 /// It adds rows for transfers, and for kernels without counters.
@@ -115,4 +118,10 @@ pub(crate) fn profiler_of(id: DeviceId, info: &DeviceInfo) -> Result<Profiler, P
 /// Where this process's `profile.mon` is now.
 pub(crate) fn dump_path() -> PathBuf {
     dump_files::path_of(dump_files::INTEL_DUMP)
+}
+
+/// `None` if the timeline is off. A context on the device must be open until this is dropped,
+/// since asking a closed Intel board for its power would open it and reset its kernels.
+pub fn trace_of(id: DeviceId, info: &DeviceInfo) -> Option<DeviceTrace> {
+    DeviceTrace::named(id.key(), info.to_string(), || sensor_of(id, info))
 }

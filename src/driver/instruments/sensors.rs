@@ -5,14 +5,14 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fpgart_base::sysfs::sysfs;
+use fpgart_bitstream::Vendor;
+use fpgart_opencl::DeviceId;
+use fpgart_opencl::instruments::CardInfo;
 use parking_lot::{Mutex, RwLock};
 
-use super::sysfs;
-use crate::bitstream::Vendor;
 use crate::driver::intel::card_name;
 use crate::driver::{DeviceInfo, DeviceKind};
-use crate::opencl::DeviceId;
-use crate::opencl::instruments::CardInfo;
 use crate::power::{self, PowerError, Reading, Sensor};
 
 const CARD_TEMPERATURE: i32 = 5;

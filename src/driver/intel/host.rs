@@ -7,10 +7,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cl_sys::CL_KERNEL_PROGRAM;
-
-use crate::opencl::api::{Api, Handle, Notify};
-use crate::opencl::board_thread;
-use crate::opencl::layer::{Command, Layer, Table};
+use fpgart_opencl::api::{Api, Handle, Notify};
+use fpgart_opencl::board_thread;
+use fpgart_opencl::layer::{Command, Layer, Table};
 
 static BELOW: OnceLock<Api> = OnceLock::new();
 /// The program of the latest launch.

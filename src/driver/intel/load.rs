@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use cl_sys::CL_DEVICE_BUILT_IN_KERNELS;
+use fpgart_bitstream::Bitstream;
+use fpgart_opencl::{CallError, Context, Program};
 
 use super::{COMPILER_MODES, LEGACY_EMULATOR_SWITCHES, OFFLINE_SWITCH, SIMULATION_SWITCHES};
-use crate::bitstream::Bitstream;
 use crate::driver::{Confirmation, DeviceInfo, variable};
-use crate::opencl::{CallError, Context, Program};
 use crate::{Error, Result};
 
 pub(super) fn load(

@@ -6,10 +6,9 @@
 use std::sync::{Arc, Weak};
 
 use cl_sys::{CL_INVALID_BUFFER_SIZE, CL_INVALID_VALUE};
+use fpgart_bitstream::{Bank, GlobalMemory};
+use fpgart_opencl::{CallError, Context, Memory, Program, Status};
 use parking_lot::Mutex;
-
-use crate::bitstream::{Bank, GlobalMemory};
-use crate::opencl::{CallError, Context, Memory, Program, Status};
 
 /// `CL_CHANNEL_n_INTELFPGA` is a three-bit number here, counted from 1.
 const CHANNEL_SHIFT: u32 = 16;
@@ -28,7 +27,7 @@ pub(super) fn remember(program: &Arc<Program>) {
 }
 
 fn refusal(status: i32, why: String) -> CallError {
-    CallError { call: "clCreateBuffer", status: Status(status), notes: vec![why] }
+    CallError::new("clCreateBuffer", Status(status), vec![why])
 }
 
 pub(super) fn allocate(

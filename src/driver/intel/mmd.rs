@@ -6,6 +6,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr};
 
+use fpgart_base::text::read_text;
+use fpgart_opencl::load_failure;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use nix::libc::RTLD_NOLOAD;
 use quick_xml::Reader;
@@ -13,8 +15,6 @@ use quick_xml::events::Event;
 
 use super::sdk::ROOTS;
 use crate::driver::variable;
-use crate::opencl::load_failure;
-use crate::source::read_text;
 
 pub(in crate::driver) const FCD_FOLDER: &str = "/opt/Intel/OpenCL/Boards";
 const OLD_FCD_FOLDER: &str = "/opt/Intel/OpenCL_boards";

@@ -1,6 +1,6 @@
 //! Intel's runtime for boards, and its fast emulator.
 
-#[cfg(feature = "shims")]
+#[cfg(feature = "fallback")]
 pub(super) mod host;
 mod load;
 mod memory;
@@ -10,11 +10,12 @@ pub(super) mod sdk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::bus::{attribute, cards_on_bus, entries, sysfs};
-use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks, variable};
+use fpgart_base::sysfs::{attribute, entries, sysfs};
+use fpgart_bitstream::{Bank, Bitstream, Target, Vendor};
+use fpgart_opencl::{CallError, Context, DeviceId, Memory, Program, board_thread};
+
+use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks, cards_on_bus, variable};
 use crate::Result;
-use crate::bitstream::{Bank, Bitstream, Target, Vendor};
-use crate::opencl::{CallError, Context, DeviceId, Memory, Program, board_thread};
 
 pub(super) const COMPILER_MODES: [&str; 2] =
     ["CL_CONTEXT_COMPILER_MODE_INTELFPGA", "CL_CONTEXT_COMPILER_MODE_ALTERA"];
@@ -116,7 +117,7 @@ impl Driver for BoardRuntime {
             waits_well_from: usize::MAX,
             opening_resets: true,
             holds_one_design: true,
-            #[cfg(feature = "shims")]
+            #[cfg(feature = "fallback")]
             defers_later_loads: true,
             failure_voids_design: true,
             dma_alignment: 64,

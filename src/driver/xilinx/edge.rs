@@ -3,8 +3,9 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::bitstream::{Description, Vendor};
-use crate::driver::bus::attribute;
+use fpgart_base::sysfs::attribute;
+use fpgart_bitstream::{Description, Vendor};
+
 use crate::driver::{cards_on_bus, variable};
 use crate::environment::set_default;
 

@@ -3,8 +3,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::bitstream::Vendor;
-use crate::driver::bus::{attribute, entries};
+use fpgart_base::sysfs::{attribute, entries};
+use fpgart_bitstream::Vendor;
+
 use crate::driver::{cards_on_bus, variable};
 
 const OPENCL_LIBRARIES: [&str; 2] = ["libxilinxopencl.so.2", "libxilinxopencl.so"];

@@ -12,16 +12,16 @@ use std::time::Duration;
 use std::{ptr, thread};
 
 use cl_sys::{CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
+use fpgart_base::sysfs::{attribute, entries, sysfs};
+use fpgart_bitstream::{Bank, Bitstream, Description, Shell, Target};
+use fpgart_opencl::xrt::{self, UnitRegisters};
+use fpgart_opencl::{CallError, Context, DeviceId, Memory, Program, Progress, Queue};
 use install::missing_tools;
 pub(super) use install::{emulation_config, emulation_mode, library_in_system, library_under_root};
-#[cfg(feature = "shims")]
+#[cfg(feature = "fallback")]
 pub use install::{library_folder, needs_root};
 
-use super::bus::{attribute, entries, sysfs};
 use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks};
-use crate::bitstream::{Bank, Bitstream, Description, Shell, Target};
-use crate::opencl::xrt::{self, UnitRegisters};
-use crate::opencl::{CallError, Context, DeviceId, Memory, Program, Progress, Queue};
 use crate::{Error, Result};
 
 const CL_MEM_EXT_PTR_XILINX: u64 = 1 << 31;
@@ -236,13 +236,12 @@ fn shell(sysfs: &Path, address: &str) -> Shell {
     let is_aws = rom("VBNV").is_some_and(|name| name.contains("aws-"));
     let interfaces = attribute(card.join("interface_uuids")).filter(|lines| !lines.is_empty());
     let driver_version = attribute(sysfs.join("module/xocl/version"));
-    Shell {
-        interface_uuids: interfaces.map(|lines| lines.lines().map(str::to_owned).collect()),
-        timestamp: rom("timestamp")
-            .filter(|_| !has_rom_uuid && !is_aws)
-            .and_then(|time| time.parse().ok()),
-        driver_major: driver_version.and_then(|version| version.split('.').next()?.parse().ok()),
-    }
+    let mut shell = Shell::default();
+    shell.interface_uuids = interfaces.map(|lines| lines.lines().map(str::to_owned).collect());
+    shell.timestamp =
+        rom("timestamp").filter(|_| !has_rom_uuid && !is_aws).and_then(|time| time.parse().ok());
+    shell.driver_major = driver_version.and_then(|version| version.split('.').next()?.parse().ok());
+    shell
 }
 
 /// Asks the kernel driver, which lists a uuid for each slot.
@@ -291,15 +290,15 @@ mod tests {
         let stamp = ("CARD/rom.u.0/timestamp", "1561465320\n");
         let old =
             tree(&[stamp, ("CARD/rom.u.0/uuid", "\n"), ("module/xocl/version", "2.13.466,\n")]);
-        let expected =
-            Shell { interface_uuids: None, timestamp: Some(1_561_465_320), driver_major: Some(2) };
-        assert_eq!(shell(old.path(), ADDRESS), expected);
+        let facts = |it: Shell| (it.interface_uuids, it.timestamp, it.driver_major);
+        assert_eq!(facts(shell(old.path(), ADDRESS)), (None, Some(1_561_465_320), Some(2)));
 
         let new =
             tree(&[stamp, ("CARD/rom.u.0/uuid", "f8da\n"), ("CARD/interface_uuids", "aa\nbb\n")]);
-        let expected =
-            Shell { interface_uuids: Some(vec!["aa".into(), "bb".into()]), ..Shell::default() };
-        assert_eq!(shell(new.path(), ADDRESS), expected);
+        assert_eq!(
+            facts(shell(new.path(), ADDRESS)),
+            (Some(vec!["aa".into(), "bb".into()]), None, None)
+        );
 
         let aws = tree(&[stamp, ("CARD/rom.u.0/VBNV", "xilinx_aws-vu9p-f1_dynamic_5_0\n")]);
         assert_eq!(shell(aws.path(), ADDRESS).timestamp, None);

@@ -1,11 +1,12 @@
 //! Reserving a compute unit, so that the host may use its registers.
 
+use fpgart_base::sysfs::sysfs;
+use fpgart_bitstream::Description;
+use fpgart_opencl::DeviceId;
+use fpgart_opencl::xrt::UnitRegisters;
+
 use super::install::back_end;
-use crate::bitstream::Description;
 use crate::driver::DeviceInfo;
-use crate::driver::bus::sysfs;
-use crate::opencl::DeviceId;
-use crate::opencl::xrt::UnitRegisters;
 
 /// `unit` is the kernel's and the unit's name, with a colon. The error says why not.
 pub(super) fn open(

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use fpgart_base::sysfs::sysfs;
+use fpgart_opencl::Context;
 use parking_lot::Mutex;
 
 use super::{driver_attribute, install};
 use crate::driver::DeviceInfo;
-use crate::driver::bus::sysfs;
-use crate::opencl::Context;
 
 const FLAWED_RELEASE: u32 = 13;
 

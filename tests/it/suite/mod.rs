@@ -9,11 +9,10 @@ mod streaming;
 use fpgart::bitstream::Bitstream;
 use fpgart::{Design, DesignSpec};
 
-use crate::support::Machine;
-use crate::support::Stack;
 use crate::support::aocx::Aocx;
 use crate::support::kernels::{SUITE, VADD};
 use crate::support::xclbin::Xclbin;
+use crate::support::{Machine, Stack};
 
 /// A source, in the form that the stack takes.
 pub fn design_for(stack: Stack, source: &str) -> anyhow::Result<DesignSpec> {

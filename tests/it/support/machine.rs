@@ -56,7 +56,9 @@ fn build_shims() {
     let Some(cargo) = env::var_os("CARGO") else { return };
     BUILT.call_once(|| {
         let mut build = Command::new(cargo);
-        build.args(["build", "--quiet", "--workspace", "--lib"]).current_dir(super::repository());
+        build
+            .args(["build", "--quiet", "--workspace", "--lib", "--examples"])
+            .current_dir(super::repository());
         build.args((!cfg!(debug_assertions)).then_some("--release"));
         build.arg("--target-dir").arg(build_folder().join("../.."));
         assert!(build.status().unwrap().success());
@@ -120,7 +122,7 @@ impl Machine {
                 .set("FPGART_DEVICE", "intel"),
             Stack::Xrt => machine
                 .set("XILINX_XRT", xrt()?)
-                .set("LD_PRELOAD", build_folder().join("libfpgart_card.so"))
+                .set("LD_PRELOAD", build_folder().join("../examples/libfpgart_card.so"))
                 .cards("[{}]"),
             Stack::Noop => {
                 required(stacks.join("xrt/lib/libxrt_noop.so.2"))?;

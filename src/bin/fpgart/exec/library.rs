@@ -1,9 +1,8 @@
 //! The folder through which a host's loader finds the front's library and the virtual card's.
 
-use std::env;
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,10 +11,10 @@ pub const CARD: &str = "libfpgart_card.so";
 /// The inner folder in which the front also has the vendors' names.
 pub const STAND_INS: &str = "stand-ins";
 
-/// Empty in a debug build of the workspace, which has the libraries beside the command.
+/// Empty in a debug build of a clone, which has the libraries in `examples`.
 static EMBEDDED: [(&str, &[u8]); 2] = [
-    (FRONT, include_bytes!(concat!(env!("OUT_DIR"), "/front.so"))),
-    (CARD, include_bytes!(concat!(env!("OUT_DIR"), "/card.so"))),
+    (FRONT, include_bytes!(concat!(env!("OUT_DIR"), "/fpgart_opencl"))),
+    (CARD, include_bytes!(concat!(env!("OUT_DIR"), "/fpgart_card"))),
 ];
 pub const VENDOR_LIBRARIES: [&str; 4] =
     ["libxilinxopencl.so", "libxilinxopencl.so.2", "libalteracl.so", "libintelocl_emu.so"];
@@ -29,10 +28,10 @@ const COMPANIONS: [&str; 4] = [
 
 fn beside_command(name: &str) -> Result<PathBuf> {
     let command = env::current_exe()?;
-    let places = ["deps/", "", "../lib/fpgart/"]
+    let places = ["examples/", "../lib/fpgart/"]
         .map(|inner| command.with_file_name(format!("{inner}{name}")));
     places.into_iter().find(|place| place.is_file()).with_context(|| {
-        format!("this build has no {name}; build with --release, or with --workspace")
+        format!("this build has no {name}; build with --release, or with --examples")
     })
 }
 
@@ -40,17 +39,11 @@ fn beside_command(name: &str) -> Result<PathBuf> {
 fn private_folder() -> Result<PathBuf> {
     let user = nix::unistd::getuid().as_raw();
     let claim = |folder: PathBuf| {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let facts = folder.symlink_metadata()?;
-        ensure!(
-            facts.uid() == user && facts.mode() & 0o022 == 0,
-            "{} is open to others",
-            folder.display()
-        );
+        fpgart_base::paths::private_folder(&folder)?;
         ensure!(!folder.to_string_lossy().contains(':'), "{} has a colon", folder.display());
         Ok(std::path::absolute(folder)?)
     };
-    let cache = fpgart::front::cache_folder().and_then(|cache| claim(cache.join("exec")).ok());
+    let cache = fpgart::shim::cache_folder().and_then(|cache| claim(cache.join("exec")).ok());
     cache.map_or_else(|| claim(env::temp_dir().join(format!("fpgart-{user}"))), Ok)
 }
 

@@ -13,8 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use fpgart::Selector;
 use fpgart::bitstream::{Bitstream, Format, Vendor};
-use fpgart::card::{CARDS_VARIABLE, CardSettings};
-use fpgart::front::{self, Disguise, Settings};
+use fpgart::shim::{self, CARDS_VARIABLE, CardSettings, Disguise, Settings};
 
 use self::host::Needs;
 use crate::run::channels::ChannelFlags;
@@ -121,7 +120,7 @@ impl Exec {
         }
         let root = xrt.as_deref().map(library::xrt_root).transpose()?;
         if let Some(root) =
-            root.as_ref().filter(|_| xrt.as_deref().is_some_and(front::xrt_needs_root))
+            root.as_ref().filter(|_| xrt.as_deref().is_some_and(shim::xrt_needs_root))
         {
             host.env("XILINX_XRT", root);
         }
@@ -163,7 +162,7 @@ impl Exec {
     /// The folder of XRT's libraries. It is an error if there is none and the host is known to need it.
     fn find_xrt(&self, needs: &Needs, skips_front: bool) -> Result<Option<PathBuf>> {
         CardSettings::from_environment().map_err(|why| anyhow!(why))?;
-        let folder = needs.own_xrt.clone().or_else(front::xrt_library_folder);
+        let folder = needs.own_xrt.clone().or_else(shim::xrt_library_folder);
         let missing = format!("the program needs XRT, {XRT_ADVICE}");
         ensure!(folder.is_some() || !(needs.native || skips_front), missing);
         // Python may have an XRT of its own.

@@ -15,12 +15,12 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use fpgart::Design;
 use fpgart::data::{self, DataType, FileId, Input, Layout};
-
-use crate::Usage;
-use crate::output::Output;
 use pipes::pipe;
 pub use pipes::{content_of_pipe, input_path, output_path, seekable};
 pub use transfer::{Start, Transfer, bytes_in};
+
+use crate::Usage;
+use crate::output::Output;
 
 /// A header that a macro names is in no design's list of files, so these are kept by their names.
 const CODE_ENDINGS: [&str; 11] =

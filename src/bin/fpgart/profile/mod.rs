@@ -59,9 +59,9 @@ impl Profile {
     }
 }
 
-fn with_hint(error: fpgart::Error) -> anyhow::Error {
+fn with_hint(error: ProfileError) -> anyhow::Error {
     match &error {
-        fpgart::Error::Profile(ProfileError::Malformed { path, .. })
+        ProfileError::Malformed { path, .. }
             if path.extension().is_none_or(|extension| extension != "json") =>
         {
             anyhow::anyhow!("{error}\nhint: --skip-bad-rows reads the rest")

@@ -14,17 +14,17 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use call::Call;
+use channels::ChannelFlags;
+use data::Data;
 use fpgart::bitstream::Bitstream;
 use fpgart::fallback::Dataflow;
 use fpgart::{Design, DesignSpec, Group, Kernel, Launch, Selector, Timing};
+use ports::Ports;
 use serde_json::json;
 
 use crate::Usage;
 use crate::files::{self, Files};
-use call::Call;
-use channels::ChannelFlags;
-use data::Data;
-use ports::Ports;
 
 const ARGUMENT_HELP: &str = "\
 Arguments:

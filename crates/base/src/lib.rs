@@ -1,0 +1,15 @@
+//! What all of fpgart's crates need: paths, text, background jobs, and records that they exchange.
+
+#![allow(missing_docs, reason = "only fpgart's own crates use it")]
+
+pub mod atomic;
+pub mod background;
+mod channels;
+pub mod energy;
+pub mod names;
+pub mod order;
+pub mod paths;
+pub mod sysfs;
+pub mod text;
+
+pub use channels::ChannelReport;

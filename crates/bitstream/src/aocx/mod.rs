@@ -1,0 +1,104 @@
+//! Intel's aocx: an ELF file that is either a package of `.acl.*` sections or an emulator binary.
+
+mod autodiscovery;
+mod bitcode;
+mod emulator;
+mod memories;
+mod package;
+
+use std::collections::BTreeMap;
+
+pub(super) use autodiscovery::SELF_DESCRIBING;
+use object::LittleEndian;
+use object::elf::{FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use super::region::{Damage, Region};
+use super::{Description, Format};
+
+pub(super) const MAGIC: &[u8] = b"\x7fELF";
+
+const CLASS_32_BIT: u8 = 1;
+const LITTLE_ENDIAN: u8 = 1;
+const LONGEST_SECTION_NAME: u64 = 64;
+
+/// The sections that Intel's tools name, by name.
+struct Sections<'a>(BTreeMap<String, Region<'a>>);
+
+impl<'a> Sections<'a> {
+    fn read(file: Region<'a>) -> Result<Self, Damage> {
+        match (file.u8(4)?, file.u8(5)?) {
+            (CLASS_32_BIT, LITTLE_ENDIAN) => Self::read_as::<FileHeader32<LittleEndian>>(file),
+            (_, LITTLE_ENDIAN) => Self::read_as::<FileHeader64<LittleEndian>>(file),
+            _ => Ok(Self(BTreeMap::new())),
+        }
+    }
+
+    /// Takes the headers as they are: the emulator's would fail a strict reader's checks.
+    fn read_as<H: FileHeader<Endian = LittleEndian>>(file: Region<'a>) -> Result<Self, Damage> {
+        let header = file.part("the ELF header", 0, size_of::<H>() as u64)?;
+        let header: &H = view(header)?;
+        let (offset, count) = (header.e_shoff(LittleEndian), header.e_shnum(LittleEndian));
+        let row_size = size_of::<H::SectionHeader>() as u64;
+        let mut located = Vec::new();
+        for row in file.rows("the section table", offset.into(), count.into(), row_size)? {
+            let section: &H::SectionHeader = view(row)?;
+            let (offset, size) = section.file_range(LittleEndian).unwrap_or_default();
+            located.push((section.sh_name(LittleEndian), file.part("a section", offset, size)?));
+        }
+        let mut sections = BTreeMap::new();
+        if let Some(&(_, names)) = located.get(usize::from(header.e_shstrndx(LittleEndian).0)) {
+            for (name_offset, content) in located {
+                let room = names.len().saturating_sub(name_offset.into());
+                let name = names.string(name_offset.into(), room.min(LONGEST_SECTION_NAME))?;
+                sections.insert(name, content);
+            }
+        }
+        Ok(Self(sections))
+    }
+
+    fn get(&self, name: &'static str) -> Option<Region<'a>> {
+        self.0.get(name).and_then(|section| section.part(name, 0, section.len()).ok())
+    }
+
+    fn has_prefix(&self, prefix: &str) -> bool {
+        self.0.keys().any(|name| name.starts_with(prefix))
+    }
+}
+
+fn view<T: object::Pod>(region: Region<'_>) -> Result<&T, Damage> {
+    let (value, _) =
+        object::from_bytes(region.bytes()?).map_err(|()| region.malformed("too short"))?;
+    Ok(value)
+}
+
+pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
+    let sections = Sections::read(file)?;
+    if sections.has_prefix(".acl.") {
+        package::read(&sections)
+    } else if sections.has_prefix(".ocl.") {
+        emulator::read(&sections)
+    } else {
+        Ok(Description::new(Format::Binary))
+    }
+}
+
+/// For the readers of counter dumps.
+impl super::Bitstream {
+    #[doc(hidden)]
+    pub fn counter_map(&self) -> Option<&[u8]> {
+        let section = Sections::read(self.region()).ok()?.get(".acl.profiler.xml")?;
+        section.bytes().ok().filter(|bytes| !bytes.is_empty())
+    }
+
+    /// It takes bytes, since a `.source` file is no design.
+    #[doc(hidden)]
+    pub fn sources_in(package: &[u8]) -> Vec<(String, &[u8])> {
+        embedded_sources(Region::file(package))
+    }
+}
+
+/// The source files that the compiler embedded, each with its path on the build machine.
+pub(super) fn embedded_sources(file: Region<'_>) -> Vec<(String, &[u8])> {
+    Sections::read(file).map(|sections| package::sources(&sections)).unwrap_or_default()
+}

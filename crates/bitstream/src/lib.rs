@@ -1,0 +1,46 @@
+//! Design files: finding one, reading it, and saying whether it fits a board.
+//!
+//! Nothing here needs a device or a driver.
+
+mod age;
+mod aocx;
+mod board;
+mod bundle;
+mod bytes;
+mod description;
+mod element;
+mod file;
+mod fit;
+mod pocl;
+mod qoclpb;
+mod region;
+mod resolve;
+#[doc(hidden)]
+pub mod source;
+mod stand_in;
+#[doc(hidden)]
+pub mod xclbin;
+mod xml;
+
+/// Why the fallback does not take a source.
+pub const HLS_REFUSAL: &str =
+    "HLS C++, which only the vendor's tools can build; the fallback takes OpenCL C";
+
+pub use board::{Board, Shell, Vendor};
+pub use bundle::{BundleError, Packer, unpack};
+#[doc(hidden)]
+pub use description::GlobalMemory;
+pub use description::{
+    ArgInfo, ArgKind, Bank, Clock, Description, Entry, Format, KernelInfo, Register, Stream,
+    StreamEnd, Target, UnitInfo,
+};
+pub use element::{ElementType, NumberKind};
+#[doc(hidden)]
+pub use file::KEPT_SOURCE_MAGIC;
+pub use file::{Bitstream, ReadError};
+pub use fit::{Check, Misfit, Outcome, Verdict};
+#[doc(hidden)]
+pub use region::hex;
+pub use region::{Damage, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES};
+pub use resolve::{Attempt, Reason, Resolution, ResolveError, Resolver};
+pub use stand_in::OtherKernel;

@@ -1,0 +1,151 @@
+//! The source that is built in place of a vendor's bitstream.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fpgart_base::paths;
+
+use super::{ArgInfo, ArgKind, Bitstream, Board, Format, KernelInfo, Vendor, aocx};
+use crate::source::{self, BuildOptions, Source};
+
+/// A bitstream's kernel, and what a source has under its name.
+#[doc(hidden)]
+pub struct OtherKernel {
+    pub bitstream: String,
+    pub built: String,
+    pub found: String,
+}
+
+impl Bitstream {
+    /// On the fallback: the source that is embedded in it, or else the one that lies beside it.
+    #[doc(hidden)]
+    pub fn stand_in(&self, board: &Board) -> Option<Self> {
+        let format = self.description().format;
+        if board.vendor != Vendor::Fallback || !matches!(format, Format::Xclbin | Format::Aocx) {
+            return None;
+        }
+        let source = self.own_source()?;
+        log::warn!("the fallback runs {} in place of {}", source.origin(), self.origin());
+        Some(source)
+    }
+
+    /// The source that is packed with it or embedded in it, or else the one that lies beside it.
+    #[doc(hidden)]
+    pub fn own_source(&self) -> Option<Self> {
+        let packed = self.packed_with.as_deref().cloned();
+        let mut source =
+            packed.or_else(|| self.embedded_source()).or_else(|| self.source_beside())?;
+        source.stands_for = Some(Arc::new(self.clone()));
+        Some(source)
+    }
+
+    /// The bitstream in whose place this source is built.
+    #[doc(hidden)]
+    pub fn original(&self) -> Option<&Self> {
+        self.stands_for.as_deref()
+    }
+
+    /// Refuses the kernels of a stand-in unless they are the bitstream's. Any others are left out,
+    /// as an xclbin is often linked from only some of a source's kernels.
+    #[doc(hidden)]
+    pub fn match_original(&self, built: &mut Vec<KernelInfo>) -> Result<(), OtherKernel> {
+        let Some(original) = self.original().filter(|it| !it.description().kernels.is_empty())
+        else {
+            return Ok(());
+        };
+        // Compilers rename the copies of an autorun kernel.
+        for ours in original.description().kernels.iter().filter(|kernel| !kernel.autorun) {
+            let theirs = built.iter().find(|kernel| kernel.name == ours.name);
+            if !theirs.is_some_and(|theirs| takes_the_same(ours, theirs)) {
+                return Err(OtherKernel {
+                    bitstream: original.origin().into(),
+                    built: ours.to_string(),
+                    found: theirs.map_or("no such kernel".into(), KernelInfo::to_string),
+                });
+            }
+        }
+        built.retain(|it| it.autorun || original.description().kernel(&it.name).is_some());
+        Ok(())
+    }
+
+    /// The source files that the compiler embedded, each with its path on the build machine.
+    #[doc(hidden)]
+    pub fn embedded_files(&self) -> Vec<(String, &[u8])> {
+        aocx::embedded_sources(self.region())
+    }
+
+    /// The files that no other includes, in order, with the rest as their headers.
+    #[doc(hidden)]
+    pub fn embedded_source(&self) -> Option<Self> {
+        if self.description().sources.is_empty() {
+            return None;
+        }
+        let decoded = |(path, bytes): (String, &[u8])| {
+            let text = fpgart_base::text::decode(bytes).trim_end_matches('\0').to_owned();
+            (source::normalize(Path::new(&path.replace('\\', "/"))), text)
+        };
+        let files: Vec<(PathBuf, String)> =
+            self.embedded_files().into_iter().map(decoded).collect();
+        let name =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_included = |path: &Path| {
+            let name = name(path);
+            let lines = files.iter().flat_map(|(_, text)| text.lines());
+            lines.map(str::trim_start).any(|line| {
+                line.starts_with('#') && line.contains("include") && line.contains(&name)
+            })
+        };
+        let is_main = |path: &&PathBuf| paths::ending(path) == "cl" && !is_included(path);
+        let mains: Vec<&PathBuf> = files.iter().map(|(path, _)| path).filter(is_main).collect();
+        let origin = format!("{}, embedded in {}", name(mains.first()?), self.origin());
+        let text: String =
+            mains.iter().map(|path| format!("#include \"{}\"\n", path.display())).collect();
+        let include_dirs =
+            files.iter().filter_map(|(path, _)| Some(path.parent()?.into())).collect();
+        let options = BuildOptions { include_dirs, ..BuildOptions::default() };
+        let mut headers = BTreeMap::new();
+        headers.extend(files.iter().cloned());
+        Some(Self::of_source(
+            Source::packed("<embedded>".into(), text.as_bytes(), headers, options),
+            text.into(),
+            origin,
+        ))
+    }
+
+    /// `foo.cl` for `foo.aocx` or `foo.u250.xclbin`, or a file with the name of one of its kernels.
+    #[doc(hidden)]
+    pub fn source_beside(&self) -> Option<Self> {
+        let path = self.path()?;
+        let name = path.file_name()?.to_string_lossy();
+        let stems = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
+        let kernels = self
+            .description()
+            .kernels
+            .iter()
+            .map(|kernel| &*kernel.name)
+            .filter(|name| !name.contains('/'));
+        let open =
+            |stem| Self::open(paths::in_either_case(path.with_file_name(format!("{stem}.cl"))));
+        stems.chain(kernels).find_map(|stem| open(stem).ok())
+    }
+}
+
+/// Whether a host could pass both kernels the same. What only one of them states does not count.
+fn takes_the_same(ours: &KernelInfo, theirs: &KernelInfo) -> bool {
+    fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+        one.zip(other).is_none_or(|(one, other)| one == other)
+    }
+    let passed = |arg: &&ArgInfo| !matches!(arg.kind, ArgKind::Stream | ArgKind::Object);
+    let [ours, theirs] =
+        [ours, theirs].map(|kernel| Vec::from_iter(kernel.args.iter().filter(passed)));
+    let matches = |(position, (our, their)): (usize, (&&ArgInfo, &&ArgInfo))| {
+        let namesake =
+            their.name.as_ref().and_then(|name| ours.iter().position(|it| it.answers_to(name)));
+        (our.kind == their.kind || (our.is_buffer() && their.is_buffer()))
+            && agree(our.size, their.size)
+            && agree(our.element, their.element)
+            && agree(namesake, Some(position))
+    };
+    ours.len() == theirs.len() && ours.iter().zip(&theirs).enumerate().all(matches)
+}

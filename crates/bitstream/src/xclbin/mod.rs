@@ -1,0 +1,133 @@
+//! Xilinx's xclbin: the header and the section directory.
+
+mod device_tree;
+mod kernels;
+mod tables;
+#[cfg(feature = "write")]
+pub mod write;
+
+use super::region::{Damage, MAX_ROWS, Region, hex};
+use super::{Description, Format, Target};
+
+pub(super) const MAGIC_STEM: &[u8] = b"xclbin";
+
+const HEADER_SIZE: u64 = 456;
+const SECTION_HEADER_SIZE: u64 = 40;
+
+/// A section's kind number and its name in `xclbin.h`.
+#[derive(Clone, Copy)]
+struct Kind(u32, &'static str);
+
+const BITSTREAM: Kind = Kind(0, "BITSTREAM");
+const EMBEDDED_METADATA: Kind = Kind(2, "EMBEDDED_METADATA");
+const MEM_TOPOLOGY: Kind = Kind(6, "MEM_TOPOLOGY");
+const CONNECTIVITY: Kind = Kind(7, "CONNECTIVITY");
+const IP_LAYOUT: Kind = Kind(8, "IP_LAYOUT");
+const DEBUG_IP_LAYOUT: Kind = Kind(9, "DEBUG_IP_LAYOUT");
+const CLOCK_FREQ_TOPOLOGY: Kind = Kind(11, "CLOCK_FREQ_TOPOLOGY");
+const BUILD_METADATA: Kind = Kind(14, "BUILD_METADATA");
+#[cfg(feature = "write")]
+const USER_METADATA: Kind = Kind(16, "USER_METADATA");
+const PDI: Kind = Kind(18, "PDI");
+const BITSTREAM_PARTIAL_PDI: Kind = Kind(19, "BITSTREAM_PARTIAL_PDI");
+const PARTITION_METADATA: Kind = Kind(20, "PARTITION_METADATA");
+const GROUP_TOPOLOGY: Kind = Kind(26, "GROUP_TOPOLOGY");
+const GROUP_CONNECTIVITY: Kind = Kind(27, "GROUP_CONNECTIVITY");
+const OVERLAY: Kind = Kind(30, "OVERLAY");
+
+struct Sections<'a>(Vec<(u32, Region<'a>)>);
+
+impl<'a> Sections<'a> {
+    fn read(file: Region<'a>, count: u32) -> Result<Self, Damage> {
+        file.limit("sections", count.into(), MAX_ROWS)?;
+        let rows =
+            file.rows("the section table", HEADER_SIZE, count.into(), SECTION_HEADER_SIZE)?;
+        let section = |row: &Region<'_>| {
+            Ok((row.u32(0)?, file.part("a section", row.u64(24)?, row.u64(32)?)?))
+        };
+        rows.iter().map(section).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// An empty section counts as absent.
+    fn get(&self, Kind(number, name): Kind) -> Option<Region<'a>> {
+        let (_, section) = self.0.iter().find(|(kind, part)| *kind == number && part.len() > 0)?;
+        section.part(name, 0, section.len()).ok()
+    }
+}
+
+pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
+    if file.head(8)? != b"xclbin2\0" {
+        let magic = file.string(0, 8)?;
+        return Err(Damage::Unsupported(format!(
+            "it starts with {magic:?}, but XRT reads only \"xclbin2\"; rebuild it with SDx 2017 or later"
+        )));
+    }
+    let header = file.part("the xclbin header", 0, HEADER_SIZE)?;
+    // XRT trusts the stated length, and crashes on a file that is shorter.
+    let stated_length = header.u64(304)?;
+    file.part("the stated length", 0, stated_length)?;
+    if stated_length < HEADER_SIZE {
+        return Err(header.malformed(format_args!("it states a length of {stated_length} bytes")));
+    }
+    let sections = Sections::read(file, header.u32(448)?)?;
+
+    let mut design = Description::new(Format::Xclbin);
+    read_header(header, &mut design)?;
+    if sections.0.iter().any(|(_, section)| section.range().end as u64 > stated_length) {
+        design.notes.push(format!(
+            "the header states {stated_length} bytes of {}, which newer XRT rejects",
+            file.len()
+        ));
+    }
+    design.has_code =
+        [BITSTREAM, PDI, BITSTREAM_PARTIAL_PDI].iter().any(|&kind| sections.get(kind).is_some());
+    design.is_flat = header.u16(332)? == 0 && sections.get(OVERLAY).is_none();
+    if let Some(xml) = sections.get(EMBEDDED_METADATA) {
+        kernels::read(xml, &mut design)?;
+    }
+    tables::read(&sections, &mut design)?;
+    if let Some(tree) = sections.get(PARTITION_METADATA) {
+        design.interface_uuids =
+            design.optional(device_tree::interface_uuids(tree)).unwrap_or_default();
+    }
+    if let Some(json) = sections.get(BUILD_METADATA) {
+        design.tool_version = design.optional(tool_version(json)).flatten();
+    }
+    Ok(design)
+}
+
+/// The design's source, in an xclbin that has been written for the virtual card.
+#[cfg(feature = "write")]
+pub fn kept_source(file: &[u8]) -> Option<String> {
+    let file = Region::file(file);
+    let text = Sections::read(file, file.u32(448).ok()?).ok()?.get(USER_METADATA)?.bytes().ok()?;
+    text.starts_with(super::KEPT_SOURCE_MAGIC.as_bytes())
+        .then(|| String::from_utf8_lossy(text).into())
+}
+
+fn read_header(header: Region<'_>, design: &mut Description) -> Result<(), Damage> {
+    design.signed = i32::from_le_bytes(header.array(8)?) > 0;
+    design.shell_timestamp = Some(header.u64(320)?);
+    design.metadata_version = Some(header.u8(330)?.into());
+    design.target = match header.u16(332)? {
+        0..=3 => Some(Target::Hardware),
+        5 => Some(Target::Emulation),
+        4 | 6 => Some(Target::Simulation),
+        mode => {
+            design.notes.push(format!("the header has the unknown mode {mode}"));
+            None
+        }
+    };
+    design.board = Some(header.string(352, 64)?).filter(|name| !name.is_empty());
+    let uuid: [u8; 16] = header.array(416)?;
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&uuid[group]));
+    design.id = (uuid != [0; 16]).then(|| groups.join("-"));
+    Ok(())
+}
+
+fn tool_version(section: Region<'_>) -> Result<Option<String>, Damage> {
+    let json: serde_json::Value =
+        serde_json::from_str(&section.text()?).map_err(|why| section.malformed(why))?;
+    let version = json.pointer("/build_metadata/xclbin/generated_by/version");
+    Ok(version.and_then(|version| version.as_str()).map(str::to_owned))
+}

@@ -1,0 +1,173 @@
+//! The memory that kernels and the scheduler share. `dataflow.h` is its other side.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Only the scheduler's thread changes one, but any thread may read it for a report.
+#[derive(Default)]
+#[repr(transparent)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Ring {
+    pub written: Counter,
+    pub read: Counter,
+    pub depth: Counter,
+    pub mask: Counter,
+    pub slots: Counter,
+    /// Asks the next kernel that moves an item to put the ring on its `woken` list.
+    pub is_watched: Counter,
+    pub next_woken: Counter,
+    /// Its position among the network's rings.
+    pub number: Counter,
+    /// The actor that last used each end, counted from 1.
+    pub writer: Counter,
+    pub reader: Counter,
+    pub peak: Counter,
+    pub write_stalls: Counter,
+    pub read_stalls: Counter,
+    /// For each end, the address of the value that a waiting item has left for its partner.
+    pub handoffs: [Counter; 2],
+}
+
+impl Ring {
+    pub fn fill(&self) -> u64 {
+        let read = self.read.get();
+        self.written.get().saturating_sub(read)
+    }
+}
+
+type Word = Cell<u64>;
+
+/// The work-item that is running.
+#[derive(Default)]
+#[repr(C)]
+pub struct Item {
+    pub host: Word,
+    /// The stack pointer at the last request.
+    pub stack: Word,
+    pub yielder: Word,
+    pub request: Word,
+    pub subject: Word,
+    pub site: Word,
+    pub woken: Word,
+    pub has_moved: Word,
+    /// The channel calls and loop passes that are left of this turn.
+    pub budget: Word,
+    pub actor: Word,
+    pub rings: Word,
+    pub has_peers: Word,
+    pub kernel_number: Word,
+    pub args: Word,
+    pub locals: Word,
+    pub extra: [Word; 2],
+    pub dimensions: Word,
+    pub local_id: [Word; 3],
+    pub group_id: [Word; 3],
+    pub local_size: [Word; 3],
+    pub groups: [Word; 3],
+    pub offset: [Word; 3],
+    pub compute_id: [Word; 3],
+    pub saved: Word,
+    pub is_waiting: Word,
+}
+
+pub(crate) mod request {
+    pub const AWAIT_DATA: u64 = 1;
+    pub const AWAIT_ROOM: u64 = 2;
+    pub const POLL_DATA: u64 = 3;
+    pub const POLL_ROOM: u64 = 4;
+    pub const PASS: u64 = 5;
+    pub const BARRIER: u64 = 6;
+    pub const MAKE_CHANNEL: u64 = 7;
+    pub const FREE_CHANNEL: u64 = 8;
+    pub const START_TASK: u64 = 9;
+    pub const JOIN: u64 = 10;
+    pub const ALLOCATE: u64 = 11;
+    pub const BAD_INDEX: u64 = 12;
+    pub const PRINT_VALUE: u64 = 13;
+    pub const PRINT: u64 = 14;
+}
+
+pub(crate) fn address<T>(pointer: *const T) -> u64 {
+    pointer.expose_provenance() as u64
+}
+
+pub(crate) fn pointer<T>(address: u64) -> *mut T {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// Zeroed memory that kernels use, aligned for any OpenCL type.
+pub(crate) struct Block {
+    _bytes: Vec<u8>,
+    pub start: u64,
+    pub size: usize,
+}
+
+impl Block {
+    const ALIGNMENT: usize = 128;
+
+    pub fn new(size: u64) -> Result<Self, String> {
+        let padded = usize::try_from(size).ok().and_then(|size| size.checked_add(Self::ALIGNMENT));
+        let bytes = padded.and_then(|padded| bytemuck::try_zeroed_vec::<u8>(padded).ok());
+        let mut bytes = bytes.ok_or_else(|| format!("the host has no room for {size} bytes"))?;
+        let start = address(bytes.as_mut_ptr()).next_multiple_of(Self::ALIGNMENT as u64);
+        Ok(Self { _bytes: bytes, start, size: size as usize })
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the range is inside the vector, and no kernel runs while the scheduler does.
+        unsafe { std::slice::from_raw_parts_mut(pointer(self.start), self.size) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn the_header_has_the_same_layout() {
+        let mut facts = Vec::new();
+        // The pattern has no `..`, so a field that is left out here is a compile error.
+        macro_rules! fields {
+            ($type:ident $name:literal: $($field:ident)*) => {
+                let $type { $($field: _),* } = $type::default();
+                facts.push(format!("sizeof({}) == {}", $name, size_of::<$type>()));
+                $(facts.push(format!("offsetof({}, {}) == {}", $name, stringify!($field), offset_of!($type, $field)));)*
+            };
+        }
+        macro_rules! requests {
+            ($($name:ident)*) => {$(facts.push(format!("FPGART_{} == {}", stringify!($name), request::$name));)*};
+        }
+        fields!(Ring "fpgart_ring": written read depth mask slots is_watched next_woken number writer
+            reader peak write_stalls read_stalls handoffs);
+        fields!(Item "fpgart_item": host stack yielder request subject site woken has_moved budget
+            actor rings has_peers kernel_number args locals extra dimensions local_id group_id
+            local_size groups offset compute_id saved is_waiting);
+        requests!(AWAIT_DATA AWAIT_ROOM POLL_DATA POLL_ROOM PASS BARRIER MAKE_CHANNEL FREE_CHANNEL
+            START_TASK JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT);
+        let checks = facts.iter().map(|fact| format!("static_assert({fact}, \"{fact}\");\n"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = format!("#include <assert.h>\n{}{}", crate::HEADER, String::from_iter(checks));
+        std::fs::write(&file, text).unwrap();
+        for language in ["c", "c++"] {
+            let mut compiler = Command::new("cc");
+            compiler.args(["-fsyntax-only", "-Wall", "-Werror", "-x", language]).arg(file.path());
+            assert!(compiler.status().unwrap().success(), "{language}");
+        }
+    }
+}

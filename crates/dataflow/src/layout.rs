@@ -1,0 +1,80 @@
+//! What a front end tells the engine about a design.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub channels: Vec<Channel>,
+    /// Those that run on fibers.
+    pub kernels: Vec<Kernel>,
+    /// Every call on a channel.
+    pub sites: Vec<Site>,
+    /// The number of variables in local memory.
+    pub locals: usize,
+}
+
+/// A channel, or an array of them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Channel {
+    pub name: String,
+    pub rank: usize,
+    /// The name of the port that is its other end.
+    pub port: Option<String>,
+    pub ends: Vec<End>,
+}
+
+/// A kernel's use of a channel.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct End {
+    pub kernel: usize,
+    pub writes: bool,
+    /// The subscripts, where they are plain numbers.
+    pub element: Vec<Option<u64>>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub autorun: bool,
+    /// The index of each argument that is a pipe, and its channel.
+    pub pipes: Vec<(u32, usize)>,
+    /// Whether it may be waiting for memory to change.
+    pub is_volatile: bool,
+    /// Enough for one work-item.
+    pub stack_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Site {
+    /// The file and the line.
+    pub place: String,
+    pub channel: Option<usize>,
+}
+
+impl Layout {
+    /// Whether it has channels or autorun kernels, and does not just use fibers.
+    pub fn is_dataflow(&self) -> bool {
+        !self.channels.is_empty() || self.kernels.iter().any(|kernel| kernel.autorun)
+    }
+
+    /// What runs here, but what the vendors' compilers refuse.
+    pub fn warnings(&self) -> String {
+        let mut warnings = String::new();
+        for channel in self.channels.iter().filter(|channel| channel.rank == 0) {
+            for (writes, verb) in [(true, "written"), (false, "read")] {
+                let ends = channel.ends.iter().filter(|end| end.writes == writes);
+                let kernels: BTreeSet<&str> =
+                    ends.map(|end| &*self.kernels[end.kernel].name).collect();
+                if kernels.len() > 1 {
+                    let (name, kernels) = (&channel.name, Vec::from_iter(kernels).join(" and "));
+                    warnings += &format!(
+                        "warning: channel {name} is {verb} by {kernels}; hardware allows one\n"
+                    );
+                }
+            }
+        }
+        warnings
+    }
+}

@@ -1,0 +1,40 @@
+//! Runs tasks that channels join: every task on fibers of one thread, and every channel a ring.
+//!
+//! The engine knows no language. It is given a [`layout::Layout`] and some [`Code`], and that code
+//! calls it through [`HEADER`]. It repeats its schedule exactly, and reports a deadlock only when
+//! it has proved one.
+
+#![allow(missing_docs, reason = "only fpgart's own crates use it")]
+
+mod abi;
+mod admission;
+mod deadlock;
+mod engine;
+mod error;
+mod fiber;
+mod idle;
+mod launch;
+pub mod layout;
+mod mailbox;
+mod network;
+mod port;
+mod schedule;
+mod settle;
+mod spawn;
+mod task;
+mod wires;
+
+pub use self::abi::Item;
+pub use self::engine::{Engine, PortEnd, keep_reports, kept_reports};
+pub use self::error::{DataflowError, Leftover};
+pub use self::fiber::Code;
+pub use self::launch::{Argument, Fault, FaultKind, Launch, Range};
+pub use self::mailbox::{Hold, Mailbox, Settings};
+pub use self::network::{ChannelSize, Grid, LARGEST_GROUP, Network, Observer};
+pub use self::port::{Backlog, Link, State};
+
+/// The text of `dataflow.h`.
+pub const HEADER: &str = include_str!("dataflow.h");
+
+/// The `log` target of deadlock reports and kernel faults, which also reach the host as errors.
+pub const FAULT_TARGET: &str = "fpgart::fault";

@@ -1,0 +1,124 @@
+//! How the host's threads and the scheduler's thread talk.
+
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::{DataflowError, Fault, Launch, Leftover};
+
+#[derive(Clone, Copy, Default)]
+pub struct Settings {
+    pub seed: Option<u64>,
+    pub deepens: bool,
+    /// Whether the host has said that it launches and feeds no more.
+    pub is_sealed: bool,
+    /// Whether the host waits for the autorun kernels to go idle.
+    pub is_finishing: bool,
+    /// How many of the host's threads wait for a port's elements.
+    pub takers: usize,
+}
+
+impl Settings {
+    pub(crate) fn from_environment() -> Self {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let seed = variable("FPGART_SEED").and_then(|seed| {
+            seed.trim()
+                .parse()
+                .inspect_err(|_| log::warn!("FPGART_SEED={seed} is not a number"))
+                .ok()
+        });
+        Self {
+            seed,
+            deepens: variable("FPGART_DEEPEN").is_some_and(|value| value != "0"),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Mail {
+    pub(crate) launches: Vec<Arc<Launch>>,
+    pub(crate) settings: Settings,
+    pub(crate) is_released: bool,
+}
+
+/// How the host reaches the scheduler's thread.
+#[derive(Default)]
+pub struct Mailbox {
+    pub(crate) state: Mutex<MailboxState>,
+    bell: Condvar,
+    pub(crate) answered: Condvar,
+}
+
+#[derive(Default)]
+pub(crate) struct MailboxState {
+    pub(crate) mail: Mail,
+    has_rung: bool,
+    /// How many [`Hold`]s there are.
+    pub(crate) holds: usize,
+    /// The launches that were made under a hold, and wait only for their gates to open.
+    pub(crate) held: Vec<Arc<Launch>>,
+    /// The lanes whose first launch waited for one that has now ended.
+    unblocked: Vec<usize>,
+    pub(crate) fault: Option<Fault>,
+    /// The answer to `is_finishing`.
+    pub(crate) finished: Option<Finished>,
+}
+
+pub(crate) type Finished = Result<Vec<Leftover>, DataflowError>;
+
+impl Mailbox {
+    pub(crate) fn ring(&self) {
+        self.state.lock().has_rung = true;
+        self.bell.notify_one();
+    }
+
+    /// `None` while launches are held. The settings wait too: a design that is sealed must have
+    /// all its launches, or it would seem to be deadlocked.
+    pub(crate) fn collect(&self) -> Option<Mail> {
+        let mut state = self.state.lock();
+        state.has_rung = false;
+        state.held.retain(|launch| !launch.is_ready());
+        (state.holds == 0 && state.held.is_empty())
+            .then(|| Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail })
+    }
+
+    pub(crate) fn unblock(&self, lane: usize) {
+        self.state.lock().unblocked.push(lane);
+        self.ring();
+    }
+
+    pub(crate) fn unblocked_lanes(&self) -> Vec<usize> {
+        std::mem::take(&mut self.state.lock().unblocked)
+    }
+
+    pub(crate) fn answer(&self, finished: Finished) {
+        let mut state = self.state.lock();
+        (state.finished, state.mail.settings.is_finishing) = (Some(finished), false);
+        self.answered.notify_all();
+    }
+
+    pub(crate) fn wait(&self, limit: Option<Duration>) {
+        let mut state = self.state.lock();
+        match limit {
+            _ if state.has_rung => {}
+            Some(limit) => drop(self.bell.wait_for(&mut state, limit)),
+            None => self.bell.wait(&mut state),
+        }
+    }
+}
+
+/// The launches that are made while this lives reach the scheduler together, once all are ready.
+/// Otherwise the first would have a lead that depends on the host's speed, and no run would repeat.
+///
+/// They must wait for no command other than the design's own launches.
+pub struct Hold(pub(crate) Arc<Mailbox>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.state.lock().holds -= 1;
+        self.0.ring();
+    }
+}

@@ -1,0 +1,470 @@
+//! Whose turn it is.
+//!
+//! Nothing that the host does takes effect in the middle of a slice, and launches start one at a
+//! time in their order. That is what makes a run repeat.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use crate::abi::Ring;
+use crate::admission::{Admission, GRACE, Next};
+use crate::engine::Ports;
+use crate::fiber::Code;
+use crate::launch::{Argument, Fault, Launch};
+use crate::network::Network;
+use crate::settle::Watch;
+use crate::task::{Need, Spares, Stop, Task};
+use crate::wires::{Attached, Wire};
+use crate::{Backlog, FaultKind, Mailbox, Settings};
+
+/// A turn is at most this many channel calls and loop passes...
+const TURN: u64 = 4096;
+/// ...and a slice this many, with each turn counting for a few.
+const SLICE: u64 = 1 << 20;
+const TURN_COST: u64 = 16;
+/// How often a design that has launches is examined.
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(crate) struct Slot {
+    pub task: Option<Task>,
+    pub is_asleep: bool,
+    needs: Vec<Need>,
+    pub is_polling: bool,
+    /// Whether its last turn ended in a call that found nothing to do.
+    pub has_just_polled: bool,
+    spares: Spares,
+    /// The actors of the tasks that it has started, and that have not ended.
+    pub children: Vec<usize>,
+    pub is_joining: bool,
+}
+
+impl Slot {
+    /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
+    pub fn asleep_on(&self) -> Option<&[Need]> {
+        self.is_asleep.then_some(&self.needs)
+    }
+}
+
+/// The slots come first, as their fibers run the code.
+pub(crate) struct Scheduler {
+    /// For each actor.
+    pub slots: Vec<Slot>,
+    pub network: Arc<Network>,
+    code: Arc<dyn Code>,
+    pub wires: Vec<Wire>,
+    /// The rings that were made at run time, and that no task has now.
+    pub free_rings: Vec<usize>,
+    pub ported: Vec<usize>,
+    pub queue: VecDeque<usize>,
+    pub pending: Admission,
+    /// Whether the autorun kernels run.
+    has_started: bool,
+    last_arrival: Instant,
+    examined: Instant,
+    running: usize,
+    /// Launches whose end the host has not been told yet.
+    ended: Vec<Arc<Launch>>,
+    /// Whether the output of all of those has reached the ports.
+    are_ended_settled: bool,
+    pub watch: Watch,
+    pub settings: Settings,
+    random: Option<fastrand::Rng>,
+    pub work: u64,
+    pub turns: u64,
+    /// The turns since an item last moved, and the number at which to look for idle pollers.
+    pub quiet: u64,
+    pub quiet_limit: u64,
+    /// What the design waits for, and since when if that has not been logged.
+    pub notice: (String, Option<Instant>),
+    mailbox: Arc<Mailbox>,
+}
+
+impl Scheduler {
+    pub fn new(
+        network: Arc<Network>,
+        code: Arc<dyn Code>,
+        ports: &Ports,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Self, String> {
+        let mut scheduler = Self {
+            slots: (0..network.actors.count()).map(|_| Slot::default()).collect(),
+            wires: Wire::all(&network)?,
+            free_rings: Vec::new(),
+            ported: Vec::new(),
+            queue: VecDeque::new(),
+            pending: Admission::default(),
+            has_started: false,
+            last_arrival: Instant::now(),
+            examined: Instant::now(),
+            running: 0,
+            ended: Vec::new(),
+            are_ended_settled: true,
+            watch: Watch::default(),
+            settings: Settings::default(),
+            random: None,
+            work: 0,
+            turns: 0,
+            quiet: 0,
+            quiet_limit: 0,
+            notice: (String::new(), None),
+            network,
+            code,
+            mailbox,
+        };
+        for (&ring, port) in ports {
+            scheduler.attach(ring, &port.backlog, port.is_output);
+        }
+        Ok(scheduler)
+    }
+
+    fn attach(&mut self, ring: usize, backlog: &Arc<Backlog>, is_output: bool) {
+        *backlog.mailbox.lock() = Arc::downgrade(&self.mailbox);
+        let port = Attached { backlog: backlog.clone(), is_output, owed: 0 };
+        if self.wires[ring].port.replace(port).is_none() {
+            self.ported.push(ring);
+        }
+    }
+
+    /// Runs until the design is released, or stops with a fault.
+    pub fn run(&mut self) -> Result<(), Fault> {
+        while self.read_mail().map_err(kernel_fault)? {
+            let has_moved = self.serve_ports().map_err(kernel_fault)?;
+            if self.is_awaited() || has_moved {
+                self.slice()?;
+                self.drain()?;
+            }
+            self.announce().map_err(kernel_fault)?;
+            self.answer_finish();
+            let patience = self.admit()?;
+            if patience.is_zero()
+                || (self.settings.deepens && self.deepen().map_err(kernel_fault)?)
+            {
+                continue;
+            }
+            if self.examined.elapsed() >= TICK {
+                self.examined = Instant::now();
+                self.wake_volatile_pollers()?;
+                self.examine()?;
+                if !self.ended.is_empty() {
+                    continue;
+                }
+            }
+            if self.queue.is_empty() || !self.is_awaited() {
+                let has_files = !self.ported.is_empty();
+                let is_at_rest = self.running == 0 && self.pending.is_empty() && !has_files;
+                if !self.serve_ports().map_err(kernel_fault)? {
+                    self.mailbox.wait((!is_at_rest).then_some(patience));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether anyone waits for what the kernels do. If not, they run only when a port moves.
+    fn is_awaited(&self) -> bool {
+        self.running > 0
+            || !self.are_ended_settled
+            || self.settings.is_finishing
+            || self.settings.takers > 0
+    }
+
+    fn answer_finish(&mut self) {
+        let has_launches = self.running > 0 || !self.pending.is_empty() || !self.ended.is_empty();
+        if self.settings.is_finishing
+            && !has_launches
+            && let Some(settled) = self.settled()
+            && (settled.is_err() || self.are_live_outputs_written())
+        {
+            self.settings.is_finishing = false;
+            self.network.record();
+            self.mailbox.answer(settled.and_then(|()| self.leftovers()));
+        }
+    }
+
+    /// Another thread writes those files, and the host may read them as soon as it has its answer.
+    fn are_live_outputs_written(&self) -> bool {
+        let ports = self.ported.iter().filter_map(|&ring| self.wires[ring].port.as_ref());
+        ports.filter(|port| port.is_output).all(|port| {
+            let state = port.backlog.state.lock();
+            let live = state.link.as_ref().filter(|link| link.is_live());
+            live.map(|link| link.progress())
+                .is_none_or(|(sent, written)| sent == written && state.bytes.is_empty())
+        })
+    }
+
+    /// After the last launch, any autorun kernel runs on for as long as the channels empty.
+    fn drain(&mut self) -> Result<(), Fault> {
+        let mut before = u64::MAX;
+        while self.running == 0 && !self.are_ended_settled && !self.queue.is_empty() {
+            let items = self.network.rings.iter().map(Ring::fill).sum();
+            if items == 0 || items >= std::mem::replace(&mut before, items) {
+                break;
+            }
+            self.slice()?;
+        }
+        Ok(())
+    }
+
+    /// Returns `false` once the design is released.
+    fn read_mail(&mut self) -> Result<bool, String> {
+        let Some(mail) = self.mailbox.collect() else { return Ok(true) };
+        if mail.settings.seed != self.settings.seed {
+            self.random = mail.settings.seed.map(fastrand::Rng::with_seed);
+        }
+        self.settings = mail.settings;
+        let is_first = !self.has_started && (!mail.launches.is_empty() || self.is_awaited());
+        self.has_started |= is_first;
+        for launch in mail.launches {
+            self.last_arrival = Instant::now();
+            self.pending.add(launch);
+        }
+        for actor in 0..if is_first { self.slots.len() } else { 0 } {
+            if self.network.layout.kernels[self.network.actors[actor].kernel].autorun {
+                self.slots[actor].task = Some(Task::new(&self.network, actor, None)?);
+                self.queue.push_back(actor);
+            }
+        }
+        Ok(!mail.is_released)
+    }
+
+    /// Starts the next launch; with a seed, all that are ready. Returns how soon to try again.
+    fn admit(&mut self) -> Result<Duration, Fault> {
+        // With a seed, launches that the host makes in one breath compete.
+        let gathering = GRACE.saturating_sub(self.last_arrival.elapsed());
+        if self.random.is_some() && !gathering.is_zero() {
+            return Ok(gathering);
+        }
+        let mut patience = TICK;
+        loop {
+            self.mailbox.unblocked_lanes().into_iter().for_each(|lane| self.pending.consider(lane));
+            let actor_of = |kernel| self.network.actors_of(kernel).start;
+            match self.pending.next(|kernel| self.slots[actor_of(kernel)].task.is_none()) {
+                Next::Nothing => return Ok(patience),
+                Next::Wait(left) => return Ok(patience.min(left)),
+                Next::Start(launch) => self.start(actor_of(launch.kernel), launch)?,
+            }
+            patience = Duration::ZERO;
+            if self.random.is_none() {
+                return Ok(patience);
+            }
+        }
+    }
+
+    fn start(&mut self, actor: usize, launch: Arc<Launch>) -> Result<(), Fault> {
+        let inherited = std::mem::take(&mut *launch.after.lock())
+            .iter()
+            .find_map(|earlier| earlier.fault().cloned());
+        if inherited.is_some() || !launch.is_ready() {
+            launch.end(inherited.map_or(Ok(()), Err));
+            return Ok(());
+        }
+        let layout = self.network.layout.clone();
+        for &(index, channel) in &layout.kernels[launch.kernel].pipes {
+            let ring = self.network.first_rings[channel];
+            if let (Argument::Pipe(Some(backlog)), Some(port)) =
+                (&launch.arguments[index as usize], &self.wires[ring].port)
+            {
+                self.attach(ring, backlog, port.is_output);
+            }
+        }
+        self.ended.push(launch.clone());
+        self.slots[actor].task =
+            Some(Task::new(&self.network, actor, Some(launch.clone())).map_err(kernel_fault)?);
+        self.ended.pop();
+        launch.has_started.store(true, Ordering::Relaxed);
+        self.running += 1;
+        self.watch.restart(self.turns);
+        self.queue.push_back(actor);
+        (self.quiet, self.quiet_limit) = (0, 0);
+        Ok(())
+    }
+
+    /// All that a turn calls is inlined here: after a switch of stacks, each return is mispredicted.
+    fn slice(&mut self) -> Result<(), Fault> {
+        let end = self.work + SLICE;
+        while self.work < end {
+            let next = match &mut self.random {
+                Some(random) if !self.queue.is_empty() => {
+                    self.queue.swap_remove_back(random.usize(..self.queue.len()))
+                }
+                _ => self.queue.pop_front(),
+            };
+            let Some(actor) = next else { break };
+            let budget = self.random.as_mut().map_or(TURN, |random| 1 << random.u32(0..6));
+            let stop = self.turn(actor, budget)?;
+            let has_used_turn = matches!(stop, Stop::Yielded);
+            self.follow(actor, stop).map_err(kernel_fault)?;
+            // A slice of heavy passes can take seconds.
+            if has_used_turn && self.examined.elapsed() >= 2 * TICK {
+                self.examined = Instant::now() - TICK;
+                self.examine()?;
+            }
+            if self.quiet > 64 {
+                self.rest_idle_pollers()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a task that is not in the queue, and wakes those that it has helped.
+    #[inline(always)]
+    pub fn turn(&mut self, actor: usize, budget: u64) -> Result<Stop, Fault> {
+        let Slot { task: Some(task), spares, .. } = &mut self.slots[actor] else {
+            return Ok(Stop::Ended);
+        };
+        task.item.budget.set(budget);
+        let stop = match task.run(&self.network, &*self.code, spares) {
+            Ok(stop) => stop,
+            Err(why) => {
+                return Err(kernel_fault(format!(
+                    "kernel {}: {why}",
+                    self.network.actors[actor].name
+                )));
+            }
+        };
+        self.work += TURN_COST + budget - task.item.budget.get();
+        self.quiet += 1;
+        self.turns += 1;
+        let mut woken = task.item.woken.take();
+        if task.item.has_moved.take() != 0 {
+            (self.quiet, self.quiet_limit) = (0, 0);
+        }
+        while woken != 0 {
+            let ring = self.network.ring_at(woken);
+            woken = self.network.rings[ring].next_woken.get();
+            if self.wires[ring].port.is_some() {
+                self.wires[ring].serve(&self.network.rings[ring]).map_err(kernel_fault)?;
+            }
+            self.wake(ring);
+        }
+        Ok(stop)
+    }
+
+    /// Puts a task where its stop says.
+    #[inline(always)]
+    pub fn follow(&mut self, actor: usize, stop: Stop) -> Result<(), String> {
+        match stop {
+            Stop::Blocked(need) if !self.is_met(need) => self.put_to_sleep(actor, &[need], false),
+            Stop::Asked => self.answer_request(actor)?,
+            Stop::Ended if self.network.actors[actor].parent.is_some() => self.end_child(actor),
+            Stop::Ended => {
+                self.disown_children(actor);
+                self.ended
+                    .extend(self.slots[actor].task.take().and_then(|task| task.launch.clone()));
+                self.running -= 1;
+                self.are_ended_settled = false;
+                // The last launch ends after the autorun kernels settle, so that reports repeat.
+                if self.running > 0 {
+                    self.announce()?;
+                }
+            }
+            stop => {
+                self.slots[actor].has_just_polled = matches!(stop, Stop::Polled(_));
+                self.queue.push_back(actor);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_met(&self, need: Need) -> bool {
+        let ring = &self.network.rings[need.ring];
+        ring.fill() != if need.writes { ring.depth.get() } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn put_to_sleep(&mut self, actor: usize, needs: &[Need], is_polling: bool) {
+        let slot = &mut self.slots[actor];
+        (slot.is_asleep, slot.is_polling) = (true, is_polling);
+        slot.needs.clear();
+        for need in needs {
+            slot.needs.push(*need);
+            self.network.rings[need.ring].is_watched.set(1);
+            let sleepers = &mut self.wires[need.ring].sleepers;
+            if !sleepers.contains(&(actor as u32)) {
+                sleepers.push(actor as u32);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn wake(&mut self, ring: usize) {
+        while let Some(actor) = self.wires[ring].sleepers.pop() {
+            let slot = &mut self.slots[actor as usize];
+            if slot.is_asleep && slot.needs.iter().any(|need| need.ring == ring) {
+                slot.is_asleep = false;
+                self.queue.push_back(actor as usize);
+            }
+        }
+    }
+
+    /// Returns whether anything moved.
+    fn serve_ports(&mut self) -> Result<bool, String> {
+        let mut has_moved = false;
+        // Until then the host may still give a port another file.
+        for position in 0..if self.has_started { self.ported.len() } else { 0 } {
+            let ring = self.ported[position];
+            if self.wires[ring].serve(&self.network.rings[ring])? {
+                has_moved = true;
+                self.wake(ring);
+            }
+        }
+        Ok(has_moved)
+    }
+
+    /// Tells the host which launches have ended, once their output is in the files that it may read.
+    fn announce(&mut self) -> Result<(), String> {
+        let is_new = !self.are_ended_settled && self.have_ended_settled();
+        self.are_ended_settled |= is_new;
+        let mut is_written = true;
+        for &ring in &self.ported {
+            let in_ring = self.network.rings[ring].fill() * self.wires[ring].element as u64;
+            let Some(port) = self.wires[ring].port.as_mut().filter(|port| port.is_output) else {
+                continue;
+            };
+            let mut state = port.backlog.state.lock();
+            state.spill(true)?;
+            let Some(link) = state.link.as_ref().filter(|link| link.is_live()) else { continue };
+            let (sent, written) = link.progress();
+            let produced = sent + state.bytes.len() as u64 + in_ring;
+            port.owed = if is_new { produced } else { port.owed.min(produced) };
+            is_written &= written >= port.owed;
+        }
+        if !self.are_ended_settled || !is_written {
+            return Ok(());
+        }
+        if self.running == 0 && !self.ended.is_empty() {
+            self.network.record();
+        }
+        self.ended.drain(..).for_each(|launch| launch.end(Ok(())));
+        Ok(())
+    }
+
+    /// The last launch waits for the autorun kernels that write to a file.
+    fn have_ended_settled(&mut self) -> bool {
+        if self.running > 0 || self.watch.has_generator || self.live_outputs().next().is_none() {
+            return true;
+        }
+        let settled = self.settled();
+        if let Some(Err(generator)) = &settled {
+            log::warn!("{generator}");
+            self.watch.has_generator = true;
+        }
+        settled.is_some()
+    }
+
+    /// Abandons every kernel, and returns the launches that have not ended.
+    pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
+        self.network.record();
+        let running = self.slots.drain(..).filter_map(|slot| slot.task?.launch.clone());
+        let pending = self.pending.launches().cloned();
+        running.chain(pending).chain(self.ended.drain(..)).collect()
+    }
+}
+
+pub(crate) fn kernel_fault(report: String) -> Fault {
+    Fault { kind: FaultKind::Kernel, report: report.into() }
+}

@@ -1,0 +1,195 @@
+//! From the host's source and options to a program that pocl has built.
+
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cl_sys::*;
+use fpgart_bitstream::KEPT_SOURCE_MAGIC;
+use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
+use fpgart_frontend::{KernelFacts, Lowered, Target, lower};
+use fpgart_opencl::api::{Handle, Raw, info, raw_list};
+
+use super::pocl;
+use super::programs::{Build, DataflowProgram, Owned};
+
+/// Options of the vendors' compilers that mean nothing here.
+const VENDOR_FLAGS: [&str; 8] = [
+    "-U",
+    "-fp-relaxed",
+    "-fpc",
+    "-ffp-",
+    "-march=",
+    "-board=",
+    "-no-interleaving",
+    "-cl-uniform-work-group-size",
+];
+
+/// Starts the line of a kept source that has the flags of its first build.
+const KEPT_FLAGS: &str = "// fpgart built it with ";
+/// `CL_DEVICE_OPENCL_C_FEATURES`, whose answer has a version and a name in each 68 bytes.
+const DEVICE_FEATURES: u32 = 0x106f;
+
+/// A status and a log.
+type Refusal = (i32, String);
+/// The device to ask, and those that the host named.
+type Devices<'a> = (Handle, &'a [Handle]);
+
+pub(super) unsafe fn compile(
+    source: &[u8],
+    options: String,
+    context: Handle,
+    devices: Devices<'_>,
+) -> (Build, i32) {
+    let attempt = || unsafe {
+        let (unit, flags) = gather(source, &options)?;
+        match build(&unit, &flags, false, context, devices)? {
+            (Build { program: Some(program), design: None, .. }, CL_SUCCESS)
+                if lacks_local_memory(program.0.0, devices.0) =>
+            {
+                build(&unit, &flags, true, context, devices)
+            }
+            built => Ok(built),
+        }
+    };
+    let (build, status) =
+        attempt().unwrap_or_else(|(status, log)| (Build { log, ..Build::default() }, status));
+    (Build { options, ..build }, status)
+}
+
+fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), Refusal> {
+    let text = String::from_utf8_lossy(source);
+    let kept = text.lines().find_map(|line| line.strip_prefix(KEPT_FLAGS)).unwrap_or_default();
+    // No shell stands between a host and its compiler, so `-DSEPARATOR='x'` is a character.
+    let is_character = |word: &str| matches!(word.as_bytes(), [.., b'=', b'\'', _, b'\'']);
+    let escaped =
+        |word: &str| if is_character(word) { word.replace('\'', "\\'") } else { word.into() };
+    let line = Vec::from_iter(line.split(' ').chain([kept]).map(escaped)).join(" ");
+    let mut options = BuildOptions::default();
+    options.parse(&line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
+    // A kept source has all that in it.
+    if !text.contains(KEPT_SOURCE_MAGIC) {
+        options.add_environment();
+    }
+    let unit = Source::on_disk("<source>".into(), source).flatten(&options);
+    Ok((unit.map_err(|error| (CL_BUILD_PROGRAM_FAILURE, format!("error: {error}")))?, options))
+}
+
+unsafe fn build(
+    unit: &TranslationUnit,
+    given: &BuildOptions,
+    needs_fibers: bool,
+    context: Handle,
+    (device, devices): Devices<'_>,
+) -> Result<(Build, i32), Refusal> {
+    // This line has what this very code made of the source, which spares clang the next time.
+    let kept_lowering = format!("// fpgart {} made of it ", crate::host().code_hash);
+    let kept = unit.text.lines().find_map(|line| line.strip_prefix(&kept_lowering));
+    let kept =
+        kept.filter(|_| !needs_fibers).and_then(|json| serde_json::from_str::<Lowered>(json).ok());
+    let is_kept = kept.is_some();
+    let lowered =
+        kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, needs_fibers) }, Ok);
+    let lowered = lowered.map_err(|log| (CL_BUILD_PROGRAM_FAILURE, log))?;
+    let mut flags = vec!["-cl-kernel-arg-info"];
+    let is_vendors = |flag: &&str| VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem));
+    flags.extend(given.flags.iter().map(String::as_str).filter(|flag| !is_vendors(flag)));
+    flags.retain(|flag| !flag.starts_with("-cl-std=CL1"));
+    if !flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
+        flags.push(if lowered.has_statics { "-cl-std=CL3.0" } else { "-cl-std=CL1.2" });
+    }
+    let flags = CString::new(flags.join(" ")).unwrap_or_default();
+
+    let (text, mut status) = (&lowered.text, CL_SUCCESS);
+    let inner = unsafe {
+        pocl().clCreateProgramWithSource(context, 1, &text.as_ptr(), &text.len(), &mut status)
+    };
+    if inner.is_null() {
+        return Err((status, String::new()));
+    }
+    let program = Arc::new(Owned(Raw(inner)));
+    let (count, devices) = raw_list(devices);
+    status =
+        unsafe { pocl().clBuildProgram(inner, count, devices, flags.as_ptr(), None, null_mut()) };
+    let log =
+        unsafe { info!(pocl(), clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG)) }.text();
+    let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
+    let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
+    let is_needed = lowered.layout.is_some() || lowered.kernels.iter().any(has_large_arrays);
+    let kept_source = (is_needed && status == CL_SUCCESS).then(|| {
+        let flags = given.flags.join(" ").replace(['\n', '\r'], " ");
+        let json = serde_json::to_string(&lowered).unwrap_or_default();
+        let source = &lowered.preprocessed;
+        match unit.text.find(KEPT_SOURCE_MAGIC).filter(|_| is_kept) {
+            Some(start) => unit.text[start..].into(),
+            None => {
+                format!("{KEPT_SOURCE_MAGIC}{KEPT_FLAGS}{flags}\n{kept_lowering}{json}\n{source}")
+            }
+        }
+    });
+    let Lowered { layout, kernels, .. } = lowered;
+    let layout = layout.filter(|_| status == CL_SUCCESS);
+    let design =
+        layout.map(|layout| Arc::new(DataflowProgram::new(layout, program.clone(), device)));
+    let program = Some(program);
+    Ok((Build { program, design, kernels, kept_source, log, ..Build::default() }, status))
+}
+
+unsafe fn lower_for(
+    device: Handle,
+    unit: &TranslationUnit,
+    flags: &[String],
+    needs_fibers: bool,
+) -> Result<Lowered, String> {
+    let ask = |what| unsafe { info!(pocl(), clGetDeviceInfo(device, what)) };
+    let mut extensions = ask(CL_DEVICE_EXTENSIONS).text().unwrap_or_default();
+    // A pocl from before OpenCL 3.0 has none.
+    let (mut features, mut size) = (vec![0_u8; 256 * 68], 0);
+    ask(DEVICE_FEATURES).1(features.len(), features.as_mut_ptr().cast(), &raw mut size);
+    features.truncate(size);
+    for feature in
+        features.chunks_exact(68).filter_map(|it| CStr::from_bytes_until_nul(&it[4..]).ok())
+    {
+        extensions += &format!(" {}", feature.to_string_lossy());
+    }
+    let has_images = ask(CL_DEVICE_IMAGE_SUPPORT).value::<u32>().is_ok_and(|it| it != 0);
+    lower(unit, &Target { flags, extensions: &extensions, has_images, needs_fibers })
+}
+
+/// Whether the private memory of a large work-group may outgrow the stack of one of pocl's threads.
+pub(super) fn has_large_arrays(kernel: &KernelFacts) -> bool {
+    kernel.private_bytes > 4096
+}
+
+/// pocl aborts on a kernel with more local memory than its device has, which is far less than an FPGA's.
+unsafe fn lacks_local_memory(program: Handle, device: Handle) -> bool {
+    let room =
+        unsafe { info!(pocl(), clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE)) }.value::<u64>();
+    let mut count = 0;
+    unsafe { pocl().clCreateKernelsInProgram(program, 0, null_mut(), &mut count) };
+    let mut kernels = vec![null_mut(); count as usize];
+    unsafe { pocl().clCreateKernelsInProgram(program, count, kernels.as_mut_ptr(), null_mut()) };
+    let needs = kernels.into_iter().filter(|kernel| !kernel.is_null()).map(|kernel| unsafe {
+        let need =
+            info!(pocl(), clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE))
+                .value::<u64>();
+        pocl().clReleaseKernel(kernel);
+        need.unwrap_or(0)
+    });
+    needs.max() > Some(room.unwrap_or(u64::MAX))
+}
+
+/// Words pocl's messages as clang's own, and each once, though a function may have several copies.
+/// Their columns are those of the lowered text, so they go.
+fn tidy(log: &str) -> String {
+    let reword = |line: &str| {
+        let (level, rest) =
+            line.split_once(": ").filter(|it| ["error", "warning"].contains(&it.0))?;
+        let (place, message) = rest.split_once(": ")?;
+        let (place, column) = place.split(" <Spelling=").next()?.rsplit_once(':')?;
+        column.parse::<u32>().ok().map(|_| format!("{place}: {level}: {message}"))
+    };
+    let mut seen = std::collections::HashSet::new();
+    let lines = log.lines().map(|line| reword(line).unwrap_or(line.into()) + "\n");
+    lines.filter(|line| seen.insert(line.clone())).collect()
+}

@@ -1,0 +1,278 @@
+//! Kernels. A dataflow kernel's handle is that of an empty kernel, and its arguments are kept here.
+
+use std::ffi::{CString, c_char, c_void};
+use std::ptr::null_mut;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cl_sys::*;
+use fpgart_opencl::api::{Handle, Raw, info};
+use fpgart_opencl::layer::{Reply, Table, refuse, store, text};
+use parking_lot::Mutex;
+
+use super::compile::has_large_arrays;
+use super::programs::{Build, DataflowProgram, MAIN, PROGRAMS, Program};
+use super::{Registry, counted, pocl};
+
+static KERNELS: Registry<KernelRecord> = Registry::new();
+/// Until there is a dataflow kernel, calls go straight to pocl.
+static HAS_DATAFLOW: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn has_dataflow() -> bool {
+    HAS_DATAFLOW.load(Ordering::Relaxed)
+}
+
+#[derive(Clone)]
+pub(super) enum Setting {
+    Value(Vec<u8>),
+    Local(usize),
+    Memory(Raw),
+}
+
+pub(super) struct KernelRecord {
+    program: Arc<Program>,
+    build: Arc<Build>,
+    /// Its number in the design, if it is a dataflow kernel.
+    number: Option<usize>,
+    has_large_arrays: bool,
+    pub settings: Mutex<Vec<Option<Setting>>>,
+}
+
+impl KernelRecord {
+    pub fn dataflow(&self) -> Option<(&Arc<DataflowProgram>, usize)> {
+        self.build.design.as_ref().zip(self.number)
+    }
+
+    pub fn is_pipe(&self, index: u32) -> bool {
+        self.dataflow().is_some_and(|(design, number)| {
+            design.layout.kernels[number].pipes.iter().any(|pipe| pipe.0 == index)
+        })
+    }
+}
+
+/// A kernel keeps its program's handle alive, as OpenCL has it.
+impl Drop for KernelRecord {
+    fn drop(&mut self) {
+        let _record = PROGRAMS.release(self.program.handle.0);
+        unsafe { pocl().clReleaseProgram(self.program.handle.0) };
+    }
+}
+
+pub(super) fn dataflow_kernel(handle: Handle) -> Option<Arc<KernelRecord>> {
+    has_dataflow().then(|| KERNELS.get(handle))?.filter(|kernel| kernel.number.is_some())
+}
+
+pub(super) fn needs_small_groups(handle: Handle) -> bool {
+    KERNELS.get(handle).is_some_and(|kernel| kernel.has_large_arrays)
+}
+
+/// pocl renames its built-ins with macros, which also catch the user's kernels and arguments.
+pub(super) fn as_written(name: &str) -> &str {
+    name.strip_prefix("_cl_").unwrap_or(name)
+}
+
+unsafe fn create_in_pocl(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
+    unsafe {
+        let handle = pocl().clCreateKernel(program, name, status);
+        match CString::new(format!("_cl_{}", text(name))) {
+            Ok(renamed) if handle.is_null() && !name.is_null() => {
+                pocl().clCreateKernel(program, renamed.as_ptr(), status)
+            }
+            _ => handle,
+        }
+    }
+}
+
+pub(super) fn answer(table: Table) -> Table {
+    table
+        .clCreateKernel(create)
+        .clCreateKernelsInProgram(create_all)
+        .clCloneKernel(clone)
+        .clRetainKernel(retain)
+        .clReleaseKernel(release)
+        .clSetKernelArg(set_argument)
+        .clSetKernelArgSVMPointer(set_pointer)
+        .clGetKernelInfo(info)
+        .clGetKernelArgInfo(argument_info)
+}
+
+counted!(KERNELS, clRetainKernel, clReleaseKernel);
+
+fn built(program: Handle) -> Option<(Arc<Program>, Arc<Build>)> {
+    let program = PROGRAMS.get(program)?;
+    let build = program.build.lock().clone()?;
+    Some((program, build))
+}
+
+unsafe fn register(handle: Handle, kernel: KernelRecord) -> Handle {
+    PROGRAMS.retain(kernel.program.handle.0);
+    unsafe { pocl().clRetainProgram(kernel.program.handle.0) };
+    HAS_DATAFLOW.fetch_or(kernel.number.is_some(), Ordering::Relaxed);
+    KERNELS.add(handle, Arc::new(kernel));
+    handle
+}
+
+unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
+    unsafe {
+        let Some((program, build)) = built(program) else {
+            return create_in_pocl(program, name, status);
+        };
+        let Some(inner) = &build.program else {
+            return refuse(status, CL_INVALID_PROGRAM_EXECUTABLE);
+        };
+        let wanted = text(name);
+        if build.design.is_some() && wanted.as_bytes() == MAIN.to_bytes() {
+            return refuse(status, CL_INVALID_KERNEL_NAME);
+        }
+        let handle = create_in_pocl(inner.0.0, name, status);
+        if handle.is_null() {
+            return handle;
+        }
+        let number = build.design.as_ref().and_then(|design| {
+            design.layout.kernels.iter().position(|kernel| kernel.name == wanted)
+        });
+        let count = info!(pocl(), clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS)).value::<u32>();
+        let settings = Mutex::new(vec![None; count.unwrap_or(0) as usize]);
+        let has_large_arrays =
+            build.kernels.iter().any(|it| it.name == wanted && has_large_arrays(it));
+        register(handle, KernelRecord { program, build, number, has_large_arrays, settings })
+    }
+}
+
+unsafe extern "system" fn create_all(
+    program: Handle,
+    room: u32,
+    kernels: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    unsafe {
+        let Some(inner) = built(program).and_then(|(_, build)| build.program.clone()) else {
+            return pocl().clCreateKernelsInProgram(program, room, kernels, count);
+        };
+        let names = info!(pocl(), clGetProgramInfo(inner.0.0, CL_PROGRAM_KERNEL_NAMES)).text();
+        let Ok(names) = names else { return CL_INVALID_PROGRAM_EXECUTABLE };
+        let names: Vec<CString> = names
+            .split_terminator(';')
+            .map(as_written)
+            .flat_map(CString::new)
+            .filter(|name| **name != *MAIN)
+            .collect();
+        if !kernels.is_null() && (room as usize) < names.len() {
+            return CL_INVALID_VALUE;
+        }
+        store(count, names.len() as u32);
+        let mut status = CL_SUCCESS;
+        for (position, name) in names.iter().enumerate().filter(|_| !kernels.is_null()) {
+            store(kernels.add(position), create(program, name.as_ptr(), &mut status));
+            if status != CL_SUCCESS {
+                break;
+            }
+        }
+        status
+    }
+}
+
+unsafe extern "system" fn clone(original: Handle, status: *mut i32) -> Handle {
+    let handle = unsafe { pocl().clCloneKernel(original, status) };
+    let Some(kernel) = KERNELS.get(original).filter(|_| !handle.is_null()) else { return handle };
+    let settings = Mutex::new(kernel.settings.lock().clone());
+    unsafe {
+        register(
+            handle,
+            KernelRecord {
+                program: kernel.program.clone(),
+                build: kernel.build.clone(),
+                number: kernel.number,
+                has_large_arrays: kernel.has_large_arrays,
+                settings,
+            },
+        )
+    }
+}
+
+unsafe extern "system" fn set_argument(
+    handle: Handle,
+    index: u32,
+    size: usize,
+    value: *const c_void,
+) -> i32 {
+    unsafe {
+        let status = pocl().clSetKernelArg(handle, index, size, value);
+        if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
+            let space =
+                info!(pocl(), clGetKernelArgInfo(handle, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))
+                    .value();
+            kernel.settings.lock()[index as usize] = Some(match space {
+                Ok(CL_KERNEL_ARG_ADDRESS_LOCAL) => Setting::Local(size),
+                _ if value.is_null() => Setting::Memory(Raw(null_mut())),
+                Ok(CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
+                    Setting::Memory(Raw(value.cast::<Handle>().read_unaligned()))
+                }
+                _ => Setting::Value(slice::from_raw_parts(value.cast(), size).into()),
+            });
+        }
+        status
+    }
+}
+
+unsafe extern "system" fn set_pointer(handle: Handle, index: u32, address: Handle) -> i32 {
+    let status = unsafe { pocl().clSetKernelArgSVMPointer(handle, index, address) };
+    if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
+        kernel.settings.lock()[index as usize] =
+            Some(Setting::Value(address.expose_provenance().to_ne_bytes().into()));
+    }
+    status
+}
+
+unsafe extern "system" fn info(
+    handle: Handle,
+    what: u32,
+    room: usize,
+    value: Handle,
+    size_out: *mut usize,
+) -> i32 {
+    unsafe {
+        let (kernel, reply) = (KERNELS.get(handle), Reply::new(room, value, size_out));
+        match (what, kernel.as_ref()) {
+            (CL_KERNEL_PROGRAM, Some(kernel)) => reply.value(kernel.program.handle.0 as usize),
+            (CL_KERNEL_ATTRIBUTES, Some(kernel))
+                if kernel
+                    .dataflow()
+                    .is_some_and(|(design, number)| design.layout.kernels[number].autorun) =>
+            {
+                reply.text("autorun")
+            }
+            (CL_KERNEL_FUNCTION_NAME, _) => {
+                let name = info!(pocl(), clGetKernelInfo(handle, what)).text();
+                name.map_or_else(|error| error.status.0, |name| reply.text(as_written(&name)))
+            }
+            _ => pocl().clGetKernelInfo(handle, what, room, value, size_out),
+        }
+    }
+}
+
+unsafe extern "system" fn argument_info(
+    handle: Handle,
+    index: u32,
+    what: u32,
+    room: usize,
+    value: Handle,
+    size_out: *mut usize,
+) -> i32 {
+    unsafe {
+        if what == CL_KERNEL_ARG_TYPE_QUALIFIER
+            && dataflow_kernel(handle).is_some_and(|kernel| kernel.is_pipe(index))
+        {
+            return Reply::new(room, value, size_out).value(CL_KERNEL_ARG_TYPE_PIPE);
+        }
+        if matches!(what, CL_KERNEL_ARG_TYPE_NAME | CL_KERNEL_ARG_NAME)
+            && let Ok(name) = info!(pocl(), clGetKernelArgInfo(handle, index, what)).text()
+        {
+            let half = name.strip_prefix("_Float16").or(name.strip_prefix("fpgart_half"));
+            let name = half.map_or(as_written(&name).into(), |rest| format!("half{rest}"));
+            return Reply::new(room, value, size_out).text(&name);
+        }
+        pocl().clGetKernelArgInfo(handle, index, what, room, value, size_out)
+    }
+}

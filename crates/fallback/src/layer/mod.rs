@@ -1,0 +1,146 @@
+//! The fallback as an OpenCL dispatch table over pocl's. Its handles are pocl's own.
+//!
+//! Each `unsafe` function here has the contract of the OpenCL call that it stands for.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
+
+mod compile;
+mod enqueue;
+mod events;
+mod kernels;
+mod pipes;
+mod programs;
+mod user_events;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Once, OnceLock};
+
+use fpgart_opencl::api::{Api, Handle, Raw};
+use fpgart_opencl::layer::{Command, Layer, Table};
+use nix::libc;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use parking_lot::Mutex;
+
+pub(super) use self::programs::{DataflowProgram, build_of};
+
+static POCL: OnceLock<Api> = OnceLock::new();
+
+/// Its table is handed out only after `POCL` is set.
+fn pocl() -> Api {
+    *POCL.wait()
+}
+
+struct Fallback;
+
+impl Layer for Fallback {
+    fn below() -> Api {
+        pocl()
+    }
+
+    unsafe fn command(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
+        unsafe { events::follow(command, |_, event| Ok((enqueue(event), None))) }
+    }
+}
+
+/// `None` for a second pocl in one process.
+pub(super) fn over(api: Api) -> Option<Api> {
+    static TABLE: OnceLock<Api> = OnceLock::new();
+    let table = || {
+        let table = Table::over::<Fallback>().clGetDeviceIDs(list_devices);
+        let parts = [
+            programs::answer,
+            kernels::answer,
+            enqueue::answer,
+            events::answer,
+            pipes::answer,
+            user_events::answer,
+        ];
+        parts.into_iter().fold(table, |table, answer| answer(table)).finish()
+    };
+    (POCL.get_or_init(|| api).0 == api.0).then(|| *TABLE.get_or_init(table))
+}
+
+/// pocl starts its threads here. Private arrays stand for on-chip memory, so they get large stacks.
+unsafe extern "system" fn list_devices(
+    platform: Handle,
+    kind: u64,
+    room: u32,
+    devices: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    unsafe extern "C" {
+        fn pthread_getattr_default_np(attributes: *mut libc::pthread_attr_t) -> i32;
+        fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> i32;
+    }
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| unsafe {
+        let is_roomy = usize::BITS == 64
+            && getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit == RLIM_INFINITY);
+        let (mut attributes, mut usual) = (std::mem::zeroed(), 0);
+        if pthread_getattr_default_np(&mut attributes) == 0 {
+            libc::pthread_attr_getstacksize(&attributes, &mut usual);
+            libc::pthread_attr_setstacksize(
+                &mut attributes,
+                usual.max(if is_roomy { 1 << 30 } else { 32 << 20 }),
+            );
+            pthread_setattr_default_np(&attributes);
+            pocl().clGetDeviceIDs(
+                platform,
+                cl_sys::CL_DEVICE_TYPE_ALL,
+                0,
+                std::ptr::null_mut(),
+                &mut 0,
+            );
+            libc::pthread_attr_setstacksize(&mut attributes, usual);
+            pthread_setattr_default_np(&attributes);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    });
+    unsafe { pocl().clGetDeviceIDs(platform, kind, room, devices, count) }
+}
+
+/// What is kept beside some of pocl's objects, for as long as the host holds them.
+pub(crate) struct Registry<T>(Mutex<BTreeMap<Raw, (usize, Arc<T>)>>);
+
+impl<T> Registry<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    pub fn add(&self, handle: Handle, record: Arc<T>) {
+        let _stale = self.0.lock().insert(Raw(handle), (1, record));
+    }
+
+    pub fn get(&self, handle: Handle) -> Option<Arc<T>> {
+        self.0.lock().get(&Raw(handle)).map(|(_, record)| record.clone())
+    }
+
+    pub fn retain(&self, handle: Handle) {
+        self.0.lock().entry(Raw(handle)).and_modify(|(references, _)| *references += 1);
+    }
+
+    /// Returns the record after the last reference, so that it is dropped outside the lock.
+    pub fn release(&self, handle: Handle) -> Option<Arc<T>> {
+        let mut records = self.0.lock();
+        let (references, _) = records.get_mut(&Raw(handle))?;
+        *references -= 1;
+        if *references == 0 { records.remove(&Raw(handle)).map(|(_, record)| record) } else { None }
+    }
+}
+
+/// Defines a retain and a release call that keep a registry in step.
+macro_rules! counted {
+    ($registry:ident, $retain:ident, $release:ident) => {
+        unsafe extern "system" fn retain(handle: Handle) -> i32 {
+            $registry.retain(handle);
+            unsafe { pocl().$retain(handle) }
+        }
+
+        unsafe extern "system" fn release(handle: Handle) -> i32 {
+            let _record = $registry.release(handle);
+            unsafe { pocl().$release(handle) }
+        }
+    };
+}
+
+use counted;

@@ -1,0 +1,78 @@
+//! The fallback: FPGA designs on the CPU, through pocl.
+//!
+//! It builds the vendors' dialects, and runs kernels that channels join as fibers on one thread.
+//! To the rest of fpgart it is one more OpenCL dispatch table.
+
+mod dataflow;
+mod layer;
+mod link;
+mod port;
+mod printf;
+mod simulation;
+mod table;
+
+use std::sync::OnceLock;
+
+pub use dataflow::Dataflow;
+pub use fpgart_dataflow::{DataflowError, FAULT_TARGET, Leftover, keep_reports, kept_reports};
+use fpgart_dataflow::{Observer, layout};
+use fpgart_frontend::{self as frontend, KernelFacts};
+pub use fpgart_frontend::{INSTALL_CLANG, find_clang};
+use fpgart_opencl::{Platform, Program};
+pub use port::Port;
+pub use table::channel_table;
+
+/// What the fallback is handed by the library above it.
+#[derive(Clone, Copy)]
+pub struct Host {
+    /// Tells this build of fpgart from others, whose lowering of a source may differ.
+    pub code_hash: &'static str,
+    /// Is shown a design's channels whenever it comes to rest.
+    pub observe_channels: Observer,
+}
+
+static HOST: OnceLock<Host> = OnceLock::new();
+
+/// No call reaches the fallback before [`over`] has set it.
+fn host() -> Host {
+    *HOST.wait()
+}
+
+/// pocl's platform, with the fallback's dispatch table in place of its own.
+pub fn over(mut pocl: Platform, host: Host) -> Platform {
+    HOST.get_or_init(|| host);
+    pocl.api = layer::over(pocl.api).unwrap_or(pocl.api);
+    pocl
+}
+
+/// It is empty for a program that was not built from source.
+pub fn kernel_facts(program: &Program) -> Vec<KernelFacts> {
+    layer::build_of(program.raw.0).map(|build| build.kernels.clone()).unwrap_or_default()
+}
+
+/// For each channel of a source, the kernels at its ends. `None` if the source is not understood.
+pub fn joined_kernels(
+    unit: &fpgart_bitstream::source::TranslationUnit,
+) -> Option<Vec<Vec<String>>> {
+    // Most sources can be spared the compiler, which a host with a board may not have.
+    if !unit.has_computed_includes
+        && !["channel", "pipe"].iter().any(|word| unit.contents.contains(word))
+    {
+        return Some(Vec::new());
+    }
+    let target = frontend::Target { extensions: "cl_khr_fp64", ..Default::default() };
+    Some(joined_in(&frontend::lower(unit, &target).ok()?.layout.unwrap_or_default()))
+}
+
+/// The same for a program, if the fallback has built it and so knows already.
+pub fn joined_in_build(program: &Program) -> Option<Vec<Vec<String>>> {
+    let build = layer::build_of(program.raw.0)?;
+    Some(build.design.as_ref().map(|design| joined_in(&design.layout)).unwrap_or_default())
+}
+
+fn joined_in(layout: &layout::Layout) -> Vec<Vec<String>> {
+    let ends = |channel: &layout::Channel| {
+        channel.ends.iter().map(|end| layout.kernels[end.kernel].name.clone()).collect()
+    };
+    layout.channels.iter().map(ends).collect()
+}

@@ -1,0 +1,157 @@
+//! `fpgart_main`, through which the scheduler describes a design, finds a buffer's address, and
+//! starts a kernel.
+
+use std::fmt::Write;
+
+use fpgart_bitstream::ElementType;
+use fpgart_dataflow::layout::{End, Kernel, Layout};
+
+use super::ast::{Kind, Node};
+use super::channels::Channels;
+use super::fibers::Findings;
+use super::signature::Copy;
+use super::survey::{Function, Survey};
+use super::text::{Edits, Text};
+
+/// What a work-item's stack has beyond its variables: for pocl's library and the scheduler's calls.
+const BASE_STACK_BYTES: u64 = 256 << 10;
+/// The compiler makes copies of a variable that is passed, returned or sent through a channel.
+const COPIES_OF_A_VARIABLE: u64 = 4;
+/// For values that have no variable. The widest takes 128 bytes, and at least 4 characters.
+const STACK_BYTES_FOR_EACH_CHARACTER: u64 = 32;
+
+/// The kernel's text, and what the scheduler must know. `kernels` are those on fibers.
+pub(super) fn main(
+    kernels: &[&Function<'_>],
+    survey: &Survey<'_>,
+    mut channels: Channels<'_>,
+    findings: Findings,
+) -> Result<(String, Layout), String> {
+    let (text, mut numbers, mut starts) = (survey.text, describe(&channels), String::new());
+    let mut described = Vec::new();
+    for (number, kernel) in kernels.iter().enumerate() {
+        let (node, facts) = (kernel.node, &kernel.facts);
+        let autorun = node.annotation("autorun", text).is_some();
+        for attribute in
+            ["num_compute_units", "reqd_work_group_size"].into_iter().filter(|_| autorun)
+        {
+            let given = node.annotation(attribute, text).unwrap_or_default();
+            numbers
+                .extend((0..3).map(|at| given.get(at).map_or("1", |it| text.at(&it.span)).into()));
+        }
+        let mut pipes = Vec::new();
+        let (mut fetch, mut arguments) = (String::new(), String::from("fpgart, 1UL << 63"));
+        for (position, parameter) in (0..).zip(node.all(Kind::ParmVarDecl)) {
+            refuse_argument(parameter, node, autorun, text)?;
+            if let Some(&channel) = channels.numbers.get(&*parameter.id) {
+                let writes = parameter.annotation("write_only", text).is_some();
+                channels.all[channel].layout.ends.push(End {
+                    kernel: number,
+                    writes,
+                    element: Vec::new(),
+                });
+                let _ = write!(arguments, ", {}))", channels.opening(channel));
+                pipes.push((position, channel));
+            } else {
+                fetch += &fetch_argument(parameter, position, text);
+                let _ = write!(arguments, ", fpgart_argument_{position}");
+            }
+        }
+        let mut call = format!("{}({arguments});", Copy::Fiber.name(node));
+        if autorun {
+            call = format!("do {{ {call} fpgart_tick(fpgart); }} while (!fpgart->has_peers);");
+        }
+        let _ = writeln!(starts, "if (fpgart->kernel_number == {number}) {{ {fetch} {call} }}");
+
+        let mut bytes = survey.private_bytes(kernel);
+        for (_, channel, writes, element) in
+            findings.uses.iter().filter(|it| facts.reaches.contains(&it.0))
+        {
+            let channel = &mut channels.all[*channel];
+            channel.layout.ends.push(End {
+                kernel: number,
+                writes: *writes,
+                element: element.clone(),
+            });
+            bytes = bytes.saturating_add(channel.element_bytes / channel.stride(0).max(1));
+        }
+        let characters: usize =
+            facts.reaches.iter().map(|&it| survey.functions[it].body.span.len()).sum();
+        let stack_bytes = (BASE_STACK_BYTES + STACK_BYTES_FOR_EACH_CHARACTER * characters as u64)
+            .saturating_add(bytes.saturating_mul(COPIES_OF_A_VARIABLE));
+        let (name, is_volatile) = (node.name.clone(), facts.is_volatile);
+        described.push(Kernel { name, autorun, pipes, is_volatile, stack_bytes });
+    }
+
+    let numbers: String =
+        numbers.iter().map(|it| format!("*fpgart_number++ = (long)({it});\n")).collect();
+    let main = format!(
+        "\n#line 1 \"<fpgart>\"
+        kernel void fpgart_main(ulong fpgart_address, global char* fpgart_located) {{
+        if (fpgart_located) {{ *FPGART_AT(size_t, fpgart_address) = (size_t)fpgart_located; return; }}
+        __private fpgart_item* fpgart = FPGART_AT(__private fpgart_item, fpgart_address);
+        if (fpgart->kernel_number == (ulong)-1) {{
+        ulong* fpgart_number = FPGART_AT(ulong, fpgart->args);
+        *fpgart_number++ = fpgart_here();
+        {numbers}}}\n{starts}}}\n"
+    );
+    let channels = channels.all.into_iter().map(|mut channel| {
+        let has_end = |writes| channel.layout.ends.iter().any(|end| end.writes == writes);
+        // A pipe argument with one end in the design has its other in the host.
+        if channel.is_argument && has_end(true) != has_end(false) {
+            channel.layout.port.get_or_insert(channel.layout.name.clone());
+        }
+        channel.layout
+    });
+    let Findings { sites, locals, .. } = findings;
+    Ok((main, Layout { channels: channels.collect(), kernels: described, sites, locals }))
+}
+
+/// The expressions that tell the scheduler each channel's sizes. They are pocl's to work out,
+/// since it lays the elements out.
+fn describe(channels: &Channels<'_>) -> Vec<String> {
+    let mut numbers = Vec::new();
+    for (number, channel) in channels.all.iter().enumerate() {
+        let element = format!("fpgart_element_{number}");
+        let may_be_port = channel.layout.port.is_some() || channel.is_argument;
+        let probe = if may_be_port { ElementType::probe(&element) } else { "0".into() };
+        numbers.extend([format!("sizeof({element})"), probe, channel.depth.clone()]);
+        numbers.extend(channel.bounds.iter().map(u64::to_string));
+    }
+    numbers
+}
+
+fn refuse_argument(
+    parameter: &Node,
+    kernel: &Node,
+    autorun: bool,
+    text: &Text,
+) -> Result<(), String> {
+    if autorun {
+        Err(text.error(kernel.name_span.start, "an autorun kernel takes no arguments"))
+    } else if parameter.type_name.is_image_or_sampler() {
+        let what = format!(
+            "kernel `{}` runs on fibers, so it cannot take images or samplers",
+            kernel.name
+        );
+        Err(text.error(parameter.span.start, what))
+    } else {
+        Ok(())
+    }
+}
+
+/// Declares a variable as the parameter is declared, and reads the argument into it.
+fn fetch_argument(parameter: &Node, position: u32, text: &Text) -> String {
+    let (variable, mut edits) = (format!("fpgart_argument_{position}"), Edits::default());
+    let (name, next) = (parameter.name_span.clone(), text.index(parameter.name_span.end));
+    // An array is a pointer as an argument, but not as a variable.
+    match text.word(next) {
+        "[" => edits
+            .replace(name.start..text.span(text.find(next + 1, &[])).end, format!("(*{variable})")),
+        _ => edits.replace(name, &variable),
+    }
+    let (declaration, mark) =
+        (text.edited(&parameter.span, &edits), text.mark(parameter.span.start));
+    let address = format!("FPGART_AT(ulong, fpgart->args)[{position}]");
+    format!("{mark}{declaration} = *FPGART_AT(__typeof__({variable}), {address});")
+}

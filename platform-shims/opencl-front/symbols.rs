@@ -1,0 +1,60 @@
+//! The library's symbols: those of an ICD, and those of a vendor's own library.
+
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+use std::ffi::{c_char, c_void};
+
+use fpgart_opencl::api::{Absent, Callback, EventCallback, Handle, NativeKernel, Notify};
+
+use crate::platform::{extension, list_platforms};
+use crate::{start, table};
+
+macro_rules! export {
+    ($($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $name($($arg: $type),*) -> $result {
+            // A host that is linked to this library may start with any call.
+            if $slot == 65 || start() || $slot == 0 {
+                unsafe { table().$name($($arg),*) }
+            } else {
+                Absent::ABSENT
+            }
+        }
+    )*};
+}
+fpgart_opencl::all_calls!(export);
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn clIcdGetPlatformIDsKHR(
+    room: u32,
+    platforms: *mut Handle,
+    count: *mut u32,
+) -> i32 {
+    unsafe { list_platforms(room, platforms, count) }
+}
+
+macro_rules! export_extensions {
+    ($($name:ident($($arg:ident),*) -> $result:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $name($($arg: usize),*) -> $result {
+            unsafe {
+                let found = extension(concat!(stringify!($name), "\0").as_ptr().cast());
+                let found: Option<unsafe extern "system" fn($($arg: usize),*) -> $result> = std::mem::transmute(found);
+                found.map_or(Absent::ABSENT, |function| function($($arg),*))
+            }
+        }
+    )*};
+}
+export_extensions! {
+    clGetProfileInfoIntelFPGA(event) -> i32;
+    clGetProfileInfoAltera(event) -> i32;
+    clGetProfileDataDeviceIntelFPGA(device, program, kernels, autoruns, clears, room, value, size_out, status) -> i32;
+    clGetBoardExtensionFunctionAddressIntelFPGA(name, device) -> Handle;
+    xclGetComputeUnitInfo(kernel, unit, what, room, value, size_out) -> i32;
+    xclGetMemObjDeviceAddress(memory, device, room, address) -> i32;
+    xclGetMemObjectFd(memory, descriptor) -> i32;
+    xclGetMemObjectFromFd(context, device, flags, descriptor, memory) -> i32;
+    xclGetXrtDevice(device, status) -> Handle;
+    clReadPipeIntelFPGA(pipe, packet) -> i32;
+    clWritePipeIntelFPGA(pipe, packet) -> i32;
+}

@@ -1,0 +1,49 @@
+//! What `fpgart exec` tells the front, through the host's environment.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Whose platform the fallback passes for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Disguise {
+    /// Intel's FPGA SDK for OpenCL
+    Intel,
+    /// XRT
+    Xilinx,
+    /// Intel's SDK under its name before 16.1
+    Altera,
+    /// Intel's fast emulator
+    IntelEmulator,
+}
+
+/// The flags of `fpgart exec`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// `--as`.
+    pub disguise: Option<Disguise>,
+    /// `--device-name`.
+    pub device_name: Option<String>,
+    /// `--source`.
+    pub source: Option<PathBuf>,
+    /// `-D`, `-I` and `--options`, as a command line.
+    pub options: String,
+    /// `--channels`.
+    pub reports_channels: bool,
+    /// `--timeout`.
+    pub timeout: Option<Duration>,
+}
+
+impl Settings {
+    /// Holds them as JSON.
+    pub const VARIABLE: &str = "FPGART_EXEC";
+
+    /// `None` in a process that `fpgart exec` has not started.
+    pub fn from_environment() -> Option<Self> {
+        serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()
+    }
+}
