@@ -55,6 +55,8 @@ pub struct Quirks {
     pub failure_voids_design: bool,
     /// A source that is built in place of a bitstream must have that bitstream's kernels.
     pub refuses_other_source: bool,
+    /// It takes the flags of fpgart's own checks.
+    pub has_checks: bool,
     /// Transfers lose DMA unless the host address and the offset are multiples of this.
     pub dma_alignment: usize,
     /// Counts the launches in this process that have failed, though their events say complete.
@@ -73,6 +75,7 @@ const PLAIN: Quirks = Quirks {
     copies: true,
     failure_voids_design: false,
     refuses_other_source: false,
+    has_checks: false,
     dma_alignment: 1,
     hidden_failures: || 0,
 };

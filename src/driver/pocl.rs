@@ -28,7 +28,7 @@ impl Driver for Fallback {
     }
 
     fn quirks(&self) -> Quirks {
-        Quirks { needs_flush: false, refuses_other_source: true, ..PLAIN }
+        Quirks { needs_flush: false, refuses_other_source: true, has_checks: true, ..PLAIN }
     }
 
     /// pocl offers no device unless it can write its cache.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use fpgart_base::order;
-use fpgart_bitstream::{Bitstream, Description, ResolveError};
+use fpgart_bitstream::source::OVERREAD_FLAG;
+use fpgart_bitstream::{Bitstream, Description, ResolveError, Vendor};
 
 use super::compile::Built;
 use super::device::first_success;
@@ -56,6 +57,8 @@ impl DesignSpec {
         &self,
         selector: Selector,
     ) -> Result<impl Iterator<Item = &'static Found> + use<>> {
+        let is_open = selector == Selector::Auto && self.is_checked();
+        let selector = if is_open { Selector::Vendor(Vendor::Fallback) } else { selector };
         driver::candidates_for(selector, &|found| self.choose(&found.info().board).is_ok())
     }
 
@@ -183,7 +186,8 @@ impl Device {
     }
 
     fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
-        let options = spec.build_options()?;
+        let mut options = spec.build_options()?;
+        options.flags.extend(spec.allows_overread.then(|| OVERREAD_FLAG.into()));
         let (Built { program, kernels, log, from_cache, mut files }, confirmation) =
             self.loader().load(file, &options)?;
         files.extend(file.files());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fpgart_bitstream::source::BuildOptions;
+use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_bitstream::{Bitstream, Format, OtherKernel};
 use fpgart_opencl::Context;
 
@@ -33,6 +33,7 @@ impl Loader<'_> {
 
     /// Loads a file that fits the device and has passed [`Self::check`].
     pub fn load(&self, file: &Bitstream, options: &BuildOptions) -> Result<(Built, Confirmation)> {
+        let options = &self.with_switches(file, options)?;
         let (mut built, confirmation) = match file.description().format {
             Format::Source => (compile::source(self, file, options)?, Confirmation::Confirmed),
             Format::Spirv => (compile::spirv(self, file, options)?, Confirmation::Confirmed),
@@ -55,6 +56,23 @@ impl Loader<'_> {
             }
         }
         Ok((built, confirmation))
+    }
+
+    /// The options with the switches that the environment turns on, as far as the driver has them.
+    /// A run that was meant to be checked must not pass unchecked.
+    fn with_switches(&self, file: &Bitstream, given: &BuildOptions) -> Result<BuildOptions> {
+        let (mut options, has_checks) = (given.clone(), self.driver.quirks().has_checks);
+        options.add_switches();
+        let is_checkable = has_checks && file.description().format == Format::Source;
+        if !is_checkable && options.flags.iter().any(|flag| flag == CHECK_FLAG) {
+            let feature = "exact checks for this design, as they need its source and the fallback";
+            return Err(Error::Unsupported { device: self.info.to_string(), feature });
+        }
+        if !has_checks {
+            options.flags =
+                given.flags.iter().filter(|flag| *flag != OVERREAD_FLAG).cloned().collect();
+        }
+        Ok(options)
     }
 
     fn binary(&self, file: &Bitstream) -> Result<(Built, Confirmation)> {

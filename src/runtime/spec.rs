@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fpgart_bitstream::source::BuildOptions;
+use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG};
 use fpgart_bitstream::{Attempt, Bitstream, Board, Format, Resolver};
 
 use crate::{Error, Result};
@@ -36,6 +36,7 @@ pub struct DesignSpec {
     options: BuildOptions,
     option_lines: Vec<String>,
     pub(super) infers_groups: bool,
+    pub(super) allows_overread: bool,
 }
 
 impl DesignSpec {
@@ -46,6 +47,7 @@ impl DesignSpec {
             options: BuildOptions::default(),
             option_lines: Vec::new(),
             infers_groups: false,
+            allows_overread: false,
         }
     }
 
@@ -97,10 +99,28 @@ impl DesignSpec {
         self
     }
 
+    /// Builds the kernels with the fallback's exact checks, as `FPGART_CHECK=1` does. A launch then
+    /// fails if it goes out of bounds, uses a value that was never set, or has a race.
+    ///
+    /// Such a design loads only on the fallback.
+    pub fn check(self) -> Self {
+        self.options(CHECK_FLAG)
+    }
+
+    /// On the fallback, lets kernels read outside their buffers, as `FPGART_ALLOW_OVERREAD=1` does.
+    /// They get junk there, as on a board.
+    pub fn allow_overread(self) -> Self {
+        Self { allows_overread: true, ..self }
+    }
+
     /// For a host that cannot launch [groups](crate::Group): orders kernels by their buffers only
     /// where the source or the xclbin shows that no channel joins them.
     pub fn infer_groups(self) -> Self {
         Self { infers_groups: true, ..self }
+    }
+
+    pub(super) fn is_checked(&self) -> bool {
+        self.option_lines.iter().any(|line| line == CHECK_FLAG)
     }
 
     pub(super) fn build_options(&self) -> Result<BuildOptions> {

@@ -72,6 +72,11 @@ pub struct Item {
     pub args: Word,
     pub locals: Word,
     pub extra: [Word; 2],
+    pub original: Word,
+    /// The address of the task's `Context`.
+    pub host_data: Word,
+    pub regions: Word,
+    pub region_count: Word,
     pub dimensions: Word,
     pub local_id: [Word; 3],
     pub group_id: [Word; 3],
@@ -82,6 +87,45 @@ pub struct Item {
     pub saved: Word,
     pub is_waiting: Word,
 }
+
+impl Item {
+    /// One for each argument, and then one for each local variable. A value has an empty one.
+    ///
+    /// # Safety
+    /// The item is that of a task, which makes no request while the slice lives.
+    pub unsafe fn regions(&self) -> &[Region] {
+        // SAFETY: the task keeps these two words in step with its vector.
+        unsafe {
+            std::slice::from_raw_parts(
+                pointer(self.regions.get()),
+                self.region_count.get() as usize,
+            )
+        }
+    }
+}
+
+/// Memory that a task may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C)]
+pub struct Region {
+    pub start: u64,
+    pub size: u64,
+}
+
+impl Region {
+    pub fn holds(self, start: u64, size: u64) -> bool {
+        start
+            .checked_sub(self.start)
+            .and_then(|offset| offset.checked_add(size))
+            .is_some_and(|end| end <= self.size)
+    }
+}
+
+/// What each byte of local memory starts as. It makes a huge number of any type, and no zero that
+/// happens to look right.
+pub const UNSET_BYTE: u8 = 0x7f;
+/// The first request that goes to [`Code::serve`](crate::Code::serve).
+pub const FIRST_SERVICE: u64 = request::SERVICE;
 
 pub(crate) mod request {
     pub const AWAIT_DATA: u64 = 1;
@@ -98,6 +142,7 @@ pub(crate) mod request {
     pub const BAD_INDEX: u64 = 12;
     pub const PRINT_VALUE: u64 = 13;
     pub const PRINT: u64 = 14;
+    pub const SERVICE: u64 = 15;
 }
 
 pub(crate) fn address<T>(pointer: *const T) -> u64 {
@@ -156,10 +201,11 @@ mod tests {
         fields!(Ring "fpgart_ring": written read depth mask slots is_watched next_woken number writer
             reader peak write_stalls read_stalls handoffs);
         fields!(Item "fpgart_item": host stack yielder request subject site woken has_moved budget
-            actor rings has_peers kernel_number args locals extra dimensions local_id group_id
+            actor rings has_peers kernel_number args locals extra original host_data regions region_count dimensions local_id group_id
             local_size groups offset compute_id saved is_waiting);
         requests!(AWAIT_DATA AWAIT_ROOM POLL_DATA POLL_ROOM PASS BARRIER MAKE_CHANNEL FREE_CHANNEL
-            START_TASK JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT);
+            START_TASK JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT SERVICE);
+        fields!(Region "fpgart_region": start size);
         let checks = facts.iter().map(|fact| format!("static_assert({fact}, \"{fact}\");\n"));
         let file = tempfile::NamedTempFile::new().unwrap();
         let text = format!("#include <assert.h>\n{}{}", crate::HEADER, String::from_iter(checks));

@@ -1,5 +1,5 @@
 // The engine's interface to the code that it runs, in C, C++ or OpenCL C.
-// A test compares the two structs and the requests with `abi.rs`.
+// A test compares the structs and the requests with `abi.rs`.
 
 #ifndef FPGART_DATAFLOW_H
 #define FPGART_DATAFLOW_H
@@ -18,10 +18,18 @@ typedef struct {
     fpgart_word host, stack, yielder;
     fpgart_word request, subject, site, woken, has_moved, budget, actor, rings, has_peers;
     fpgart_word kernel_number, args, locals, extra[2];
+    // Code may keep a copy of the item, but makes its requests through the one at `original`.
+    fpgart_word original, host_data;
+    // The memory that the task was given: a region for each argument, and then its local variables.
+    fpgart_word regions, region_count;
     fpgart_word dimensions, local_id[3], group_id[3], local_size[3], groups[3], offset[3], compute_id[3];
     // The engine leaves these to the code.
     fpgart_word saved, is_waiting;
 } fpgart_item;
+
+typedef struct {
+    fpgart_word start, size;
+} fpgart_region;
 
 typedef struct {
     fpgart_word written, read, depth, mask, slots;
@@ -32,7 +40,9 @@ typedef struct {
 enum {
     FPGART_YIELD, FPGART_AWAIT_DATA, FPGART_AWAIT_ROOM, FPGART_POLL_DATA, FPGART_POLL_ROOM,
     FPGART_PASS, FPGART_BARRIER, FPGART_MAKE_CHANNEL, FPGART_FREE_CHANNEL, FPGART_START_TASK,
-    FPGART_JOIN, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE, FPGART_PRINT
+    FPGART_JOIN, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE, FPGART_PRINT,
+    // Those from here on go to the code's own `serve`, at once and with no switch of stacks.
+    FPGART_SERVICE
 };
 
 #define FPGART_INLINE static __inline__ __attribute__((always_inline, unused))

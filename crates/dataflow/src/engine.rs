@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use fpgart_base::ChannelReport;
+use fpgart_base::{ChannelReport, background};
 use parking_lot::Mutex;
 
 use crate::fiber::{self, Code};
 use crate::mailbox::{Finished, MailboxState};
 use crate::schedule::{Scheduler, kernel_fault};
-use crate::{Backlog, DataflowError, Fault, Hold, Launch, Mailbox, Network, Settings};
+use crate::task::Spares;
+use crate::{Backlog, DataflowError, Fault, Hold, Launch, Mailbox, Network, Settings, crash};
 
 /// A port holds this much that the host has not drained.
 const PORT_BYTES: usize = 256 << 20;
@@ -25,6 +26,22 @@ pub fn keep_reports() {
 
 pub fn kept_reports() -> Vec<Vec<ChannelReport>> {
     KEPT.lock().iter().flatten().map(|network| network.report()).collect()
+}
+
+/// Many hosts end without releasing their design, and are told of its leftovers all the same.
+fn remember(network: &Arc<Network>) {
+    static LIVE: Mutex<Vec<Weak<Network>>> = Mutex::new(Vec::new());
+    extern "C" fn warn() {
+        if !background::is_forked_copy() {
+            LIVE.lock().iter().filter_map(Weak::upgrade).for_each(|it| it.warn_of_leftovers());
+        }
+    }
+    let mut live = LIVE.lock();
+    if live.is_empty() {
+        background::at_exit(warn);
+    }
+    live.retain(|known| known.strong_count() > 0);
+    live.push(Arc::downgrade(network));
 }
 
 #[derive(Clone)]
@@ -41,7 +58,10 @@ pub(crate) type Ports = BTreeMap<usize, PortEnd>;
 
 /// One loaded design. Its thread ends when this is dropped.
 pub struct Engine {
-    network: Arc<Network>,
+    pub(crate) network: Arc<Network>,
+    pub(crate) code: Arc<dyn Code>,
+    /// The stacks of launches on threads, for the next ones.
+    pub(crate) spares: Mutex<Vec<Spares>>,
     pub ports: Ports,
     pub mailbox: Arc<Mailbox>,
 }
@@ -50,14 +70,22 @@ impl Engine {
     pub fn start(network: Network, code: Arc<dyn Code>) -> Result<Self, String> {
         let network = Arc::new(network);
         KEPT.lock().iter_mut().for_each(|kept| kept.push(network.clone()));
+        remember(&network);
         let mailbox = Arc::new(Mailbox::default());
         mailbox.state.lock().mail.settings = Settings::from_environment();
-        let engine = Self { ports: ports(&network, &mailbox), network, mailbox };
+        let engine = Self {
+            ports: ports(&network, &mailbox),
+            network,
+            code: code.clone(),
+            spares: Mutex::default(),
+            mailbox,
+        };
 
         let (network, ports, mailbox) =
             (engine.network.clone(), engine.ports.clone(), engine.mailbox.clone());
         let thread = std::thread::Builder::new().name("fpgart-dataflow".into()).spawn(move || {
             fiber::reset_floating_point_mode();
+            crash::prepare_thread();
             let (outcome, mut launches) =
                 match Scheduler::new(network, code, &ports, mailbox.clone()) {
                     Ok(mut scheduler) => {
@@ -137,6 +165,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        self.network.warn_of_leftovers();
         self.mailbox.state.lock().mail.is_released = true;
         self.mailbox.ring();
     }

@@ -38,7 +38,7 @@ pub enum DataflowError {
 pub enum Leftover {
     /// No kernel read these from an input port. A pipe that has not ended may hold more.
     Unread { port: String, elements: u64, may_be_more: bool },
-    /// These are in a channel that an input port leads to.
+    /// These are in a channel between two kernels.
     Held { channel: String, elements: u64 },
     /// The host has not taken these from an output port that has no file.
     Undrained { port: String, elements: u64 },

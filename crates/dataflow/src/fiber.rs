@@ -1,15 +1,19 @@
 //! Running one work-item on a stack of its own.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use corosensei::stack::StackPointer;
 use corosensei::{Coroutine, Yielder};
 use memmap2::{Advice, MmapMut, MmapOptions};
 use nix::libc;
+use nix::sys::signal::Signal;
 
-use crate::abi::{Item, address, pointer};
+use crate::abi::{Item, address, pointer, request};
 
 /// The machine code of a design's kernels.
 pub trait Code: Send + Sync {
@@ -24,6 +28,44 @@ pub trait Code: Send + Sync {
     /// # Safety
     /// The format and the values are those of one of the code's calls.
     unsafe fn print(&self, format: *const c_char, values: &[Vec<u8>]);
+
+    /// Answers one of the code's own requests, on the item's stack. An error ends the task.
+    ///
+    /// # Safety
+    /// The item has just made that request.
+    unsafe fn serve(&self, item: &Item) -> Result<(), String> {
+        Err(format!("request {} is unknown", item.request.get()))
+    }
+
+    /// Is told that a launch starts on the scheduler's thread. It has been ready since `ready_at`.
+    fn begin(&self, _item: &Item, _ready_at: Instant) {}
+
+    /// Is told that it has ended. An error fails that launch, and the design goes on.
+    fn end(&self, _item: &Item) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// What a request needs that is not the code's business.
+pub(crate) struct Context {
+    pub code: Arc<dyn Code>,
+    /// Why the item will not go on.
+    pub fault: Cell<Option<Cause>>,
+}
+
+pub(crate) enum Cause {
+    Refused(String),
+    /// A signal, and the address that it is about.
+    Crashed(Signal, usize),
+}
+
+impl Context {
+    /// # Safety
+    /// The item is that of a task.
+    pub unsafe fn of(item: &Item) -> &Self {
+        // SAFETY: the task owns both.
+        unsafe { &*pointer(item.host_data.get()) }
+    }
 }
 
 /// Address space that takes memory only as it is used.
@@ -50,6 +92,14 @@ impl Stack {
     }
 }
 
+impl Stack {
+    /// Its usable part, as a start and a length.
+    pub fn range(&self) -> (*mut c_void, usize) {
+        let start = self.memory.as_ptr().wrapping_add(Self::GUARD_BYTES);
+        (start.cast_mut().cast(), self.top - start.addr())
+    }
+}
+
 // SAFETY: the memory is this stack's alone, has a guard at its end, and its bounds are aligned.
 unsafe impl corosensei::stack::Stack for Stack {
     fn base(&self) -> StackPointer {
@@ -66,7 +116,7 @@ pub(crate) struct Fiber {
     top: usize,
 }
 
-/// Gives this thread the default rounding and subnormal numbers. It has the mode of the thread
+/// Gives the calling thread the default rounding and subnormal numbers. It has the mode of the thread
 /// that started it, and a host that was built with fast math flushes them to zero.
 pub(crate) fn reset_floating_point_mode() {
     unsafe extern "C" {
@@ -77,7 +127,19 @@ pub(crate) fn reset_floating_point_mode() {
 }
 
 /// What kernels call with a request.
-pub(crate) extern "C" fn suspend(item: &Item) {
+pub(crate) extern "C" fn take_request(item: &Item) {
+    if item.request.get() >= request::SERVICE {
+        // SAFETY: only a task's code calls this, with its item.
+        let context = unsafe { Context::of(item) };
+        // SAFETY: as above.
+        let Err(why) = (unsafe { context.code.serve(item) }) else { return };
+        context.fault.set(Some(Cause::Refused(why)));
+    }
+    suspend(item);
+}
+
+#[inline(always)]
+pub(crate) fn suspend(item: &Item) {
     let yielder = item.yielder.get();
     // SAFETY: it is the running fiber's, and lives as long as that does.
     unsafe { &*pointer::<Yielder<(), ()>>(yielder) }.suspend(());
@@ -87,13 +149,13 @@ pub(crate) extern "C" fn suspend(item: &Item) {
 
 impl Fiber {
     /// # Safety
-    /// `item` is filled in, and it, all that it points to and `code` outlive the fiber.
-    pub unsafe fn new(code: &(dyn Code + 'static), item: &Item, stack: Stack) -> Self {
-        let (code, item, top) = (&raw const *code, pointer::<Item>(address(item)), stack.top);
+    /// `item` is that of a task, and it and all that it points to outlive the fiber.
+    pub unsafe fn new(item: &Item, stack: Stack) -> Self {
+        let (item, top) = (pointer::<Item>(address(item)), stack.top);
         // SAFETY: by the caller.
         let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder<(), ()>, ()| unsafe {
             (*item).yielder.set(address(yielder));
-            (*code).run(item);
+            Context::of(&*item).code.run(item);
         });
         Self { coroutine: ManuallyDrop::new(coroutine), top }
     }

@@ -1,12 +1,13 @@
 //! A launch of a dataflow kernel, from its enqueueing to its end.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::Mailbox;
 use crate::port::Backlog;
+use crate::{Mailbox, Region};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Range {
@@ -17,6 +18,10 @@ pub struct Range {
 }
 
 impl Range {
+    pub fn group_count(&self) -> u64 {
+        self.groups.iter().fold(1, |count, &groups| count.saturating_mul(groups))
+    }
+
     pub fn one_group(local: [u64; 3]) -> Self {
         Self { dimensions: 1, local, groups: [1; 3], offset: [0; 3] }
     }
@@ -26,6 +31,8 @@ impl Range {
 pub enum Argument {
     Value(Vec<u8>),
     Local(usize),
+    /// An address in shared memory, and the allocation that holds it.
+    Pointer(usize, Region),
     /// A buffer, whose address is known once the launch is ready.
     Buffer {
         start: Arc<AtomicUsize>,
@@ -58,8 +65,14 @@ pub struct Launch {
     pub(crate) after: Mutex<Vec<Arc<Launch>>>,
     /// The scheduler and the lane of each launch that is to be told of its end.
     pub(crate) followers: Mutex<Vec<(Arc<Mailbox>, usize)>>,
-    /// Whether the commands before it in its queue have run.
-    pub(crate) has_open_gate: AtomicBool,
+    /// When the commands before it in its queue had run.
+    pub(crate) ready_at: OnceLock<Instant>,
+    /// Whether the scheduler has no part in it, as the host's threads run its groups.
+    pub is_on_threads: bool,
+    /// The number of the first group that no task has taken.
+    pub(crate) next_group: AtomicU64,
+    /// What the code has found wrong with it, which becomes its outcome when its end is announced.
+    pub(crate) verdict: Mutex<Option<Fault>>,
     pub outcome: OnceLock<Result<(), Fault>>,
     pub has_started: AtomicBool,
     /// Whether the host has asked for its end, or for something that depends on it.
@@ -78,8 +91,18 @@ impl Launch {
         engine: &crate::Engine,
         (kernel, range, arguments): (usize, Range, Vec<Argument>),
         lane: usize,
-        after: Vec<Arc<Self>>,
+        mut after: Vec<Arc<Self>>,
     ) -> Arc<Self> {
+        // A scheduler does not see a launch on threads, but must see what that one waits for.
+        let hidden =
+            after.iter().filter(|it| it.is_on_threads).flat_map(|it| it.after.lock().clone());
+        for earlier in
+            Vec::from_iter(hidden.filter(|it| !it.is_on_threads && it.outcome.get().is_none()))
+        {
+            if !after.iter().any(|known| Arc::ptr_eq(known, &earlier)) {
+                after.push(earlier);
+            }
+        }
         Arc::new(Self {
             kernel,
             range,
@@ -87,7 +110,10 @@ impl Launch {
             lane,
             after: Mutex::new(after),
             followers: Mutex::default(),
-            has_open_gate: AtomicBool::new(false),
+            ready_at: OnceLock::new(),
+            is_on_threads: engine.network.layout.kernels[kernel].bytes_on_threads.is_some(),
+            next_group: AtomicU64::new(0),
+            verdict: Mutex::default(),
             outcome: OnceLock::new(),
             has_started: AtomicBool::new(false),
             is_awaited: AtomicBool::new(false),
@@ -99,12 +125,12 @@ impl Launch {
     }
 
     pub fn open_gate(&self) {
-        self.has_open_gate.store(true, Ordering::Release);
+        self.ready_at.get_or_init(Instant::now);
         self.mailbox.ring();
     }
 
     pub fn is_ready(&self) -> bool {
-        self.has_open_gate.load(Ordering::Acquire)
+        self.ready_at.get().is_some()
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -118,13 +144,18 @@ impl Launch {
     /// Asks the last of the launches that it still waits for to tell of its end. Returns `false`
     /// if there is none.
     pub(crate) fn follow_an_earlier_one(&self) -> bool {
-        self.after.lock().iter().rev().any(|earlier| {
+        self.after.lock().iter().rev().filter(|earlier| !earlier.is_on_threads).any(|earlier| {
             // `end` sets the outcome before it takes this lock, so no end is missed.
             let mut followers = earlier.followers.lock();
             let is_unfinished = earlier.outcome.get().is_none();
             followers.extend(is_unfinished.then(|| (self.mailbox.clone(), self.lane)));
             is_unfinished
         })
+    }
+
+    /// The fault of a launch that it has waited for.
+    pub(crate) fn inherited_fault(&self) -> Option<Fault> {
+        self.after.lock().iter().find_map(|earlier| earlier.fault().cloned())
     }
 
     pub fn await_it(self: &Arc<Self>) {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub channels: Vec<Channel>,
-    /// Those that run on fibers.
     pub kernels: Vec<Kernel>,
     /// Every call on a channel.
     pub sites: Vec<Site>,
@@ -44,6 +43,10 @@ pub struct Kernel {
     pub is_volatile: bool,
     /// Enough for one work-item.
     pub stack_bytes: u64,
+    /// Is set for a kernel that uses no channel, and whose code runs a whole group at each call.
+    /// Its groups go to [`Engine::work_on`](crate::Engine::work_on), and each work-item adds this
+    /// many bytes to the stack.
+    pub bytes_on_threads: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,6 +8,7 @@
 
 mod abi;
 mod admission;
+mod crash;
 mod deadlock;
 mod engine;
 mod error;
@@ -16,15 +17,17 @@ mod idle;
 mod launch;
 pub mod layout;
 mod mailbox;
+mod memory;
 mod network;
 mod port;
 mod schedule;
 mod settle;
 mod spawn;
 mod task;
+mod threads;
 mod wires;
 
-pub use self::abi::Item;
+pub use self::abi::{FIRST_SERVICE, Item, Region, UNSET_BYTE};
 pub use self::engine::{Engine, PortEnd, keep_reports, kept_reports};
 pub use self::error::{DataflowError, Leftover};
 pub use self::fiber::Code;

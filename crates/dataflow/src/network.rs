@@ -4,12 +4,15 @@ use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use fpgart_base::ChannelReport;
+use parking_lot::Mutex;
 
+use crate::Leftover;
 use crate::abi::{Ring, address, pointer};
 use crate::layout::{End, Layout};
 
 const MOST_RINGS: u64 = 1 << 20;
 const MOST_COPIES: u64 = 1 << 14;
+const MOST_LEFTOVERS_SHOWN: usize = 8;
 pub const LARGEST_GROUP: u64 = 1 << 20;
 /// The most that one channel holds, as declared or deepened.
 pub(crate) const LARGEST_RING_BYTES: u64 = 1 << 30;
@@ -110,6 +113,8 @@ pub struct Network {
     /// For each kernel, and then for the actors that are made.
     first_actors: Vec<usize>,
     observer: Observer,
+    /// The rings that held items when the last launch ended, unless the host has been told.
+    pub(crate) unread: Mutex<Vec<Leftover>>,
 }
 
 /// The coordinates of position `flat` in an array, the last running fastest.
@@ -181,7 +186,16 @@ impl Network {
             declared: (0..rings as usize).map(numbered_ring).collect(),
             made: boxcar::Vec::new(),
         };
-        Ok(Self { layout, sizes, first_rings, rings, actors, first_actors, observer })
+        Ok(Self {
+            layout,
+            sizes,
+            first_rings,
+            rings,
+            actors,
+            first_actors,
+            observer,
+            unread: Mutex::default(),
+        })
     }
 
     pub(crate) fn add_channel(
@@ -303,10 +317,20 @@ impl Network {
         users
     }
 
+    pub(crate) fn warn_of_leftovers(&self) {
+        let unread = std::mem::take(&mut *self.unread.lock());
+        unread.iter().take(MOST_LEFTOVERS_SHOWN).for_each(|leftover| log::warn!("{leftover}"));
+        if let Some(more @ 1..) = unread.len().checked_sub(MOST_LEFTOVERS_SHOWN) {
+            log::warn!("{more} more channels have unread elements");
+        }
+    }
+
     /// Shows the observer the report, under the names of the design's first kernels.
     pub(crate) fn record(&self) {
         let kernels = self.layout.kernels.iter().take(4).map(|kernel| &*kernel.name);
-        (self.observer)(&Vec::from_iter(kernels).join(", "), &|| self.report());
+        if self.rings.len() > 0 {
+            (self.observer)(&Vec::from_iter(kernels).join(", "), &|| self.report());
+        }
     }
 
     pub(crate) fn report(&self) -> Vec<ChannelReport> {

@@ -53,7 +53,7 @@ pub(crate) struct Scheduler {
     /// For each actor.
     pub slots: Vec<Slot>,
     pub network: Arc<Network>,
-    code: Arc<dyn Code>,
+    pub code: Arc<dyn Code>,
     pub wires: Vec<Wire>,
     /// The rings that were made at run time, and that no task has now.
     pub free_rings: Vec<usize>,
@@ -223,7 +223,7 @@ impl Scheduler {
         }
         for actor in 0..if is_first { self.slots.len() } else { 0 } {
             if self.network.layout.kernels[self.network.actors[actor].kernel].autorun {
-                self.slots[actor].task = Some(Task::new(&self.network, actor, None)?);
+                self.slots[actor].task = Some(Task::new(&self.network, &self.code, actor, None)?);
                 self.queue.push_back(actor);
             }
         }
@@ -254,9 +254,8 @@ impl Scheduler {
     }
 
     fn start(&mut self, actor: usize, launch: Arc<Launch>) -> Result<(), Fault> {
-        let inherited = std::mem::take(&mut *launch.after.lock())
-            .iter()
-            .find_map(|earlier| earlier.fault().cloned());
+        let inherited = launch.inherited_fault();
+        launch.after.lock().clear();
         if inherited.is_some() || !launch.is_ready() {
             launch.end(inherited.map_or(Ok(()), Err));
             return Ok(());
@@ -271,9 +270,15 @@ impl Scheduler {
             }
         }
         self.ended.push(launch.clone());
-        self.slots[actor].task =
-            Some(Task::new(&self.network, actor, Some(launch.clone())).map_err(kernel_fault)?);
+        self.slots[actor].task = Some(
+            Task::new(&self.network, &self.code, actor, Some(launch.clone()))
+                .map_err(kernel_fault)?,
+        );
         self.ended.pop();
+        if let Some((task, &ready_at)) = self.slots[actor].task.as_ref().zip(launch.ready_at.get())
+        {
+            self.code.begin(&task.item, ready_at);
+        }
         launch.has_started.store(true, Ordering::Relaxed);
         self.running += 1;
         self.watch.restart(self.turns);
@@ -316,7 +321,7 @@ impl Scheduler {
             return Ok(Stop::Ended);
         };
         task.item.budget.set(budget);
-        let stop = match task.run(&self.network, &*self.code, spares) {
+        let stop = match task.run(&self.network, spares) {
             Ok(stop) => stop,
             Err(why) => {
                 return Err(kernel_fault(format!(
@@ -352,8 +357,12 @@ impl Scheduler {
             Stop::Ended if self.network.actors[actor].parent.is_some() => self.end_child(actor),
             Stop::Ended => {
                 self.disown_children(actor);
-                self.ended
-                    .extend(self.slots[actor].task.take().and_then(|task| task.launch.clone()));
+                if let Some(Task { launch: Some(launch), item, .. }) =
+                    &self.slots[actor].task.take()
+                {
+                    *launch.verdict.lock() = self.code.end(item).err().map(kernel_fault);
+                    self.ended.push(launch.clone());
+                }
                 self.running -= 1;
                 self.are_ended_settled = false;
                 // The last launch ends after the autorun kernels settle, so that reports repeat.
@@ -438,8 +447,11 @@ impl Scheduler {
         }
         if self.running == 0 && !self.ended.is_empty() {
             self.network.record();
+            self.note_unread();
         }
-        self.ended.drain(..).for_each(|launch| launch.end(Ok(())));
+        self.ended
+            .drain(..)
+            .for_each(|launch| launch.end(launch.verdict.lock().take().map_or(Ok(()), Err)));
         Ok(())
     }
 

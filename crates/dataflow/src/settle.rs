@@ -173,6 +173,33 @@ impl Scheduler {
         }
     }
 
+    /// Notes the items that the launches have left in channels, for a warning when the design is
+    /// dropped. An autorun kernel that never stops writing always leaves some, so only channels
+    /// count that a launched kernel's writes lead to.
+    pub fn note_unread(&self) {
+        let rings = &self.network.rings;
+        let mut held = (0..rings.len())
+            .filter(|&ring| rings[ring].fill() > 0 && self.wires[ring].port.is_none())
+            .peekable();
+        let mut unread = self.network.unread.lock();
+        unread.clear();
+        if held.peek().is_none() {
+            return;
+        }
+        let layout = &self.network.layout;
+        let is_launched = |end: &End| end.writes && !layout.kernels[end.kernel].autorun;
+        let written = (0..layout.channels.len())
+            .filter(|&it| layout.channels[it].ends.iter().any(is_launched));
+        let part = self.part_from(written.map(|channel| self.network.first_rings[channel]), false);
+        let counts = |&ring: &usize| {
+            self.network.channel_of(ring).is_some_and(|it| part.channels.contains(&it))
+        };
+        unread.extend(held.filter(counts).map(|ring| Leftover::Held {
+            channel: self.network.name_of(ring),
+            elements: rings[ring].fill(),
+        }));
+    }
+
     /// What came in and was not used, and what went out and has no taker. With no launch to stop
     /// reading, input that is held up behind a full channel is a deadlock.
     pub fn leftovers(&self) -> Result<Vec<Leftover>, DataflowError> {
@@ -210,6 +237,11 @@ impl Scheduler {
                 )));
             }
             leftovers.push(Leftover::Unread { port, elements, may_be_more: in_file.is_none() });
+        }
+        for leftover in std::mem::take(&mut *self.network.unread.lock()) {
+            if !leftovers.contains(&leftover) {
+                leftovers.push(leftover);
+            }
         }
         Ok(leftovers)
     }

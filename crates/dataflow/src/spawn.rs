@@ -89,7 +89,7 @@ impl Scheduler {
             None => self.network.add_actor(parent, name)?,
         };
         self.slots.resize_with(self.network.actors.count(), Default::default);
-        let mut task = Task::new(&self.network, child, None)?;
+        let mut task = Task::new(&self.network, &self.code, child, None)?;
         task.item.kernel_number.set(kernel_number);
         task.item.args.set(args);
         // It can reach its parent's variables too, so a poll that changes one is not idle.

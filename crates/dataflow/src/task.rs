@@ -1,11 +1,14 @@
 //! A running kernel: its work-groups in turn, and within one its work-items in the promised order.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::abi::{Block, Item, address, pointer, request};
-use crate::fiber::{self, Code, Fiber, Stack};
-use crate::launch::{Argument, Launch, Range};
+use crate::abi::{Item, address, pointer, request};
+use crate::crash;
+use crate::fiber::{self, Cause, Code, Context, Fiber, Stack};
+use crate::launch::{Launch, Range};
+use crate::memory::Memory;
 use crate::network::Network;
 
 /// One end of a ring.
@@ -39,6 +42,9 @@ enum WorkItem {
 /// The point of a barrier, which comes after every other.
 const BARRIER: u64 = u64::MAX;
 
+/// Threads take the groups of a launch in about this many parts, so that they end together.
+const SHARES: u64 = 256;
+
 /// The fibers come first, as they point into the rest.
 pub(crate) struct Task {
     work_items: Vec<WorkItem>,
@@ -53,8 +59,10 @@ pub(crate) struct Task {
     /// Whether it starts again whenever it ends, as an autorun kernel does.
     pub repeats: bool,
     stack_size: usize,
-    /// The tables of arguments and of local variables, and then what they point to.
-    blocks: Vec<Block>,
+    context: Box<Context>,
+    /// The groups that it has set aside for itself, and has not started.
+    groups: std::ops::Range<u64>,
+    memory: Memory,
     /// The global and local memory that it can change, as starts and lengths.
     pub shared_memory: Vec<(u64, usize)>,
     printed_values: Vec<Vec<u8>>,
@@ -67,79 +75,87 @@ pub(crate) struct Spares {
     stacks: Vec<Stack>,
 }
 
-fn set_three(words: &[std::cell::Cell<u64>; 3], values: [u64; 3]) {
+fn set_three(words: &[Cell<u64>; 3], values: [u64; 3]) {
     words.iter().zip(values).for_each(|(word, value)| word.set(value));
 }
 
 impl Task {
-    const LOCALS: usize = 1;
-
     pub fn new(
         network: &Network,
+        code: &Arc<dyn Code>,
         actor: usize,
         launch: Option<Arc<Launch>>,
     ) -> Result<Self, String> {
-        let info = &network.actors[actor];
+        let (info, layout) = (&network.actors[actor], &network.layout);
         let range =
             launch.as_ref().map_or(Range::one_group(info.local_size), |launch| launch.range);
         let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
-        let group_size: u64 = range.local.iter().product();
-        let blocks =
-            [arguments.len(), network.layout.locals].map(|words| Block::new(8 * words as u64));
+        let (kernel, group_size) =
+            (&layout.kernels[info.kernel], range.local.iter().product::<u64>());
+        let fibers = if kernel.bytes_on_threads.is_some() { 1 } else { group_size as usize };
+        let for_items = kernel.bytes_on_threads.unwrap_or(0).saturating_mul(group_size);
+        let memory = Memory::new(arguments, layout.locals)?;
+        let given =
+            memory.regions().iter().filter(|region| (1..=isize::MAX as u64).contains(&region.size));
         let mut task = Self {
-            work_items: (0..group_size).map(|_| WorkItem::New).collect(),
+            work_items: (0..fibers).map(|_| WorkItem::New).collect(),
             current: 0,
-            stacks: vec![0; group_size as usize],
+            stacks: vec![0; fibers],
             has_polled: false,
             item: Box::default(),
-            launch: launch.clone(),
+            context: Box::new(Context { code: code.clone(), fault: Cell::default() }),
             repeats: launch.is_none() && info.parent.is_none(),
-            stack_size: usize::try_from(network.layout.kernels[info.kernel].stack_bytes)
+            launch,
+            groups: 0..0,
+            stack_size: usize::try_from(kernel.stack_bytes.saturating_add(for_items))
                 .unwrap_or(usize::MAX),
-            blocks: blocks.into_iter().collect::<Result<_, _>>()?,
-            shared_memory: Vec::new(),
+            shared_memory: given.map(|region| (region.start, region.size as usize)).collect(),
+            memory,
             printed_values: Vec::new(),
         };
-        for (position, argument) in arguments.iter().enumerate() {
-            let value = match argument {
-                Argument::Value(bytes) => bytes.clone(),
-                Argument::Local(size) => {
-                    (task.allocate(*size as u64)? as usize).to_ne_bytes().into()
-                }
-                Argument::Buffer { start, size } => {
-                    let start = start.load(Ordering::Acquire);
-                    task.shared_memory.push((start as u64, *size));
-                    start.to_ne_bytes().into()
-                }
-                Argument::Pipe(_) => continue,
-            };
-            let mut block = Block::new(value.len() as u64)?;
-            block.bytes().copy_from_slice(&value);
-            task.blocks[0].bytes()[8 * position..][..8].copy_from_slice(&block.start.to_ne_bytes());
-            task.blocks.push(block);
-        }
         let item = &task.item;
-        item.host.set(address(fiber::suspend as *const ()));
+        task.memory.show_to(item);
+        item.host.set(address(fiber::take_request as *const ()));
+        item.original.set(address::<Item>(&**item));
+        item.host_data.set(address::<Context>(&*task.context));
         item.actor.set(actor as u64 + 1);
         item.rings.set(network.rings.first_address());
-        item.has_peers.set((group_size > 1).into());
+        item.has_peers.set((fibers > 1).into());
         item.kernel_number.set(info.kernel as u64);
-        item.args.set(task.blocks[0].start);
-        item.locals.set(task.blocks[Self::LOCALS].start);
         item.dimensions.set(range.dimensions);
         set_three(&item.local_size, range.local);
         set_three(&item.groups, range.groups);
         set_three(&item.offset, range.offset);
         set_three(&item.compute_id, info.compute_id);
+        if task.launch.is_some() && !task.take_group() {
+            task.work_items.fill_with(|| WorkItem::Ended);
+        }
         Ok(task)
     }
 
-    fn allocate(&mut self, size: u64) -> Result<u64, String> {
-        let block = Block::new(size)?;
-        let start = block.start;
-        self.shared_memory.push((start, block.size));
-        self.blocks.push(block);
-        Ok(start)
+    /// Moves on to a group of its launch that no task has run. Returns `false` if there is none.
+    fn take_group(&mut self) -> bool {
+        let Some(Launch { range, next_group, .. }) = self.launch.as_deref() else {
+            return self.repeats;
+        };
+        let count = range.group_count();
+        // A failed launch has its groups taken away, also those that a task has set aside.
+        if self.groups.is_empty()
+            || self.launch.as_ref().is_some_and(|it| it.outcome.get().is_some())
+        {
+            let share = (count / SHARES).max(1);
+            let first = next_group.fetch_add(share, Ordering::Relaxed);
+            self.groups = first..first.saturating_add(share).min(count);
+        }
+        let (Some(group), [width, height, _]) = (self.groups.next(), range.groups) else {
+            return false;
+        };
+        set_three(
+            &self.item.group_id,
+            [group % width, group / width % height, group / width / height],
+        );
+        self.memory.unset_locals();
+        true
     }
 
     /// Which work-item is running.
@@ -165,12 +181,7 @@ impl Task {
 
     /// Runs until it cannot go on, or has used its budget.
     #[inline(always)]
-    pub fn run(
-        &mut self,
-        network: &Network,
-        code: &(dyn Code + 'static),
-        spares: &mut Spares,
-    ) -> Result<Stop, String> {
+    pub fn run(&mut self, network: &Network, spares: &mut Spares) -> Result<Stop, String> {
         loop {
             let slot = &mut self.work_items[self.current];
             if matches!(slot, WorkItem::New) {
@@ -179,11 +190,13 @@ impl Task {
                 }
                 spares.size = self.stack_size;
                 let stack = spares.stacks.pop().map_or_else(|| Stack::new(self.stack_size), Ok)?;
-                // SAFETY: the task owns the item and its blocks, and is dropped before the code.
-                *slot = WorkItem::Runnable(unsafe { Fiber::new(code, &self.item, stack) });
+                // SAFETY: the task owns the item and all that it points to.
+                *slot = WorkItem::Runnable(unsafe { Fiber::new(&self.item, stack) });
             }
             let WorkItem::Runnable(fiber) = slot else { return Ok(Stop::Ended) };
+            crash::RUNNING.set(&raw const *self.item);
             let has_ended = fiber.resume();
+            crash::RUNNING.set(std::ptr::null());
             let (request, subject) = (self.item.request.get(), self.item.subject.get());
             let site = self.item.site.get() as usize;
             let need = |writes| Need { ring: network.ring_at(subject), writes, site };
@@ -207,7 +220,7 @@ impl Task {
                 }
                 request::MAKE_CHANNEL..=request::JOIN => return Ok(Stop::Asked),
                 request::ALLOCATE.. => {
-                    self.serve(network, code, request, subject, site)?;
+                    self.serve(network, request, subject, site)?;
                     continue;
                 }
                 _ => return Ok(Stop::Yielded),
@@ -226,16 +239,15 @@ impl Task {
     fn serve(
         &mut self,
         network: &Network,
-        code: &dyn Code,
         request: u64,
         subject: u64,
         site: usize,
     ) -> Result<(), String> {
         match request {
             request::ALLOCATE => {
-                let start = self.allocate(subject)?;
-                self.blocks[Self::LOCALS].bytes()[8 * site..][..8]
-                    .copy_from_slice(&start.to_ne_bytes());
+                let region = self.memory.allocate(site, subject)?;
+                self.shared_memory.push((region.start, region.size as usize));
+                self.memory.show_to(&self.item);
             }
             request::PRINT_VALUE => {
                 // SAFETY: the kernel passes the address and the size of a variable.
@@ -246,8 +258,17 @@ impl Task {
                 // The earlier values are those of a call that has this one among its arguments.
                 let first = self.printed_values.len().saturating_sub(site);
                 // SAFETY: the design's own code is trusted to pass a format that suits its values.
-                unsafe { code.print(pointer(subject), &self.printed_values.split_off(first)) };
+                unsafe {
+                    self.context.code.print(pointer(subject), &self.printed_values.split_off(first))
+                };
                 self.item.has_moved.set(1);
+            }
+            request::SERVICE.. => {
+                return Err(match self.context.fault.take() {
+                    Some(Cause::Crashed(signal, address)) => crash::describe(signal, address),
+                    Some(Cause::Refused(why)) => why,
+                    None => format!("request {request} is unknown"),
+                });
             }
             _ => {
                 debug_assert_eq!(request, request::BAD_INDEX);
@@ -291,12 +312,7 @@ impl Task {
             next = self.work_items.iter().position(can_run);
         }
         if next.is_none() {
-            let mut counters = self.item.group_id.iter().zip(&self.item.groups);
-            let has_more = counters.any(|(id, groups)| {
-                id.set((id.get() + 1) % groups.get());
-                id.get() > 0
-            });
-            if !has_more && !self.repeats {
+            if !self.take_group() {
                 return false;
             }
             self.work_items.fill_with(|| WorkItem::New);

@@ -3,6 +3,7 @@
 //! It builds the vendors' dialects, and runs kernels that channels join as fibers on one thread.
 //! To the rest of fpgart it is one more OpenCL dispatch table.
 
+mod checks;
 mod dataflow;
 mod layer;
 mod link;
@@ -13,6 +14,7 @@ mod table;
 
 use std::sync::OnceLock;
 
+pub use checks::{FINDING_TARGET, has_findings};
 pub use dataflow::Dataflow;
 pub use fpgart_dataflow::{DataflowError, FAULT_TARGET, Leftover, keep_reports, kept_reports};
 use fpgart_dataflow::{Observer, layout};

@@ -5,14 +5,17 @@ use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use fpgart_bitstream::ElementType;
 use fpgart_data::DataType;
 use fpgart_dataflow::layout::Layout;
 use fpgart_dataflow::{ChannelSize, Code, Engine, Grid, Item, Network};
+use fpgart_frontend::MOST_BUFFERS;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use nix::libc;
 
+use crate::checks::Checks;
 use crate::link::FileLink;
 use crate::{host, printf};
 
@@ -29,6 +32,7 @@ impl Simulation {
     /// `run_main` has pocl run `fpgart_main` once, with the argument given.
     pub fn start(
         layout: Arc<Layout>,
+        checks: Arc<Checks>,
         run_main: impl FnOnce(u64) -> Result<(), String>,
     ) -> Result<Self, String> {
         let for_channels: usize = layout.channels.iter().map(|channel| 3 + channel.rank).sum();
@@ -41,7 +45,7 @@ impl Simulation {
         // The front end's `entry.rs` writes them in this order.
         let mut numbers = numbers.into_iter();
         let mut next = || numbers.next().unwrap_or(1);
-        let code = PoclCode::find(next())?;
+        let code = PoclCode::find(next(), checks)?;
         let (mut element_types, mut sizes) = (Vec::new(), Vec::new());
         for channel in &layout.channels {
             let (element, kind, depth) = (next(), ElementType::from_probe(next()), next());
@@ -85,12 +89,13 @@ type WorkGroup = unsafe extern "C" fn(*const *const u64, *const c_void, usize, u
 /// The library that pocl has made of `fpgart_main`. This keeps it loaded when pocl lets go of it.
 struct PoclCode {
     main: WorkGroup,
+    checks: Arc<Checks>,
     _library: Library,
 }
 
 impl PoclCode {
     /// `inside` is an address in the library.
-    fn find(inside: u64) -> Result<Self, String> {
+    fn find(inside: u64, checks: Arc<Checks>) -> Result<Self, String> {
         let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
         // SAFETY: dladdr fills in the struct. The library is loaded, so opening it runs no code.
         // pocl's CPU devices call the symbol with this signature.
@@ -105,7 +110,7 @@ impl PoclCode {
             let library = Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD);
             let library = library.map_err(|cause| cause.to_string())?;
             let main = library.get::<WorkGroup>(c"_pocl_kernel_fpgart_main_workgroup");
-            Ok(Self { main: *main.map_err(|cause| cause.to_string())?, _library: library })
+            Ok(Self { main: *main.map_err(|cause| cause.to_string())?, checks, _library: library })
         }
     }
 }
@@ -115,12 +120,27 @@ impl Code for PoclCode {
         /// The code asks pocl nothing, so its context may be blank.
         static CONTEXT: [u64; 64] = [0; 64];
         let address = item.expose_provenance() as u64;
-        // SAFETY: these are the two arguments of `fpgart_main`, and the caller vouches for the item.
-        unsafe { (self.main)([&raw const address, &0].as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0) };
+        let mut arguments = [std::ptr::from_ref(&0_u64); 2 + MOST_BUFFERS];
+        arguments[0] = &raw const address;
+        // SAFETY: these are the arguments of `fpgart_main`, and the caller vouches for the item.
+        unsafe { (self.main)(arguments.as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0) };
     }
 
     unsafe fn print(&self, format: *const c_char, values: &[Vec<u8>]) {
         // SAFETY: by the caller.
         unsafe { printf::print(format, values) };
+    }
+
+    unsafe fn serve(&self, item: &Item) -> Result<(), String> {
+        // SAFETY: by the caller.
+        unsafe { self.checks.serve(item) }
+    }
+
+    fn begin(&self, item: &Item, ready_at: Instant) {
+        self.checks.begin(item, ready_at);
+    }
+
+    fn end(&self, item: &Item) -> Result<(), String> {
+        self.checks.end(item)
     }
 }

@@ -17,29 +17,38 @@ pub(super) const STACK_BYTES: usize = 128 << 20;
 
 /// Clang's own names, for the nodes that matter here.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     AnnotateAttr,
     ArraySubscriptExpr,
     AttributedStmt,
     BinaryConditionalOperator,
+    BinaryOperator,
+    BreakStmt,
+    CStyleCastExpr,
     CallExpr,
     CaseStmt,
     ChooseExpr,
+    CompoundAssignOperator,
     CompoundLiteralExpr,
     CompoundStmt,
     ConditionalOperator,
     ConstantExpr,
+    ContinueStmt,
     DeclRefExpr,
     DeclStmt,
     DefaultStmt,
     DoStmt,
     EnumConstantDecl,
+    EnumDecl,
+    ExtVectorElementExpr,
     FieldDecl,
     ForStmt,
     FunctionDecl,
+    GCCAsmStmt,
     GotoStmt,
     IfStmt,
     ImplicitCastExpr,
+    InitListExpr,
     IntegerLiteral,
     LabelStmt,
     MemberExpr,
@@ -53,6 +62,8 @@ pub(super) enum Kind {
     StmtExpr,
     SwitchStmt,
     TypedefDecl,
+    UnaryExprOrTypeTraitExpr,
+    UnaryOperator,
     VarDecl,
     WhileStmt,
     /// Also a part that a `for` leaves out.
@@ -63,7 +74,7 @@ pub(super) enum Kind {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub id: String,
     pub kind: Kind,
     #[serde(rename = "range", deserialize_with = "span_of_range")]
@@ -84,6 +95,7 @@ pub(super) struct Node {
     /// A literal's, or that of a constant expression.
     pub value: serde_json::Value,
     pub is_invalid: bool,
+    pub is_arrow: bool,
     is_implicit: bool,
     pub referenced_decl: Option<Box<Node>>,
     /// The label that a `goto` names, or that a statement has.
@@ -96,7 +108,7 @@ pub(super) struct Node {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Type {
+pub(crate) struct Type {
     pub qual_type: String,
     desugared_qual_type: Option<String>,
 }
@@ -104,6 +116,18 @@ pub(super) struct Type {
 impl Type {
     pub fn is_image_or_sampler(&self) -> bool {
         self.desugared().split(' ').any(ArgKind::is_object_type)
+    }
+
+    /// An array of pointers is none, and a pointer to an array is one.
+    pub fn is_pointer(&self) -> bool {
+        let after_star = self.desugared().rsplit_once('*').map(|(_, own)| own);
+        after_star.is_some_and(|own| !own.split(')').next().unwrap_or_default().contains('['))
+    }
+
+    /// The number of lanes, if it is a vector.
+    pub fn lanes(&self) -> Option<u32> {
+        let (_, rest) = self.desugared().split_once("ext_vector_type(")?;
+        rest.split(')').next()?.parse().ok().filter(|_| !self.desugared().contains(['*', '[']))
     }
 
     /// Without the typedef at its top. One inside an array's type stays.
@@ -216,9 +240,26 @@ impl Node {
         (self.opcode == "&" && self.inner.len() == 1) || self.cast_kind == "ArrayToPointerDecay"
     }
 
+    /// What it assigns to, increments or decrements.
+    pub fn target(&self) -> Option<&Self> {
+        let changes =
+            self.kind == Kind::CompoundAssignOperator || ["=", "++", "--"].contains(&&*self.opcode);
+        self.inner.first().filter(|_| changes)
+    }
+
+    /// Without parentheses.
+    pub fn unwrapped(&self) -> &Self {
+        self.inner.first().filter(|_| self.kind == Kind::ParenExpr).map_or(self, Self::unwrapped)
+    }
+
+    /// Whether it or any node below it passes a test.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
     /// Whether it or any node below it is of a kind.
     pub fn has(&self, kind: Kind) -> bool {
-        self.kind == kind || self.children().any(|child| child.has(kind))
+        self.any(&|node| node.kind == kind)
     }
 
     pub fn is_kernel(&self) -> bool {

@@ -1,5 +1,5 @@
-//! `fpgart_main`, through which the scheduler describes a design, finds a buffer's address, and
-//! starts a kernel.
+//! `fpgart_main`, through which the fallback learns a design's sizes and its buffers' addresses,
+//! and through which the engine starts a kernel.
 
 use std::fmt::Write;
 
@@ -10,8 +10,9 @@ use super::ast::{Kind, Node};
 use super::channels::Channels;
 use super::fibers::Findings;
 use super::signature::Copy;
-use super::survey::{Function, Survey};
+use super::survey::Survey;
 use super::text::{Edits, Text};
+use super::{MOST_BUFFERS, item_loops};
 
 /// What a work-item's stack has beyond its variables: for pocl's library and the scheduler's calls.
 const BASE_STACK_BYTES: u64 = 256 << 10;
@@ -20,16 +21,17 @@ const COPIES_OF_A_VARIABLE: u64 = 4;
 /// For values that have no variable. The widest takes 128 bytes, and at least 4 characters.
 const STACK_BYTES_FOR_EACH_CHARACTER: u64 = 32;
 
-/// The kernel's text, and what the scheduler must know. `kernels` are those on fibers.
+/// The kernel's text, and what the scheduler must know. `kernels` are those that it runs.
 pub(super) fn main(
-    kernels: &[&Function<'_>],
+    kernels: &[(usize, Copy)],
     survey: &Survey<'_>,
     mut channels: Channels<'_>,
     findings: Findings,
 ) -> Result<(String, Layout), String> {
     let (text, mut numbers, mut starts) = (survey.text, describe(&channels), String::new());
     let mut described = Vec::new();
-    for (number, kernel) in kernels.iter().enumerate() {
+    for (number, &(index, copy)) in kernels.iter().enumerate() {
+        let kernel = &survey.functions[index];
         let (node, facts) = (kernel.node, &kernel.facts);
         let autorun = node.annotation("autorun", text).is_some();
         for attribute in
@@ -40,7 +42,14 @@ pub(super) fn main(
                 .extend((0..3).map(|at| given.get(at).map_or("1", |it| text.at(&it.span)).into()));
         }
         let mut pipes = Vec::new();
-        let (mut fetch, mut arguments) = (String::new(), String::from("fpgart, 1UL << 63"));
+        let (mut fetch, mut arguments) = (
+            String::new(),
+            String::from(if copy == Copy::Fiber {
+                "fpgart, 1UL << 63 FPGART_NO_MORE_ARGUMENTS"
+            } else {
+                "fpgart"
+            }),
+        );
         for (position, parameter) in (0..).zip(node.all(Kind::ParmVarDecl)) {
             refuse_argument(parameter, node, autorun, text)?;
             if let Some(&channel) = channels.numbers.get(&*parameter.id) {
@@ -57,7 +66,7 @@ pub(super) fn main(
                 let _ = write!(arguments, ", fpgart_argument_{position}");
             }
         }
-        let mut call = format!("{}({arguments});", Copy::Fiber.name(node));
+        let mut call = format!("{}({arguments});", copy.name(node));
         if autorun {
             call = format!("do {{ {call} fpgart_tick(fpgart); }} while (!fpgart->has_peers);");
         }
@@ -80,15 +89,25 @@ pub(super) fn main(
         let stack_bytes = (BASE_STACK_BYTES + STACK_BYTES_FOR_EACH_CHARACTER * characters as u64)
             .saturating_add(bytes.saturating_mul(COPIES_OF_A_VARIABLE));
         let (name, is_volatile) = (node.name.clone(), facts.is_volatile);
-        described.push(Kernel { name, autorun, pipes, is_volatile, stack_bytes });
+        let bytes_on_threads =
+            (copy == Copy::ItemLoop).then(|| item_loops::bytes_for_each_item(index, survey));
+        described.push(Kernel { name, autorun, pipes, is_volatile, stack_bytes, bytes_on_threads });
     }
 
     let numbers: String =
         numbers.iter().map(|it| format!("*fpgart_number++ = (long)({it});\n")).collect();
+    let buffers = 0..MOST_BUFFERS;
+    let parameters =
+        String::from_iter(buffers.clone().map(|n| format!(", global char* fpgart_buffer_{n}")));
+    let starts_of_buffers =
+        String::from_iter(buffers.map(|n| format!("(size_t)fpgart_buffer_{n}, ")));
     let main = format!(
         "\n#line 1 \"<fpgart>\"
-        kernel void fpgart_main(ulong fpgart_address, global char* fpgart_located) {{
-        if (fpgart_located) {{ *FPGART_AT(size_t, fpgart_address) = (size_t)fpgart_located; return; }}
+        kernel void fpgart_main(ulong fpgart_address, ulong fpgart_callback{parameters}) {{
+        if (fpgart_callback) {{
+        ulong fpgart_starts[] = {{ {starts_of_buffers} }};
+        return fpgart_call_back(fpgart_callback, fpgart_address, fpgart_starts);
+        }}
         __private fpgart_item* fpgart = FPGART_AT(__private fpgart_item, fpgart_address);
         if (fpgart->kernel_number == (ulong)-1) {{
         ulong* fpgart_number = FPGART_AT(ulong, fpgart->args);

@@ -1,5 +1,16 @@
 // OpenCL C's calls, for kernels on fibers, in terms of the engine's `dataflow.h`.
 
+// Only the exact checks give these a meaning.
+#ifndef FPGART_MORE_PARAMETERS
+#define FPGART_MORE_PARAMETERS
+#define FPGART_MORE_ARGUMENTS
+#define FPGART_NO_MORE_ARGUMENTS
+#define FPGART_BEFORE_VALUE
+#define FPGART_SENDING(ring)
+#define FPGART_NOT_SENT(ring)
+#define FPGART_RECEIVED(ring)
+#endif
+
 // An address in this code, by which the host finds the library that pocl has made of it.
 FPGART_INLINE size_t fpgart_here(void) {
     size_t address;
@@ -25,11 +36,17 @@ FPGART_INLINE size_t fpgart_here(void) {
     __typeof__(*fpgart_channel) fpgart_value; \
     bool fpgart_done __attribute__((unused)) = \
         fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, false, waits, site); \
+    if (fpgart_done) { FPGART_RECEIVED(FPGART_RING(fpgart_channel)) } \
     then; })
 #define FPGART_PUT(channel, waits, site, value) ({ \
     __auto_type fpgart_channel = channel; \
+    FPGART_BEFORE_VALUE \
     __typeof__(*fpgart_channel) fpgart_value = value; \
-    fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, true, waits, site); })
+    FPGART_SENDING(FPGART_RING(fpgart_channel)) \
+    bool fpgart_done = \
+        fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, true, waits, site); \
+    if (!fpgart_done) { FPGART_NOT_SENT(FPGART_RING(fpgart_channel)) } \
+    fpgart_done; })
 
 #define fpgart_read_channel(site, channel) FPGART_GET(channel, true, site, fpgart_value)
 #define fpgart_read_channel_nb(site, channel, valid) FPGART_GET(channel, false, site, *valid = fpgart_done; fpgart_value)
@@ -59,14 +76,8 @@ FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {
 
 #define fpgart_wait_group_events(item, count, events) fpgart_barrier(item, 0)
 
-FPGART_INLINE size_t fpgart_local(fpgart_item* item, uint number, size_t size) {
-    if (!FPGART_AT(ulong, item->locals)[number]) fpgart_ask(item, FPGART_ALLOCATE, size, number);
-    return FPGART_AT(ulong, item->locals)[number];
+// Gives a function of the fallback's an item that has only a `subject` and `args`.
+static __attribute__((noinline, unused)) void fpgart_call_back(ulong function, ulong subject, ulong* args) {
+    fpgart_item item = {.host = function, .args = (size_t)args};
+    fpgart_ask_here(&item, 0, subject, 0);
 }
-
-// The condition promotes a value as a variadic call would.
-#define fpgart_print_value(value) ({ \
-    __auto_type fpgart_given = value; \
-    __auto_type fpgart_promoted = 1 ? fpgart_given : (char)0; \
-    fpgart_ask(fpgart, FPGART_PRINT_VALUE, (size_t)&fpgart_promoted, sizeof fpgart_promoted); })
-#define fpgart_print(count, format) ({ fpgart_ask(fpgart, FPGART_PRINT, (size_t)format, count); 0; })

@@ -13,10 +13,11 @@ use fpgart_dataflow::layout::Site;
 
 use super::ast::{Kind, Node};
 use super::channels::Channels;
+use super::checks::{Instrumented, fill_unset};
 use super::dialect::is_in;
 use super::lax::move_storage;
 use super::operation::Call;
-use super::signature::{Copy, first_statement};
+use super::signature::{Copy, first_statement, print};
 use super::survey::{FENCES, Survey, takes_item};
 use super::text::Edits;
 
@@ -65,6 +66,7 @@ pub(super) fn definition(
     survey: &Survey<'_>,
     channels: &Channels<'_>,
     findings: &mut Findings,
+    checks: &Instrumented,
 ) -> Result<String, String> {
     let (text, own, mut edits) = (survey.text, &survey.functions[function], Edits::default());
     // pocl 7 deletes a call to a function that can be proved never to return.
@@ -73,6 +75,7 @@ pub(super) fn definition(
     }
     let locals = ("fpgart_local(fpgart, ", &mut findings.locals);
     findings.has_statics |= move_storage(own.body, &survey.variables, text, locals, &mut edits);
+    fill_unset(own, survey, |variable| variable.node.name.clone(), &mut edits);
     let labels = HashMap::new();
     let mut body = Body {
         survey,
@@ -86,7 +89,7 @@ pub(super) fn definition(
         passes: 0,
     };
     body.visit(own.body)?;
-    Ok(Copy::Fiber.definition(function, survey, body.edits))
+    Ok(Copy::Fiber.definition(function, survey, &body.edits, checks))
 }
 
 impl<'a> Body<'a> {
@@ -199,7 +202,7 @@ impl<'a> Body<'a> {
         let (survey, text) = (self.survey, self.survey.text);
         let Some(callee) = survey.definition(node).map(|index| &survey.functions[index]) else {
             match survey.built_in(node).unwrap_or_default() {
-                "printf" => self.print(node),
+                "printf" => print(node, &mut self.edits),
                 name if takes_item(name) || is_in(FENCES, name) => {
                     let name = format!("fpgart_{}", name.trim_start_matches("fpgart_"));
                     Copy::call(node, name, "fpgart", text, &mut self.edits);
@@ -210,10 +213,9 @@ impl<'a> Body<'a> {
         };
         self.passes += usize::from(callee.facts.has_shared_loop);
         self.channel_calls += usize::from(callee.facts.uses_channels);
-        if Copy::Fiber.is_needed(callee) {
-            let hidden = format!("fpgart, {}", self.point());
-            Copy::call(node, Copy::Fiber.name(callee.node), &hidden, text, &mut self.edits);
-        }
+        let point = if callee.facts.uses_channels { self.point() } else { "0".into() };
+        let hidden = format!("fpgart, {point} FPGART_MORE_ARGUMENTS");
+        Copy::call(node, Copy::Fiber.name(callee.node), &hidden, text, &mut self.edits);
         for (parameter, argument) in callee.node.all(Kind::ParmVarDecl).zip(&node.inner[1..]) {
             if parameter.is_channel(text) {
                 let (by, site) = (&*callee.node.name, self.site(node));
@@ -224,18 +226,6 @@ impl<'a> Body<'a> {
             }
         }
         Ok(())
-    }
-
-    /// pocl's own `printf` shows nothing until its kernel ends, which an autorun kernel never does.
-    fn print(&mut self, node: &Node) {
-        let (mut end, mut glue) = (node.span.start, "({ __auto_type fpgart_format = ((");
-        for argument in &node.inner[1..] {
-            self.edits.replace(end..argument.span.start, glue);
-            (end, glue) = (argument.span.end, ")); fpgart_print_value((");
-        }
-        let values = node.inner.len().saturating_sub(2);
-        self.edits
-            .replace(end..node.span.end, format!(")); fpgart_print({values}, fpgart_format); }})"));
     }
 
     fn operation(&mut self, node: &'a Node, call: &Call<'a>) -> Result<(), String> {

@@ -1,4 +1,4 @@
-// The rounds in which one of pocl's work-items runs a whole group; see `item_loops.rs`.
+// The rounds in which one call runs a whole group; see `item_loops.rs`.
 
 #define FPGART_RESUME_POINT(offset) (*FPGART_AT(uint, fpgart->saved + offset))
 #define FPGART_WAITS(flag) fpgart->is_waiting = flag;
@@ -22,6 +22,7 @@
 #define FPGART_RESTORE_MOVED(pointer, offset, room) pointer = FPGART_IN_AREA(offset);
 
 #define FPGART_THREE(query) { query(0), query(1), query(2) }
+// For a kernel that pocl must launch itself. Its first work-item runs them all.
 #define FPGART_FIRST_ITEM \
     if (get_local_id(0) | get_local_id(1) | get_local_id(2)) return; \
     fpgart_item fpgart_own = { \

@@ -1,8 +1,7 @@
-//! Barriers on pocl's threads, without pocl's own pass for them, which miscompiles some.
+//! Kernels that use no channel. One call runs a whole group, with barriers of our own making,
+//! since pocl's pass for them miscompiles some.
 //!
-//! To pocl the kernel has no barrier, and all of a group's work-items but the first return at
-//! once. The first calls a copy of the kernel, which runs the body for each item in turn, in
-//! rounds. An item that comes to a barrier
+//! The kernel's copy runs the body for each item in turn, in rounds. An item that comes to a barrier
 //! saves its variables and a *resume point*, and leaves. In the next round it jumps back to that
 //! point and restores them. A function that waits inside another leaves the same way, and so does
 //! each of its callers, which call it again in the next round.
@@ -13,9 +12,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::ast::{Kind, Node};
+use super::checks::{Instrumented, fill_unset};
 use super::dialect::is_in;
+use super::fibers::Findings;
 use super::lax::move_storage;
-use super::signature::{Copy, first_statement};
+use super::signature::{Copy, first_statement, print};
 use super::survey::{BARRIERS, Function, Survey, takes_item};
 use super::text::{Edits, Span};
 use super::variables::{Space, Variable};
@@ -42,7 +43,7 @@ pub(super) fn can_run(kernel: &Function<'_>, survey: &Survey<'_>) -> bool {
             }
             points_to_literal |= operand.is_some_and(|it| it.kind == Kind::CompoundLiteralExpr);
         });
-        !points_to_literal
+        !(points_to_literal && kernel.facts.has_barrier)
             && (std::ptr::eq(function, kernel) || !function.node.is_kernel())
             && waits(function.body, survey, &mut Vec::new())
     })
@@ -99,9 +100,8 @@ fn calls_wait(node: &Node, survey: &Survey<'_>) -> bool {
 }
 
 fn is_pure(node: &Node, survey: &Survey<'_>) -> bool {
-    let assigns = node.opcode.ends_with('=') && !is_in("== != <= >=", &node.opcode);
     let is_query = survey.built_in(node).is_some_and(|name| name.starts_with("get_"));
-    !(assigns || is_in("++ --", &node.opcode) || (node.kind == Kind::CallExpr && !is_query))
+    !(node.target().is_some() || (node.kind == Kind::CallExpr && !is_query))
         && node.children().all(|child| is_pure(child, survey))
 }
 
@@ -112,6 +112,12 @@ struct Slot<'a> {
     offset: u64,
     /// Whether it has become a pointer to that place.
     is_moved: bool,
+}
+
+impl Slot<'_> {
+    fn spelling(&self) -> String {
+        if self.is_moved { format!("(*{})", self.name) } else { self.name.clone() }
+    }
 }
 
 /// The variables of a function that may have to be saved, and the offset after them.
@@ -130,6 +136,8 @@ fn slots<'a>(function: &Function<'_>, survey: &'a Survey<'_>, start: u64) -> (Ve
         let is_argument = node.kind == Kind::ParmVarDecl && function.node.is_kernel();
         let is_shared = is_argument && !changed.contains(&*node.id);
         let is_object = node.type_name.is_image_or_sampler();
+        // With no barrier, an item's own variables are done with before the next item starts.
+        let is_shared = is_shared || (!is_argument && !function.facts.has_barrier);
         if variable.space != Space::Private || is_shared || is_object || node.name.is_empty() {
             continue;
         }
@@ -167,45 +175,64 @@ fn area_start(index: usize, survey: &Survey<'_>) -> u64 {
 pub(super) fn kernel_body(kernel: &Node) -> String {
     let arguments: String =
         kernel.all(Kind::ParmVarDecl).map(|it| format!(", {}", it.name)).collect();
-    format!("{{ FPGART_FIRST_ITEM {}(&fpgart_own{arguments}); }}", Copy::ItemLoop.name(kernel))
+    format!("{{ FPGART_FIRST_ITEM {}(&fpgart_own{arguments}); }}", Copy::Unchecked.name(kernel))
 }
 
-/// A function's copy. `has_statics` is set if it declares a static variable.
-pub(super) fn definition(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> String {
-    Copy::ItemLoop.definition(index, survey, body(index, survey, has_statics))
+/// The stack that each of a kernel's work-items takes.
+pub(super) fn bytes_for_each_item(kernel: usize, survey: &Survey<'_>) -> u64 {
+    slots(&survey.functions[kernel], survey, area_start(kernel, survey)).1
 }
 
-fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
+pub(super) fn definition(
+    copy: Copy,
+    index: usize,
+    survey: &Survey<'_>,
+    findings: &mut Findings,
+    checks: &Instrumented,
+) -> String {
+    copy.definition(index, survey, &body(copy, index, survey, findings, checks), checks)
+}
+
+fn body(
+    copy: Copy,
+    index: usize,
+    survey: &Survey<'_>,
+    findings: &mut Findings,
+    checks: &Instrumented,
+) -> Edits {
     let (text, function, mut edits) = (survey.text, &survey.functions[index], Edits::default());
     function.body.walk(&mut |node| {
-        let callee = survey.definition(node).map(|callee| &survey.functions[callee]);
-        let name = match (callee, survey.built_in(node)) {
-            (Some(callee), _) if Copy::ItemLoop.is_needed(callee) => {
-                Copy::ItemLoop.name(callee.node)
-            }
+        let name = match (survey.definition(node), survey.built_in(node)) {
+            (Some(callee), _) => copy.name(survey.functions[callee].node),
+            (_, Some("printf")) if copy == Copy::ItemLoop => return print(node, &mut edits),
             (_, Some(name)) if takes_item(name) && !is_in(BARRIERS, name) => {
-                format!("fpgart_{name}")
+                format!("fpgart_{}", name.trim_start_matches("fpgart_"))
             }
             _ => return,
         };
         Copy::call(node, name, "fpgart", text, &mut edits);
     });
-    if !function.facts.has_barrier {
+    if !function.facts.has_barrier && !function.node.is_kernel() {
+        fill_unset(function, survey, |variable| variable.node.name.clone(), &mut edits);
         return edits;
     }
     let (prologue, point) =
         (edits.reserve(first_statement(function.body, text)), area_start(index, survey));
     let (slots, bytes) = slots(function, survey, point);
-    for Slot { variable, name, offset, is_moved } in &slots {
-        let spelling = if *is_moved { format!("(*{name})") } else { name.clone() };
-        if spelling != variable.node.name {
+    for slot @ Slot { variable, offset, is_moved, .. } in &slots {
+        if slot.spelling() != variable.node.name {
             let mentions = survey.variables.mentions(variable, text);
-            mentions.into_iter().for_each(|mention| edits.replace(mention, &spelling));
+            mentions.into_iter().for_each(|mention| edits.replace(mention, slot.spelling()));
         }
         if *is_moved {
             edits.insert(variable.declarator_end(text), format!(" = FPGART_IN_AREA({offset})"));
         }
     }
+    let spelling = |variable: &Variable<'_>| {
+        let slot = slots.iter().find(|slot| slot.variable.node.id == variable.node.id);
+        slot.map_or(variable.node.name.clone(), Slot::spelling)
+    };
+    fill_unset(function, survey, spelling, &mut edits);
 
     let is_kernel = function.node.is_kernel();
     let leave = match function.node.type_name.qual_type.split('(').next().unwrap_or_default().trim()
@@ -223,8 +250,11 @@ fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
     }
     // A call that waits is copied below, so all that is in it has been edited by now.
     let mut locals = 0;
-    let local = ("FPGART_GROUP_LOCAL(", &mut locals);
-    *has_statics |= move_storage(function.body, &survey.variables, text, local, &mut edits);
+    let local = match copy {
+        Copy::Unchecked => ("FPGART_GROUP_LOCAL(", &mut locals),
+        _ => ("fpgart_local(fpgart, ", &mut findings.locals),
+    };
+    findings.has_statics |= move_storage(function.body, &survey.variables, text, local, &mut edits);
     for (number, Wait { statement, call }) in (1..).zip(&found) {
         let live =
             slots.iter().filter(|slot| liveness.is_live(slot.variable, statement.span.start));
@@ -233,7 +263,9 @@ fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
             transfers("SAVE", live.clone())
         );
         let resume = format!("fpgart_resume_{number}: {}", transfers("RESTORE", live));
-        let again = survey.definition(call).map(|_| text.edited(&call.span, &edits.replacements()));
+        let mut in_call = edits.replacements();
+        in_call.add(&checks.edits.strictly_inside(&call.span));
+        let again = survey.definition(call).map(|_| text.edited(&call.span, &in_call));
         let has_result = call.type_name.desugared() != "void";
         let result = if has_result { format!("fpgart_result_{number}") } else { "(void)0".into() };
         let keep = if has_result { format!("__auto_type {result} = ") } else { String::new() };
@@ -256,7 +288,7 @@ fn body(index: usize, survey: &Survey<'_>, has_statics: &mut bool) -> Edits {
         if let Some(statement) =
             variable.statement.filter(|_| is_sampler && variable.space == Space::Private)
         {
-            *has_statics = true;
+            findings.has_statics = true;
             edits.insert(
                 statement.span.start,
                 if variable.is_const { "static " } else { "static const " },

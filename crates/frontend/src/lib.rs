@@ -8,6 +8,7 @@
 
 mod ast;
 mod channels;
+pub mod checks;
 mod clang;
 mod dialect;
 mod entry;
@@ -24,6 +25,7 @@ mod variables;
 
 use fpgart_bitstream::HLS_REFUSAL;
 use fpgart_bitstream::source::TranslationUnit;
+use fpgart_dataflow::UNSET_BYTE;
 use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,8 @@ use self::operation::Operation;
 use self::survey::Survey;
 use self::text::Text;
 
+/// The number of buffers that `fpgart_main` takes. A launch with more runs it several times.
+pub const MOST_BUFFERS: usize = 8;
 /// Each round of repairs can bring statements back into the tree that need another.
 const MOST_REPAIRS: usize = 16;
 /// What clang must know before the source, and pocl must not see.
@@ -47,8 +51,8 @@ pub struct Target<'a> {
     /// The device's extensions and features, with spaces between them.
     pub extensions: &'a str,
     pub has_images: bool,
-    /// Whether pocl's threads cannot run it, even if it has no channel.
-    pub needs_fibers: bool,
+    /// Whether kernels get the exact checks.
+    pub is_checked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,9 +63,10 @@ pub struct Lowered {
     pub text: String,
     /// Whether it needs OpenCL C 3.0, in which a function may have a `static constant` variable.
     pub has_statics: bool,
-    /// `None` unless it has channels, or kernels that run on fibers.
+    /// `None` if pocl runs all its kernels as they are.
     pub layout: Option<Layout>,
     pub kernels: Vec<KernelFacts>,
+    pub sites: Vec<checks::Site>,
     pub warnings: String,
     /// What to add to the log if the build fails.
     pub likely_causes: String,
@@ -73,8 +78,16 @@ pub struct KernelFacts {
     pub name: String,
     /// Whether it asks which work-item or work-group it is.
     pub uses_ids: bool,
-    /// No less than the size of one work-item's variables.
-    pub private_bytes: u64,
+    pub arguments: Vec<Parameter>,
+    /// For a kernel that pocl can run as it was written, if a launch is shown to need no check.
+    pub proof: Option<checks::Proof>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parameter {
+    pub name: String,
+    /// Whether it points to local memory.
+    pub is_local: bool,
 }
 
 /// The error is a build log.
@@ -119,7 +132,8 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
     };
 
     let survey = Survey::of(&text, &declarations)?;
-    let program = program::lower(&survey, &declarations, (start, locals), target.needs_fibers)?;
+    let checks = checks::Checks::of(&survey, &declarations, &source, target.is_checked);
+    let program = program::lower(&survey, &declarations, (start, locals), &checks)?;
     let is_static =
         |it: &variables::Variable<'_>| it.statement.is_some() && it.node.storage_class == "static";
     let has_statics =
@@ -130,11 +144,18 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
     };
     let halves = if halves { include_str!("halves.cl") } else { "" };
     Ok(Lowered {
-        text: format!("{}{halves}{}", include_str!("prelude.cl"), program.text),
+        text: format!(
+            "#define FPGART_UNSET_BYTE {UNSET_BYTE}\n{}{halves}{}",
+            include_str!("prelude.cl"),
+            program.text
+        ),
         has_statics,
-        warnings: warnings + &program.layout.as_ref().map(Layout::warnings).unwrap_or_default(),
+        warnings: warnings
+            + &program.warnings
+            + &program.layout.as_ref().map(Layout::warnings).unwrap_or_default(),
         layout: program.layout,
         kernels: program.kernels,
+        sites: checks.sites,
         likely_causes: survey.undefined().into_iter().map(no_body).collect(),
         preprocessed: source.all,
     })

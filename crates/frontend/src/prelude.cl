@@ -3,6 +3,9 @@
 #pragma clang diagnostic ignored "-Wunused-value"
 #pragma clang diagnostic ignored "-Wgnu-folding-constant"
 #pragma clang diagnostic ignored "-Wpsabi"
+#pragma clang diagnostic ignored "-Wempty-body"
+#pragma clang diagnostic ignored "-Wdangling-else"
+#pragma clang diagnostic ignored "-Waddress-of-packed-member"
 
 // The annotations were for the typed tree alone.
 #define __annotate__(...)
@@ -19,3 +22,5 @@ typedef struct fpgart_no_half4 half4;
 typedef struct fpgart_no_half8 half8;
 typedef struct fpgart_no_half16 half16;
 #endif
+
+#define FPGART_UNSET(variable) __builtin_memset((__private void*)&variable, FPGART_UNSET_BYTE, sizeof variable)

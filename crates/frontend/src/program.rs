@@ -4,46 +4,70 @@ use fpgart_dataflow::layout::Layout;
 
 use super::ast::{Kind, Node};
 use super::channels::Channels;
+use super::checks::{Checks, Instrumented, fill_unset};
 use super::fibers::{self, Findings};
 use super::signature::{Copy, make_external, parameter_list};
 use super::survey::{Function, Survey};
 use super::text::{Edits, Text};
-use super::{KernelFacts, entry, item_loops};
+use super::{KernelFacts, Parameter, entry, item_loops};
 
+/// A larger work-item would overflow the stack of one of pocl's threads, in a large group.
+const MOST_PRIVATE_BYTES_IN_POCL: u64 = 1024;
+
+/// How a kernel can run. If only the engine runs it, pocl gets an empty one with its signature.
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// As it was written, on all of pocl's threads.
-    Direct,
-    /// On all of pocl's threads, with barriers of our own making.
-    ItemLoop,
-    /// On the scheduler's one thread. The host sees an empty kernel with the author's signature.
-    Fiber,
+    /// As it was written, launched by pocl.
+    AsWritten,
+    /// As a copy, for the engine or for pocl.
+    Copied(Copy),
 }
 
 pub(super) struct Program {
     pub text: String,
-    /// `None` if it needs no scheduler.
+    /// `None` if it needs no engine.
     pub layout: Option<Layout>,
     pub kernels: Vec<KernelFacts>,
     pub has_statics: bool,
+    pub warnings: String,
 }
 
-fn mode(kernel: &Function<'_>, survey: &Survey<'_>, is_dataflow: bool) -> Mode {
-    let facts = &kernel.facts;
-    let calls_kernel =
-        facts.reaches.iter().filter(|&&it| survey.functions[it].node.is_kernel()).count() > 1;
+/// One way, or two if a launch decides which.
+fn modes(index: usize, survey: &Survey<'_>, checks: &Checks, is_dataflow: bool) -> Vec<Mode> {
+    let kernel = &survey.functions[index];
+    let (facts, others) =
+        (&kernel.facts, || kernel.facts.reaches.iter().filter(move |&&it| it != index));
+    let calls_kernel = others().any(|&it| survey.functions[it].node.is_kernel());
+    let takes_image =
+        kernel.node.all(Kind::ParmVarDecl).any(|it| it.type_name.is_image_or_sampler());
     // A single work-item gains nothing from more threads. Among the scheduler's kernels it keeps
     // its turn, and a wait for memory is seen to be one.
-    let takes_turns = is_dataflow && (!facts.uses_ids || facts.waits_on_memory || calls_kernel);
+    let takes_turns = is_dataflow && (!facts.uses_ids || facts.waits_on_memory);
     let is_autorun = kernel.node.annotation("autorun", survey.text).is_some();
-    if facts.uses_channels || facts.needs_scheduler || is_autorun || takes_turns {
-        Mode::Fiber
-    } else if !facts.has_barrier {
-        Mode::Direct
-    } else if item_loops::can_run(kernel, survey) {
-        Mode::ItemLoop
-    } else {
-        Mode::Fiber
+    let has_moved_local = facts.reaches.iter().any(|&it| {
+        survey.functions[it].body.any(&|node| survey.built_in(node) == Some("fpgart_local"))
+    });
+    let can_loop = item_loops::can_run(kernel, survey);
+    let needs_fibers = facts.uses_channels || facts.needs_scheduler || is_autorun;
+    if !needs_fibers && (takes_image || facts.is_collective) && !has_moved_local {
+        match (facts.has_barrier, can_loop) {
+            (false, _) => return vec![Mode::AsWritten],
+            (true, true) => return vec![Mode::Copied(Copy::Unchecked)],
+            (true, false) => {}
+        }
+    }
+    if needs_fibers || takes_turns || calls_kernel || checks.is_exact || !can_loop {
+        return vec![Mode::Copied(Copy::Fiber)];
+    }
+    let suits_pocl = !facts.has_barrier
+        && !facts.has_locals
+        && survey.private_bytes(kernel) <= MOST_PRIVATE_BYTES_IN_POCL
+        && checks.functions[index].proof.is_some()
+        && others().all(|&it| !checks.functions[it].has_checks);
+    match (suits_pocl, checks.functions[index].has_checks) {
+        (true, false) => vec![Mode::AsWritten],
+        (true, true) => vec![Mode::AsWritten, Mode::Copied(Copy::ItemLoop)],
+        (false, _) => vec![Mode::Copied(Copy::ItemLoop)],
     }
 }
 
@@ -52,52 +76,59 @@ pub(super) fn lower(
     survey: &Survey<'_>,
     declarations: &[Node],
     (start, locals): (usize, usize),
-    needs_fibers: bool,
+    checks: &Checks,
 ) -> Result<Program, String> {
     let (text, functions, mut edits) = (survey.text, &survey.functions, Edits::default());
     let channels = Channels::of(survey, declarations, &mut edits)?;
     let is_autorun = |function: &Function<'_>| function.node.annotation("autorun", text).is_some();
     let is_dataflow = !channels.all.is_empty() || functions.iter().any(is_autorun);
-    let kernels = functions.iter().filter(|function| function.node.is_kernel());
-    let choose =
-        |kernel| if needs_fibers { Mode::Fiber } else { mode(kernel, survey, is_dataflow) };
-    let kernels: Vec<_> = kernels.map(|kernel| (kernel, choose(kernel))).collect();
-    if let Some((kernel, _)) =
-        kernels.iter().find(|(it, mode)| it.facts.is_collective && *mode != Mode::Direct)
-    {
-        let what = "the fallback has work-group and sub-group functions only in kernels with no barrier or channel";
-        return Err(text.error(kernel.node.name_span.start, what));
+    let kernels = (0..functions.len()).filter(|&index| functions[index].node.is_kernel());
+    let kernels =
+        Vec::from_iter(kernels.map(|index| (index, modes(index, survey, checks, is_dataflow))));
+    let mut warnings = String::new();
+    for (index, modes) in &kernels {
+        let Function { node, facts, .. } = &functions[*index];
+        if facts.is_collective && modes[..] != [Mode::AsWritten] {
+            let what = "the fallback has work-group and sub-group functions only in kernels with no barrier or channel";
+            return Err(text.error(node.name_span.start, what));
+        }
+        if checks.is_exact && modes[..] != [Mode::Copied(Copy::Fiber)] {
+            let (place, name) = (text.place(node.name_span.start), &node.name);
+            warnings += &format!(
+                "{place}: warning: kernel `{name}` is not checked, since it uses images or work-group functions\n"
+            );
+        }
     }
 
-    let mut findings = Findings { locals, ..Findings::default() };
+    let (mut findings, none) =
+        (Findings { locals, ..Findings::default() }, Instrumented::default());
     for (index, function) in functions.iter().enumerate() {
-        let (node, facts, body) = (function.node, &function.facts, &function.body.span);
+        let (node, body, own_checks) =
+            (function.node, &function.body.span, &checks.functions[index]);
         let is_reached = |wanted| {
-            kernels
-                .iter()
-                .any(|(kernel, mode)| *mode == wanted && kernel.facts.reaches.contains(&index))
+            kernels.iter().any(|(kernel, modes)| {
+                modes.contains(&wanted) && functions[*kernel].facts.reaches.contains(&index)
+            })
         };
-        let own_mode = kernels.iter().find(|(kernel, _)| kernel.node.id == node.id).map(|it| it.1);
         let mut copies = String::new();
-        if is_reached(Mode::Fiber) && Copy::Fiber.is_needed(function) {
-            copies += &fibers::definition(index, survey, &channels, &mut findings)?;
+        if is_reached(Mode::Copied(Copy::Fiber)) {
+            copies += &fibers::definition(index, survey, &channels, &mut findings, own_checks)?;
         }
-        if is_reached(Mode::ItemLoop) && Copy::ItemLoop.is_needed(function) {
-            copies += &item_loops::definition(index, survey, &mut findings.has_statics);
+        for (copy, checks) in [(Copy::ItemLoop, own_checks), (Copy::Unchecked, &none)] {
+            if is_reached(Mode::Copied(copy)) {
+                copies += &item_loops::definition(copy, index, survey, &mut findings, checks);
+            }
         }
-        match own_mode {
-            Some(Mode::Fiber) => edits.replace(body.clone(), "{}"),
-            Some(Mode::ItemLoop) => {
-                let prototype = Copy::ItemLoop.signature(function, text);
-                edits
-                    .insert(node.span.start, format!("{prototype};{}", text.mark(node.span.start)));
-                edits.replace(body.clone(), item_loops::kernel_body(node));
-            }
-            // No kernel that pocl runs as it was written can reach it.
-            None if facts.uses_channels || facts.needs_scheduler || facts.has_barrier => {
-                edits.replace(node.span.start..body.end, "");
-            }
-            _ => {}
+        if is_reached(Mode::AsWritten) {
+            fill_unset(function, survey, |variable| variable.node.name.clone(), &mut edits);
+        } else if !node.is_kernel() {
+            edits.replace(node.span.start..body.end, "");
+        } else if is_reached(Mode::Copied(Copy::Unchecked)) {
+            let prototype = Copy::Unchecked.signature(function, text);
+            edits.insert(node.span.start, format!("{prototype};{}", text.mark(node.span.start)));
+            edits.replace(body.clone(), item_loops::kernel_body(node));
+        } else {
+            edits.replace(body.clone(), "{}");
         }
         if !copies.is_empty() {
             edits.insert(body.end, copies + "\n");
@@ -111,29 +142,42 @@ pub(super) fn lower(
         }
     }
 
-    let has = |wanted| kernels.iter().any(|(_, mode)| *mode == wanted);
-    let has_scheduler = is_dataflow || has(Mode::Fiber);
+    let has = |copy| kernels.iter().any(|(_, modes)| modes.contains(&Mode::Copied(copy)));
+    let has_engine = is_dataflow || has(Copy::Fiber) || has(Copy::ItemLoop);
     let mut program = String::new();
-    if has_scheduler || has(Mode::ItemLoop) {
-        program.extend([fpgart_dataflow::HEADER, include_str!("items.cl")]);
+    if has_engine || has(Copy::Unchecked) {
+        program.extend([fpgart_dataflow::HEADER, include_str!("items.cl"), &checks.macros()]);
+        program.extend([include_str!("item_loops.cl"), include_str!("fibers.cl")]);
     }
-    program.extend(has(Mode::ItemLoop).then_some(include_str!("item_loops.cl")));
-    program.extend(has_scheduler.then_some(include_str!("fibers.cl")));
     program += &text.edited(&(start..text.all.len()), &edits);
     let (has_statics, mut layout) = (findings.has_statics, None);
-    if has_scheduler {
-        let on_fibers = kernels.iter().filter(|(_, mode)| *mode == Mode::Fiber).map(|it| it.0);
+    if has_engine {
+        let for_engine = kernels.iter().filter_map(|(index, modes)| match modes.last()? {
+            Mode::Copied(copy @ (Copy::Fiber | Copy::ItemLoop)) => Some((*index, *copy)),
+            _ => None,
+        });
         let (main, described) =
-            entry::main(&Vec::from_iter(on_fibers), survey, channels, findings)?;
+            entry::main(&Vec::from_iter(for_engine), survey, channels, findings)?;
         program += &main;
         layout = Some(described);
     }
-    let facts = |&(kernel, _): &(&Function<'_>, Mode)| KernelFacts {
-        name: kernel.node.name.clone(),
-        uses_ids: kernel.facts.uses_ids,
-        private_bytes: survey.private_bytes(kernel),
+    let parameter = |it: &Node| Parameter {
+        name: it.name.clone(),
+        is_local: it.type_name.desugared().contains("__local"),
     };
-    Ok(Program { text: program, layout, kernels: kernels.iter().map(facts).collect(), has_statics })
+    let facts = |(index, modes): &(usize, Vec<Mode>)| KernelFacts {
+        name: functions[*index].node.name.clone(),
+        uses_ids: functions[*index].facts.uses_ids,
+        arguments: functions[*index].node.all(Kind::ParmVarDecl).map(parameter).collect(),
+        proof: checks.functions[*index].proof.clone().filter(|_| modes.len() > 1),
+    };
+    Ok(Program {
+        text: program,
+        layout,
+        kernels: kernels.iter().map(facts).collect(),
+        has_statics,
+        warnings,
+    })
 }
 
 /// The host passes a pipe as it does a buffer.

@@ -5,28 +5,22 @@
 use std::collections::BTreeSet;
 
 use super::ast::{Kind, Node};
+use super::checks::Instrumented;
 use super::dialect::{UNROLLED, is_in};
-use super::survey::{Facts, Function, Survey};
+use super::survey::{Function, Survey};
 use super::text::{Edits, Span, Text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Copy {
     Fiber,
     ItemLoop,
+    /// An item loop that pocl launches, and that so has no engine to call.
+    Unchecked,
 }
 
 impl Copy {
-    /// Whether the function as it was written will not do.
-    pub fn is_needed(self, function: &Function<'_>) -> bool {
-        let Facts { uses_item, uses_channels, has_locals, has_open_loop, prints, .. } =
-            function.facts;
-        let is_scheduled = uses_channels || has_locals || has_open_loop || prints;
-        uses_item || (self == Self::Fiber && (is_scheduled || function.facts.has_kernel))
-    }
-
     pub fn name(self, function: &Node) -> String {
-        let kind = if self == Self::Fiber { "fiber" } else { "loop" };
-        format!("fpgart_{kind}_{}", function.name)
+        format!("fpgart_{}_{}", ["fiber", "loop", "unchecked"][self as usize], function.name)
     }
 
     /// Makes a call of a copy, with `hidden` before its arguments.
@@ -43,8 +37,10 @@ impl Copy {
         let (list, has_parameters) =
             (parameter_list(node, text), node.all(Kind::ParmVarDecl).count() > 0);
         let hidden = match self {
-            Self::Fiber => "__private fpgart_item* fpgart, ulong fpgart_caller",
-            Self::ItemLoop => "__private fpgart_item* fpgart",
+            Self::Fiber => {
+                "__private fpgart_item* fpgart, ulong fpgart_caller FPGART_MORE_PARAMETERS"
+            }
+            _ => "__private fpgart_item* fpgart",
         };
         match has_parameters {
             true => edits.insert(list.start, format!("{hidden}, ")),
@@ -68,8 +64,10 @@ impl Copy {
         }
         edits.replace(node.name_span.clone(), self.name(node));
         make_external(node, text, &mut edits);
-        let start = node.span.start;
-        text.mark(start) + &text.edited(&(start..function.body.span.start), &edits)
+        let (start, linkage) =
+            (node.span.start, if self == Self::Unchecked { "" } else { "static" });
+        format!("{linkage}{}", text.mark(start))
+            + &text.edited(&(start..function.body.span.start), &edits)
     }
 
     /// Those of the copies that a function calls and that are defined after it.
@@ -78,15 +76,22 @@ impl Copy {
         let body = survey.functions[index].body;
         body.walk(&mut |call| later.extend(survey.definition(call).filter(|&it| it > index)));
         let later = later.into_iter().map(|callee| &survey.functions[callee]);
-        later
-            .filter(|it| self.is_needed(it))
-            .map(|it| self.signature(it, survey.text) + ";")
-            .collect()
+        later.map(|it| self.signature(it, survey.text) + ";").collect()
     }
 
     /// The whole copy, with the edits of its body.
-    pub fn definition(self, index: usize, survey: &Survey<'_>, mut edits: Edits) -> String {
-        let (text, function) = (survey.text, &survey.functions[index]);
+    pub fn definition(
+        self,
+        index: usize,
+        survey: &Survey<'_>,
+        own: &Edits,
+        checks: &Instrumented,
+    ) -> String {
+        let (text, function, mut edits) = (survey.text, &survey.functions[index], Edits::default());
+        // In this order, a check is the innermost of all that starts where it does.
+        edits.insert(first_statement(function.body, text), &checks.prologue);
+        edits.add(own);
+        edits.add(&checks.edits);
         function.body.walk(&mut |node| {
             if node.kind == Kind::PredefinedExpr {
                 edits.replace(node.span.clone(), format!("\"{}\"", function.node.name));
@@ -95,8 +100,8 @@ impl Copy {
         let prototypes = self.prototypes(index, survey);
         let body = &function.body.span;
         // Inlined, a function that waits has its variables at one address each time it goes on.
-        let is_inlined =
-            self == Self::ItemLoop && function.facts.has_barrier && !function.node.is_kernel();
+        let waits = self != Self::Fiber && function.facts.has_barrier;
+        let is_inlined = (waits || checks.wants_inlining) && !function.node.is_kernel();
         let inline = if is_inlined { " __attribute__((always_inline))" } else { "" };
         let (signature, mark) = (self.signature(function, text), text.mark(body.start));
         format!("{prototypes}{inline} {signature}{mark}{}", text.edited(body, &edits))
@@ -107,7 +112,9 @@ impl Copy {
 /// function that prints, forgets that convention, and then drops the call as undefined.
 pub(super) fn make_external(function: &Node, text: &Text, edits: &mut Edits) {
     let specifiers = text.indices(&(function.span.start..function.name_span.start));
-    for index in specifiers.filter(|&it| is_in("static inline", text.word(it).trim_matches('_'))) {
+    for index in
+        specifiers.filter(|&it| is_in("static inline extern", text.word(it).trim_matches('_')))
+    {
         edits.replace(text.span(index), "");
     }
 }
@@ -124,4 +131,16 @@ pub(super) fn first_statement(block: &Node, text: &Text) -> usize {
     let first = text.span(text.index(block.span.start) + 1).start;
     // A loop's mark must stay right before it.
     text.all[..first].strip_suffix(UNROLLED).map_or(first, str::len)
+}
+
+/// Makes a call of `printf` one of the engine's. pocl's own works only in a kernel that pocl has
+/// launched, and shows nothing until that ends.
+pub(super) fn print(node: &Node, edits: &mut Edits) {
+    let (mut end, mut glue) = (node.span.start, "({ __auto_type fpgart_format = ((");
+    for argument in &node.inner[1..] {
+        edits.replace(end..argument.span.start, glue);
+        (end, glue) = (argument.span.end, ")); fpgart_print_value((");
+    }
+    let values = node.inner.len().saturating_sub(2);
+    edits.replace(end..node.span.end, format!(")); fpgart_print({values}, fpgart_format); }})"));
 }

@@ -1,6 +1,6 @@
 //! What each function does, itself or through those that it calls.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::ast::{Kind, Node};
 use super::dialect::{UNROLLED, is_in};
@@ -14,13 +14,13 @@ const GROUP_CALLS: &str = "get_work_dim get_global_size get_global_offset get_lo
     get_num_groups async_work_group_copy async_work_group_strided_copy";
 pub(super) const BARRIERS: &str = "barrier wait_group_events";
 pub(super) const FENCES: &str = "mem_fence read_mem_fence write_mem_fence";
-/// These have one in `fibers.cl` only.
-const FIBER_CALLS: &str = "fpgart_local fpgart_get_compute_id";
+/// These need the engine.
+const ENGINE_CALLS: &str = "fpgart_local fpgart_get_compute_id";
 const GLOBAL_FENCE_FLAG: u64 = 2;
 
 /// Whether a built-in function needs to know its work-item.
 pub(super) fn takes_item(name: &str) -> bool {
-    [ID_CALLS, GROUP_CALLS, BARRIERS, FIBER_CALLS].iter().any(|list| is_in(list, name))
+    [ID_CALLS, GROUP_CALLS, BARRIERS, ENGINE_CALLS].iter().any(|list| is_in(list, name))
 }
 
 /// What a function or a statement does.
@@ -33,20 +33,15 @@ pub(super) struct Facts {
     pub uses_channels: bool,
     /// Whether it has a loop in which work-items take turns on a channel.
     pub has_shared_loop: bool,
-    /// Whether it has a loop that may never end.
-    pub has_open_loop: bool,
     /// Whether it may read memory that something else changes while it runs.
     pub is_volatile: bool,
     /// Whether it has a loop that may wait for such a change.
     pub waits_on_memory: bool,
     pub uses_ids: bool,
-    pub uses_item: bool,
     pub has_barrier: bool,
     pub has_locals: bool,
     pub needs_scheduler: bool,
     pub prints: bool,
-    /// Whether it is a kernel or calls one.
-    pub has_kernel: bool,
     /// Whether it calls a function of a whole work-group or sub-group, which only pocl has.
     pub is_collective: bool,
 }
@@ -58,24 +53,21 @@ impl Facts {
         self.writes |= other.writes;
         self.uses_channels |= other.uses_channels;
         self.has_shared_loop |= other.has_shared_loop;
-        self.has_open_loop |= other.has_open_loop;
         self.is_volatile |= other.is_volatile;
         self.waits_on_memory |= other.waits_on_memory;
         self.uses_ids |= other.uses_ids;
-        self.uses_item |= other.uses_item;
         self.has_barrier |= other.has_barrier;
         self.has_locals |= other.has_locals;
         self.needs_scheduler |= other.needs_scheduler;
         self.prints |= other.prints;
-        self.has_kernel |= other.has_kernel;
         self.is_collective |= other.is_collective;
     }
 
     fn add_built_in(&mut self, name: &str, call: &Node) {
         self.uses_ids |= is_in(ID_CALLS, name);
-        self.uses_item |= takes_item(name);
         self.has_barrier |= is_in(BARRIERS, name);
-        self.needs_scheduler |= is_in(FIBER_CALLS, name);
+        self.has_locals |= name == "fpgart_local";
+        self.needs_scheduler |= name == "fpgart_get_compute_id";
         self.prints |= name == "printf";
         self.is_collective |= name.starts_with("work_group_") || name.contains("sub_group_");
         self.is_volatile |= name.starts_with("atom_") || name.starts_with("atomic_");
@@ -98,6 +90,7 @@ pub(super) struct Survey<'a> {
     pub functions: Vec<Function<'a>>,
     /// For the id of each of the source's declarations of a function, its index if it has a body.
     declared: HashMap<&'a str, Option<usize>>,
+    moved_locals: HashSet<&'a str>,
 }
 
 impl<'a> Survey<'a> {
@@ -108,15 +101,26 @@ impl<'a> Survey<'a> {
         let functions: Vec<_> = declarations.iter().filter_map(define).collect();
         let indices: HashMap<&str, usize> =
             functions.iter().map(|function| &*function.node.mangled_name).zip(0..).collect();
-        let mut declared = HashMap::new();
+        let (mut declared, mut moved_locals) = (HashMap::new(), HashSet::new());
         for declaration in declarations {
             declaration.walk(&mut |node| {
                 if node.kind == Kind::FunctionDecl {
                     declared.insert(&*node.id, indices.get(&*node.mangled_name).copied());
                 }
+                let is_storage =
+                    |part: &Node| part.callee().is_some_and(|it| it.name == "fpgart_local");
+                moved_locals.extend(
+                    (node.kind == Kind::VarDecl && node.any(&is_storage)).then_some(&*node.id),
+                );
             });
         }
-        let mut survey = Self { text, variables: Variables::of(declarations), functions, declared };
+        let mut survey = Self {
+            text,
+            variables: Variables::of(declarations),
+            functions,
+            declared,
+            moved_locals,
+        };
         let mut is_done = vec![None; survey.functions.len()];
         (0..is_done.len()).try_for_each(|index| survey.study(index, &mut is_done))?;
         Ok(survey)
@@ -141,10 +145,12 @@ impl<'a> Survey<'a> {
         }
         let mut facts = self.facts(body);
         facts.reaches.insert(index);
-        facts.has_kernel |= node.is_kernel();
         facts.uses_channels |= node.inner.iter().any(|parameter| parameter.is_channel(self.text));
         facts.has_locals |=
-            self.variables.within(&body.span).iter().any(|it| it.space == Space::Local);
+            self.variables.within(&body.span).iter().any(|it| it.space == Space::Local)
+                || node
+                    .all(Kind::ParmVarDecl)
+                    .any(|it| node.is_kernel() && it.type_name.desugared().contains("__local"));
         (self.functions[index].facts, is_done[index]) = (facts, Some(true));
         Ok(())
     }
@@ -181,14 +187,17 @@ impl<'a> Survey<'a> {
                 read.rsplit('*').next().is_some_and(|own| own.contains("volatile"));
         } else if self.repeats(node) {
             facts.has_shared_loop |= facts.uses_channels && !self.is_unrolled(node);
-            facts.has_open_loop |= self.is_open(node, &facts);
             facts.waits_on_memory |= facts.is_volatile && !is_counted(node);
         } else if node.kind == Kind::CompoundStmt && node.has(Kind::GotoStmt) {
-            facts.has_open_loop = true;
             facts.has_shared_loop |= facts.uses_channels;
             facts.waits_on_memory |= facts.is_volatile;
         }
         facts
+    }
+
+    /// Whether it names a pointer that `lax.rs` has made of a local variable.
+    pub fn is_moved_local(&self, pointer: &Node) -> bool {
+        pointer.named().is_some_and(|variable| self.moved_locals.contains(&*variable.id))
     }
 
     /// `do … while (0)` is no loop, but how a macro makes one statement of several.

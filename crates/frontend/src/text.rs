@@ -112,6 +112,12 @@ impl Text {
         format!("{}:{line}", unquote(file))
     }
 
+    /// The line that holds an offset, as it is after preprocessing.
+    pub fn line(&self, offset: usize) -> &str {
+        let start = self.all[..offset].rfind('\n').map_or(0, |at| at + 1);
+        self.all[start..].lines().next().unwrap_or_default().trim()
+    }
+
     /// An error as clang would word it.
     pub fn error(&self, offset: usize, what: impl Display) -> String {
         format!("{}: error: {what}\n", self.place(offset))
@@ -166,7 +172,7 @@ impl Text {
 }
 
 /// An edit inside a span that another replaces is left out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Edits(Vec<(Span, String)>);
 
 impl Edits {
@@ -186,6 +192,18 @@ impl Edits {
 
     pub fn fill(&mut self, reserved: usize, new: impl Into<String>) {
         self.0[reserved].1 = new.into();
+    }
+
+    /// At one offset, the other's insertions come after these.
+    pub fn add(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+    }
+
+    /// Those that touch neither end of a span.
+    pub fn strictly_inside(&self, outer: &Span) -> Self {
+        let is_inside =
+            |(span, _): &&(Span, String)| outer.start < span.start && span.end < outer.end;
+        Self(self.0.iter().filter(is_inside).cloned().collect())
     }
 
     /// Without the insertions.

@@ -11,8 +11,8 @@ use super::text::{Span, Text};
 /// That of `double16`, which is also the largest alignment.
 const LARGEST_BUILT_IN: u64 = 128;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Space {
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Space {
     #[default]
     Private,
     Local,
@@ -81,6 +81,16 @@ impl<'a> Variables<'a> {
     pub fn within(&self, span: &Span) -> &[Variable<'a>] {
         let from = |offset| self.all.partition_point(|variable| variable.scope.start < offset);
         &self.all[from(span.start)..from(span.end.max(span.start))]
+    }
+
+    /// No less than the size of a type that is known at file scope, by its name.
+    pub fn bytes_of(&self, type_name: &str) -> u64 {
+        self.bytes(&self.shape(type_name))
+    }
+
+    /// The address space of an object of a type, by its name.
+    pub fn space_of(&self, type_name: &str) -> Space {
+        self.shape(type_name).space.unwrap_or_default()
     }
 
     /// Every token that names the variable, its declaration's included.

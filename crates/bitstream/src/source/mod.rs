@@ -50,6 +50,19 @@ pub enum SourceError {
     },
 }
 
+/// Has the fallback build kernels with the exact checks.
+pub const CHECK_FLAG: &str = "-fpgart-check";
+/// Has it allow reads outside buffers.
+pub const OVERREAD_FLAG: &str = "-fpgart-allow-overread";
+/// Has it build kernels for a debugger.
+pub const DEBUG_FLAG: &str = "-g";
+/// Those three, each after the variable that turns it on.
+pub const SWITCHES: [(&str, &str); 3] = [
+    ("FPGART_CHECK", CHECK_FLAG),
+    ("FPGART_ALLOW_OVERREAD", OVERREAD_FLAG),
+    ("FPGART_DEBUG", DEBUG_FLAG),
+];
+
 /// How a source is built.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BuildOptions {
@@ -76,6 +89,19 @@ impl BuildOptions {
         self.include_dirs.extend(extra.include_dirs);
         let models = std::env::var_os("FPGART_MODELS").unwrap_or_default();
         self.models.extend(std::env::split_paths(&models).filter(|path| path != Path::new("")));
+        self.add_switches();
+    }
+
+    /// Adds the fallback's own flags that the environment turns on.
+    pub fn add_switches(&mut self) {
+        let is_on = |(name, _): &(&str, &str)| {
+            std::env::var_os(name).is_some_and(|it| !it.is_empty() && it != "0")
+        };
+        for (_, flag) in SWITCHES.into_iter().filter(is_on) {
+            if !self.flags.iter().any(|given| given == flag) {
+                self.flags.push(flag.into());
+            }
+        }
     }
 
     /// Adds options as a compiler's command line spells them.

@@ -6,15 +6,19 @@ use std::sync::Arc;
 
 use cl_sys::*;
 use fpgart_bitstream::KEPT_SOURCE_MAGIC;
-use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
-use fpgart_frontend::{KernelFacts, Lowered, Target, lower};
+use fpgart_bitstream::source::{
+    BuildOptions, CHECK_FLAG, DEBUG_FLAG, OVERREAD_FLAG, Source, TranslationUnit,
+};
+use fpgart_frontend::{Lowered, Target, lower};
 use fpgart_opencl::api::{Handle, Raw, info, raw_list};
 
 use super::pocl;
 use super::programs::{Build, DataflowProgram, Owned};
+use crate::checks::{Checks, Mode};
 
-/// Options of the vendors' compilers that mean nothing here.
-const VENDOR_FLAGS: [&str; 8] = [
+/// Options of the vendors' compilers and of the fallback's own, which mean nothing to pocl.
+const VENDOR_FLAGS: [&str; 9] = [
+    "-fpgart-",
     "-U",
     "-fp-relaxed",
     "-fpc",
@@ -41,16 +45,9 @@ pub(super) unsafe fn compile(
     context: Handle,
     devices: Devices<'_>,
 ) -> (Build, i32) {
-    let attempt = || unsafe {
+    let attempt = || {
         let (unit, flags) = gather(source, &options)?;
-        match build(&unit, &flags, false, context, devices)? {
-            (Build { program: Some(program), design: None, .. }, CL_SUCCESS)
-                if lacks_local_memory(program.0.0, devices.0) =>
-            {
-                build(&unit, &flags, true, context, devices)
-            }
-            built => Ok(built),
-        }
+        unsafe { build(&unit, &flags, context, devices) }
     };
     let (build, status) =
         attempt().unwrap_or_else(|(status, log)| (Build { log, ..Build::default() }, status));
@@ -67,9 +64,10 @@ fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), 
     let line = Vec::from_iter(line.split(' ').chain([kept]).map(escaped)).join(" ");
     let mut options = BuildOptions::default();
     options.parse(&line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
-    // A kept source has all that in it.
-    if !text.contains(KEPT_SOURCE_MAGIC) {
-        options.add_environment();
+    // A kept source has the environment's macros and models in it.
+    match text.contains(KEPT_SOURCE_MAGIC) {
+        true => options.add_switches(),
+        false => options.add_environment(),
     }
     let unit = Source::on_disk("<source>".into(), source).flatten(&options);
     Ok((unit.map_err(|error| (CL_BUILD_PROGRAM_FAILURE, format!("error: {error}")))?, options))
@@ -78,18 +76,19 @@ fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), 
 unsafe fn build(
     unit: &TranslationUnit,
     given: &BuildOptions,
-    needs_fibers: bool,
     context: Handle,
     (device, devices): Devices<'_>,
 ) -> Result<(Build, i32), Refusal> {
+    let has = |flag: &str| given.flags.iter().any(|given| given == flag);
+    let mode = Mode { is_exact: has(CHECK_FLAG), allows_overread: has(OVERREAD_FLAG) };
     // This line has what this very code made of the source, which spares clang the next time.
-    let kept_lowering = format!("// fpgart {} made of it ", crate::host().code_hash);
+    let kept_lowering =
+        format!("// fpgart {} {} made of it ", crate::host().code_hash, mode.is_exact);
     let kept = unit.text.lines().find_map(|line| line.strip_prefix(&kept_lowering));
-    let kept =
-        kept.filter(|_| !needs_fibers).and_then(|json| serde_json::from_str::<Lowered>(json).ok());
+    let kept = kept.and_then(|json| serde_json::from_str::<Lowered>(json).ok());
     let is_kept = kept.is_some();
     let lowered =
-        kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, needs_fibers) }, Ok);
+        kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, mode.is_exact) }, Ok);
     let lowered = lowered.map_err(|log| (CL_BUILD_PROGRAM_FAILURE, log))?;
     let mut flags = vec!["-cl-kernel-arg-info"];
     let is_vendors = |flag: &&str| VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem));
@@ -98,6 +97,7 @@ unsafe fn build(
     if !flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
         flags.push(if lowered.has_statics { "-cl-std=CL3.0" } else { "-cl-std=CL1.2" });
     }
+    flags.extend(has(DEBUG_FLAG).then_some("-cl-opt-disable"));
     let flags = CString::new(flags.join(" ")).unwrap_or_default();
 
     let (text, mut status) = (&lowered.text, CL_SUCCESS);
@@ -115,7 +115,7 @@ unsafe fn build(
         unsafe { info!(pocl(), clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG)) }.text();
     let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
     let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
-    let is_needed = lowered.layout.is_some() || lowered.kernels.iter().any(has_large_arrays);
+    let is_needed = lowered.layout.is_some();
     let kept_source = (is_needed && status == CL_SUCCESS).then(|| {
         let flags = given.flags.join(" ").replace(['\n', '\r'], " ");
         let json = serde_json::to_string(&lowered).unwrap_or_default();
@@ -127,10 +127,12 @@ unsafe fn build(
             }
         }
     });
-    let Lowered { layout, kernels, .. } = lowered;
+    let Lowered { layout, kernels, sites, .. } = lowered;
     let layout = layout.filter(|_| status == CL_SUCCESS);
-    let design =
-        layout.map(|layout| Arc::new(DataflowProgram::new(layout, program.clone(), device)));
+    let design = layout.map(Arc::new).map(|layout| {
+        let checks = Checks::new(sites, layout.clone(), &kernels, mode);
+        Arc::new(DataflowProgram::new(layout, checks, program.clone(), device))
+    });
     let program = Some(program);
     Ok((Build { program, design, kernels, kept_source, log, ..Build::default() }, status))
 }
@@ -139,7 +141,7 @@ unsafe fn lower_for(
     device: Handle,
     unit: &TranslationUnit,
     flags: &[String],
-    needs_fibers: bool,
+    is_checked: bool,
 ) -> Result<Lowered, String> {
     let ask = |what| unsafe { info!(pocl(), clGetDeviceInfo(device, what)) };
     let mut extensions = ask(CL_DEVICE_EXTENSIONS).text().unwrap_or_default();
@@ -153,30 +155,7 @@ unsafe fn lower_for(
         extensions += &format!(" {}", feature.to_string_lossy());
     }
     let has_images = ask(CL_DEVICE_IMAGE_SUPPORT).value::<u32>().is_ok_and(|it| it != 0);
-    lower(unit, &Target { flags, extensions: &extensions, has_images, needs_fibers })
-}
-
-/// Whether the private memory of a large work-group may outgrow the stack of one of pocl's threads.
-pub(super) fn has_large_arrays(kernel: &KernelFacts) -> bool {
-    kernel.private_bytes > 4096
-}
-
-/// pocl aborts on a kernel with more local memory than its device has, which is far less than an FPGA's.
-unsafe fn lacks_local_memory(program: Handle, device: Handle) -> bool {
-    let room =
-        unsafe { info!(pocl(), clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE)) }.value::<u64>();
-    let mut count = 0;
-    unsafe { pocl().clCreateKernelsInProgram(program, 0, null_mut(), &mut count) };
-    let mut kernels = vec![null_mut(); count as usize];
-    unsafe { pocl().clCreateKernelsInProgram(program, count, kernels.as_mut_ptr(), null_mut()) };
-    let needs = kernels.into_iter().filter(|kernel| !kernel.is_null()).map(|kernel| unsafe {
-        let need =
-            info!(pocl(), clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE))
-                .value::<u64>();
-        pocl().clReleaseKernel(kernel);
-        need.unwrap_or(0)
-    });
-    needs.max() > Some(room.unwrap_or(u64::MAX))
+    lower(unit, &Target { flags, extensions: &extensions, has_images, is_checked })
 }
 
 /// Words pocl's messages as clang's own, and each once, though a function may have several copies.

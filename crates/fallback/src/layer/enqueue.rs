@@ -1,22 +1,19 @@
-//! Launching a dataflow kernel.
-//!
-//! It takes its place in pocl's queue as several commands: one for each buffer, which learns its
-//! address; a gate, which tells the scheduler that it may start; and one that waits for its end.
+//! The calls that launch a kernel, and who runs it: pocl, or the engine.
 
-use std::collections::BTreeMap;
-use std::ptr::{null, null_mut};
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::ptr::null_mut;
 
 use cl_sys::*;
-use fpgart_dataflow::{Argument, FAULT_TARGET, LARGEST_GROUP, Launch, Range};
-use fpgart_opencl::Status;
-use fpgart_opencl::api::{Handle, NativeKernel, Raw, info, raw_list};
+use fpgart_dataflow::{LARGEST_GROUP, Range};
+use fpgart_frontend::checks::Launched;
+use fpgart_opencl::api::{Handle, info};
 use fpgart_opencl::layer::{Command, Table, list};
 
-use super::events::{self, Started, Waits};
-use super::kernels::{KernelRecord, Setting, dataflow_kernel, needs_small_groups};
-use super::{pipes, pocl};
+use super::kernels::{KernelRecord, Setting, dataflow_kernel};
+use super::launch::launch;
+use super::{events, pocl};
+
+/// pocl refuses a larger group.
+const LARGEST_GROUP_IN_POCL: usize = 4096;
 
 pub(super) fn answer(table: Table) -> Table {
     table.clEnqueueNDRangeKernel(ndrange).clEnqueueTask(task)
@@ -31,15 +28,12 @@ unsafe extern "system" fn task(
 ) -> i32 {
     unsafe {
         let command = Command::new("clEnqueueTask", queue, (count, waits), event);
-        events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
-            None => Ok((pocl().clEnqueueTask(queue, kernel, count, waits, event), None)),
-            Some(_) if (count == 0) != waits.is_null() => Err(CL_INVALID_EVENT_WAIT_LIST),
-            Some(record) => launch(
-                Command { event, ..command },
-                earlier,
-                &record,
-                range(kernel, &[], &[1], &[])?,
-            ),
+        if (count == 0) != waits.is_null() {
+            return CL_INVALID_EVENT_WAIT_LIST;
+        }
+        let sizes = Sizes { offset: &[], global: &[1], local: &[] };
+        enqueue(command, kernel, sizes, |event| {
+            pocl().clEnqueueTask(queue, kernel, count, waits, event)
         })
     }
 }
@@ -57,28 +51,82 @@ unsafe extern "system" fn ndrange(
 ) -> i32 {
     unsafe {
         let command = Command::new("clEnqueueNDRangeKernel", queue, (count, waits), event);
-        events::follow(command, |earlier, event| match dataflow_kernel(kernel) {
-            None => {
-                let default =
-                    local.is_null().then(|| default_group(kernel, list(global, dimensions)));
-                let local =
-                    default.as_ref().and_then(Option::as_ref).map_or(local, |size| size.as_ptr());
-                let status = pocl().clEnqueueNDRangeKernel(
+        if (count == 0) != waits.is_null() {
+            return CL_INVALID_EVENT_WAIT_LIST;
+        } else if !(1..=3).contains(&dimensions) {
+            return CL_INVALID_WORK_DIMENSION;
+        }
+        // With no local size, the boards' runtimes take the one that the kernel requires. pocl refuses.
+        let required = if local.is_null() { required_size(kernel) } else { None };
+        let local = required.as_ref().map_or(local, |sizes| sizes.as_ptr());
+        let [offsets, globals, locals] =
+            [offset, global, local].map(|sizes| list(sizes, dimensions));
+        enqueue(
+            command,
+            kernel,
+            Sizes { offset: offsets, global: globals, local: locals },
+            |event| {
+                pocl().clEnqueueNDRangeKernel(
                     queue, kernel, dimensions, offset, global, local, count, waits, event,
-                );
-                Ok((status, None))
-            }
-            Some(_) if (count == 0) != waits.is_null() => Err(CL_INVALID_EVENT_WAIT_LIST),
-            Some(_) if !(1..=3).contains(&dimensions) => Err(CL_INVALID_WORK_DIMENSION),
-            Some(record) => {
-                let range = range(
-                    kernel,
-                    list(offset, dimensions),
-                    list(global, dimensions),
-                    list(local, dimensions),
-                )?;
-                launch(Command { event, ..command }, earlier, &record, range)
-            }
+                )
+            },
+        )
+    }
+}
+
+/// Each is empty if the host gives none.
+#[derive(Clone, Copy)]
+struct Sizes<'a> {
+    offset: &'a [usize],
+    global: &'a [usize],
+    local: &'a [usize],
+}
+
+struct Given<'a>(&'a [Option<Setting>], Sizes<'a>);
+
+impl Launched for Given<'_> {
+    fn value(&self, index: usize) -> Option<&[u8]> {
+        let Some(Setting::Value(bytes)) = self.0.get(index)? else { return None };
+        Some(bytes)
+    }
+
+    fn buffer_size(&self, index: usize) -> Option<u64> {
+        let Some(Setting::Memory(_, size)) = self.0.get(index)? else { return None };
+        Some(*size as u64)
+    }
+
+    fn axis(&self, axis: usize) -> (u64, u64, Option<u64>) {
+        let Sizes { offset, global, local } = self.1;
+        let [offset, global, local] =
+            [offset, global, local].map(|sizes| sizes.get(axis).map(|&it| it as u64));
+        (offset.unwrap_or(0), global.unwrap_or(1), local)
+    }
+}
+
+/// Whether pocl can run the kernel as it was written, since this launch needs none of its checks.
+fn suits_pocl(kernel: &KernelRecord, sizes: Sizes<'_>) -> bool {
+    let items = sizes.local.iter().fold(1, |items: usize, &size| items.saturating_mul(size));
+    kernel.proof().is_some_and(|proof| {
+        items <= LARGEST_GROUP_IN_POCL && proof.holds_for(&Given(&kernel.settings.lock(), sizes))
+    })
+}
+
+unsafe fn enqueue(
+    command: Command<'_>,
+    kernel: Handle,
+    sizes: Sizes<'_>,
+    in_pocl: impl FnOnce(*mut Handle) -> i32,
+) -> i32 {
+    // A range with no work-item runs no code, so even an empty kernel will do for it.
+    let record =
+        dataflow_kernel(kernel).filter(|it| !sizes.global.contains(&0) && !suits_pocl(it, sizes));
+    let Some(record) = record else {
+        return unsafe { events::follow(command, |_, event| Ok((in_pocl(event), None))) };
+    };
+    events::start_tracking();
+    unsafe {
+        events::follow(command, |earlier, event| {
+            launch(Command { event, ..command }, earlier, &record, range(kernel, sizes)?)
         })
     }
 }
@@ -90,24 +138,11 @@ unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
     required.ok().filter(|sizes| !sizes.contains(&0))
 }
 
-/// The local size for a host that gives none. The boards' runtimes take the one that the kernel
-/// requires, where pocl refuses. Otherwise pocl would pick up to 4,096 items, and keep the private
-/// memory of all on one stack.
-unsafe fn default_group(kernel: Handle, global: &[usize]) -> Option<[usize; 3]> {
-    let width = (1..=16).rev().find(|&width| global.first().is_some_and(|all| all % width == 0))?;
-    unsafe { required_size(kernel) }.or_else(|| needs_small_groups(kernel).then_some([width, 1, 1]))
-}
-
-unsafe fn range(
-    kernel: Handle,
-    offset: &[usize],
-    global: &[usize],
-    local: &[usize],
-) -> Result<Range, i32> {
+unsafe fn range(kernel: Handle, Sizes { offset, global, local }: Sizes<'_>) -> Result<Range, i32> {
     let padded = |sizes: &[usize], rest: u64| {
         std::array::from_fn::<_, 3, _>(|axis| sizes.get(axis).map_or(rest, |&size| size as u64))
     };
-    if global.is_empty() || global.contains(&0) {
+    if global.is_empty() {
         return Err(CL_INVALID_GLOBAL_WORK_SIZE);
     }
     let required = unsafe { required_size(kernel) }.map(|sizes| padded(&sizes, 1));
@@ -134,141 +169,4 @@ unsafe fn range(
         groups: std::array::from_fn(|axis| global[axis] / local[axis]),
         offset: padded(offset, 0),
     })
-}
-
-/// `launch` leads to pocl's copy of a pointer from `Arc::into_raw`.
-unsafe extern "system" fn open_gate(launch: Handle) {
-    unsafe { Arc::from_raw(launch.cast::<*const Launch>().read_unaligned()) }.open_gate();
-}
-
-extern "system" fn nothing(_: Handle) {}
-
-/// Has pocl call a function in its turn. It is given no buffer: pocl 7 crashes on one with parts.
-unsafe fn enqueue_call(
-    queue: Handle,
-    (function, mut argument): (NativeKernel, *const Launch),
-    waits: &[Handle],
-    event: *mut Handle,
-) -> Result<(), i32> {
-    let (data, size) = ((&raw mut argument).cast(), size_of::<Handle>());
-    let (count, waits) = raw_list(waits);
-    checked(unsafe {
-        pocl().clEnqueueNativeKernel(
-            queue,
-            Some(function),
-            data,
-            size,
-            0,
-            null(),
-            null(),
-            count,
-            waits,
-            event,
-        )
-    })
-}
-
-unsafe fn memory_info(memory: Raw, what: u32) -> Result<usize, i32> {
-    let answer = unsafe { info!(pocl(), clGetMemObjectInfo(memory.0, what)) }.value();
-    answer.map_err(|_| CL_INVALID_KERNEL_ARGS)
-}
-
-type Buffers = BTreeMap<Raw, Arc<AtomicUsize>>;
-
-/// Also returns the buffers among them.
-unsafe fn arguments(kernel: &KernelRecord) -> Result<(Vec<Argument>, Buffers), i32> {
-    let (mut arguments, mut buffers) = (Vec::new(), Buffers::new());
-    for (index, setting) in (0..).zip(kernel.settings.lock().iter()) {
-        arguments.push(match setting {
-            Some(Setting::Memory(pipe)) if kernel.is_pipe(index) => {
-                Argument::Pipe(pipes::backlog_of(pipe.0))
-            }
-            _ if kernel.is_pipe(index) => Argument::Pipe(None),
-            None => return Err(CL_INVALID_KERNEL_ARGS),
-            Some(Setting::Value(bytes)) => Argument::Value(bytes.clone()),
-            Some(Setting::Local(size)) => Argument::Local(*size),
-            Some(Setting::Memory(memory)) if memory.0.is_null() => {
-                Argument::Value(vec![0; size_of::<usize>()])
-            }
-            Some(Setting::Memory(memory)) => unsafe {
-                let start = buffers.entry(*memory).or_default().clone();
-                Argument::Buffer { start, size: memory_info(*memory, CL_MEM_SIZE)? }
-            },
-        });
-    }
-    Ok((arguments, buffers))
-}
-
-fn checked(status: i32) -> Result<(), i32> {
-    if status == CL_SUCCESS { Ok(()) } else { Err(status) }
-}
-
-unsafe fn launch(
-    command: Command<'_>,
-    earlier: &Waits,
-    kernel: &KernelRecord,
-    range: Range,
-) -> Result<(i32, Option<Started>), i32> {
-    let (api, queue) = (pocl(), command.queue);
-    let (design, number) = kernel.dataflow().ok_or(CL_INVALID_KERNEL)?;
-    unsafe {
-        // It is running already, and a second copy would take its items.
-        if design.layout.kernels[number].autorun {
-            enqueue_call(queue, (nothing, null()), command.waits, command.event)?;
-            return Ok((CL_SUCCESS, None));
-        }
-        let context = info!(api, clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT)).value::<usize>();
-        let context = context.map_err(|error| error.status.0)? as Handle;
-        if context != design.context() {
-            return Err(CL_INVALID_CONTEXT);
-        }
-        let engine = design.engine().map_err(|why| {
-            log::info!(target: FAULT_TARGET, "{why}");
-            events::tell(context, &why);
-            Status::KERNEL_FAULT.0
-        })?;
-        let (arguments, buffers) = arguments(kernel)?;
-        let launch =
-            Launch::new(engine, (number, range, arguments), earlier.lane, earlier.launches.clone());
-
-        // The gate's reference keeps the places for the addresses, also if it never opens.
-        let (kept, mut located) = (Arc::into_raw(launch.clone()), Vec::new());
-        for (memory, start) in &buffers {
-            let (place, mut event) = (start.as_ptr().expose_provenance() as u64, null_mut());
-            checked(design.enqueue_main(queue, (place, memory.0), command.waits, &mut event))?;
-            located.push(events::Held(Raw(event)));
-        }
-        let located: Vec<Handle> = located.iter().map(|event| event.0.0).collect();
-        let (mut gate, mut status) = (null_mut(), CL_SUCCESS);
-        enqueue_call(
-            queue,
-            (open_gate, kept),
-            if located.is_empty() { command.waits } else { &located },
-            &mut gate,
-        )?;
-        let gate = Arc::new(events::Held(Raw(gate)));
-        let done = events::Held(Raw(api.clCreateUserEvent(context, &mut status)));
-        checked(status)?;
-        enqueue_call(queue, (nothing, null()), &[gate.0.0, done.0.0], command.event)?;
-
-        let held: Vec<Raw> = buffers.into_keys().collect();
-        for memory in &held {
-            api.clRetainMemObject(memory.0);
-        }
-        let design = design.clone();
-        // A failed event would fail pocl's later commands in ways of its own, so this always succeeds.
-        *launch.on_end.lock() = Some(Box::new(move || {
-            let (done, _design) = (done, design);
-            for memory in held {
-                pocl().clReleaseMemObject(memory.0);
-            }
-            pocl().clSetUserEventStatus(done.0.0, CL_COMPLETE);
-        }));
-        let watched = gate.clone();
-        let status =
-            move || events::event_info::<i32>(watched.0.0, CL_EVENT_COMMAND_EXECUTION_STATUS);
-        *launch.has_lost_gate.lock() = Some(Box::new(move || status() < 0));
-        engine.submit(launch.clone());
-        Ok((CL_SUCCESS, Some(Started { launch, gate })))
-    }
 }

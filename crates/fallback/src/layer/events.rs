@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use cl_sys::*;
 use fpgart_dataflow::{Fault, FaultKind, Launch};
@@ -16,15 +16,24 @@ use fpgart_opencl::api::{EventCallback, Handle, Notify, Raw, info};
 use fpgart_opencl::layer::{Command, Fence, Reply, Table, list};
 use parking_lot::{Mutex, ReentrantMutex};
 
-use super::kernels::has_dataflow;
 use super::{Registry, pocl, user_events};
 
 type Launches = Vec<Arc<Launch>>;
 
+/// Until the engine is given a launch, commands go straight to pocl.
+static HAS_LAUNCHES: AtomicBool = AtomicBool::new(false);
 static EVENTS: Registry<Tracked> = Registry::new();
 /// Only queues with launches that have not ended, or whose failure the host has not heard of.
 static QUEUES: Mutex<BTreeMap<Raw, Queue>> = Mutex::new(BTreeMap::new());
 static CALLBACKS: Mutex<BTreeMap<Raw, (Notify, Raw)>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn start_tracking() {
+    HAS_LAUNCHES.store(true, Ordering::Relaxed);
+}
+
+fn is_tracking() -> bool {
+    HAS_LAUNCHES.load(Ordering::Relaxed)
+}
 
 /// A reference to one of pocl's events.
 pub(super) struct Held(pub Raw);
@@ -37,8 +46,8 @@ impl Drop for Held {
 
 pub(super) struct Started {
     pub launch: Arc<Launch>,
-    /// Its times up to the start are the launch's.
-    pub gate: Arc<Held>,
+    /// For a launch on fibers, the command whose times up to the start are the launch's.
+    pub gate: Option<Arc<Held>>,
 }
 
 struct Tracked {
@@ -127,7 +136,7 @@ unsafe fn track(
     command: Command<'_>,
     enqueue: impl FnOnce(&Waits, *mut Handle) -> Result<(i32, Option<Started>), i32>,
 ) -> i32 {
-    if !has_dataflow() {
+    if !is_tracking() {
         return enqueue(&Waits::default(), command.event)
             .map_or_else(|status| status, |(status, _)| status);
     }
@@ -273,18 +282,18 @@ unsafe extern "system" fn create_context_from_type(
 }
 
 fn tracked(event: Handle) -> Option<Arc<Tracked>> {
-    has_dataflow().then(|| EVENTS.get(event))?
+    is_tracking().then(|| EVENTS.get(event))?
 }
 
 unsafe extern "system" fn retain(event: Handle) -> i32 {
-    if has_dataflow() {
+    if is_tracking() {
         EVENTS.retain(event);
     }
     unsafe { pocl().clRetainEvent(event) }
 }
 
 unsafe extern "system" fn release(event: Handle) -> i32 {
-    let _record = has_dataflow().then(|| EVENTS.release(event));
+    let _record = is_tracking().then(|| EVENTS.release(event));
     unsafe { user_events::release(event) }
 }
 
@@ -300,7 +309,7 @@ unsafe fn context_of(event: Handle) -> Handle {
 unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
     unsafe {
         let launches =
-            if has_dataflow() { launches_behind(list(events, count)) } else { Launches::new() };
+            if is_tracking() { launches_behind(list(events, count)) } else { Launches::new() };
         launches.iter().for_each(Launch::await_it);
         match pocl().clWaitForEvents(count, events) {
             CL_SUCCESS if !launches.is_empty() => verdict(&launches, context_of(*events)),
@@ -311,7 +320,7 @@ unsafe extern "system" fn wait(count: u32, events: *const Handle) -> i32 {
 
 unsafe extern "system" fn finish(queue: Handle) -> i32 {
     let mut launches = Launches::new();
-    if let Some(queue) = has_dataflow().then(|| QUEUES.lock()).as_mut().and_then(|queues| {
+    if let Some(queue) = is_tracking().then(|| QUEUES.lock()).as_mut().and_then(|queues| {
         prune(queues, queue, true);
         queues.get(&Raw(queue))
     }) {
@@ -369,9 +378,9 @@ unsafe extern "system" fn profiling_info(
 ) -> i32 {
     unsafe {
         let status = pocl().clGetEventProfilingInfo(event, what, room, value, size_out);
-        match tracked(event).as_ref().and_then(|tracked| tracked.own.as_ref()) {
-            Some(own) if status == CL_SUCCESS && what < CL_PROFILING_COMMAND_END => {
-                pocl().clGetEventProfilingInfo(own.gate.0.0, what, room, value, size_out)
+        match tracked(event).as_ref().and_then(|tracked| tracked.own.as_ref()?.gate.as_ref()) {
+            Some(gate) if status == CL_SUCCESS && what < CL_PROFILING_COMMAND_END => {
+                pocl().clGetEventProfilingInfo(gate.0.0, what, room, value, size_out)
             }
             _ => status,
         }

@@ -1,47 +1,51 @@
-//! Kernels. A dataflow kernel's handle is that of an empty kernel, and its arguments are kept here.
+//! Kernels. The arguments of one that the engine can run are kept here.
 
 use std::ffi::{CString, c_char, c_void};
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use cl_sys::*;
+use fpgart_frontend::checks::Proof;
 use fpgart_opencl::api::{Handle, Raw, info};
 use fpgart_opencl::layer::{Reply, Table, refuse, store, text};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
-use super::compile::has_large_arrays;
 use super::programs::{Build, DataflowProgram, MAIN, PROGRAMS, Program};
 use super::{Registry, counted, pocl};
 
 static KERNELS: Registry<KernelRecord> = Registry::new();
-/// Until there is a dataflow kernel, calls go straight to pocl.
-static HAS_DATAFLOW: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn has_dataflow() -> bool {
-    HAS_DATAFLOW.load(Ordering::Relaxed)
-}
 
 #[derive(Clone)]
 pub(super) enum Setting {
-    Value(Vec<u8>),
+    Value(SmallVec<[u8; 16]>),
     Local(usize),
-    Memory(Raw),
+    /// A buffer or a pipe, and its size.
+    Memory(Raw, usize),
+    Shared(usize),
 }
 
 pub(super) struct KernelRecord {
     program: Arc<Program>,
     build: Arc<Build>,
-    /// Its number in the design, if it is a dataflow kernel.
+    /// Its number in the design, if the engine can run it.
     number: Option<usize>,
-    has_large_arrays: bool,
+    /// Its position among the build's kernels.
+    position: Option<usize>,
+    /// The address space of each argument.
+    spaces: Vec<u32>,
     pub settings: Mutex<Vec<Option<Setting>>>,
 }
 
 impl KernelRecord {
     pub fn dataflow(&self) -> Option<(&Arc<DataflowProgram>, usize)> {
         self.build.design.as_ref().zip(self.number)
+    }
+
+    /// For a kernel whose own handle has its code too, without the checks.
+    pub fn proof(&self) -> Option<&Proof> {
+        self.build.kernels[self.position?].proof.as_ref()
     }
 
     pub fn is_pipe(&self, index: u32) -> bool {
@@ -60,11 +64,7 @@ impl Drop for KernelRecord {
 }
 
 pub(super) fn dataflow_kernel(handle: Handle) -> Option<Arc<KernelRecord>> {
-    has_dataflow().then(|| KERNELS.get(handle))?.filter(|kernel| kernel.number.is_some())
-}
-
-pub(super) fn needs_small_groups(handle: Handle) -> bool {
-    KERNELS.get(handle).is_some_and(|kernel| kernel.has_large_arrays)
+    KERNELS.get(handle).filter(|kernel| kernel.number.is_some())
 }
 
 /// pocl renames its built-ins with macros, which also catch the user's kernels and arguments.
@@ -108,7 +108,6 @@ fn built(program: Handle) -> Option<(Arc<Program>, Arc<Build>)> {
 unsafe fn register(handle: Handle, kernel: KernelRecord) -> Handle {
     PROGRAMS.retain(kernel.program.handle.0);
     unsafe { pocl().clRetainProgram(kernel.program.handle.0) };
-    HAS_DATAFLOW.fetch_or(kernel.number.is_some(), Ordering::Relaxed);
     KERNELS.add(handle, Arc::new(kernel));
     handle
 }
@@ -133,10 +132,14 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
             design.layout.kernels.iter().position(|kernel| kernel.name == wanted)
         });
         let count = info!(pocl(), clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS)).value::<u32>();
-        let settings = Mutex::new(vec![None; count.unwrap_or(0) as usize]);
-        let has_large_arrays =
-            build.kernels.iter().any(|it| it.name == wanted && has_large_arrays(it));
-        register(handle, KernelRecord { program, build, number, has_large_arrays, settings })
+        let space = |index| {
+            info!(pocl(), clGetKernelArgInfo(handle, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))
+                .value()
+        };
+        let spaces = Vec::from_iter((0..count.unwrap_or(0)).map(|index| space(index).unwrap_or(0)));
+        let settings = Mutex::new(vec![None; spaces.len()]);
+        let position = build.kernels.iter().position(|kernel| kernel.name == wanted);
+        register(handle, KernelRecord { program, build, number, position, spaces, settings })
     }
 }
 
@@ -184,7 +187,8 @@ unsafe extern "system" fn clone(original: Handle, status: *mut i32) -> Handle {
                 program: kernel.program.clone(),
                 build: kernel.build.clone(),
                 number: kernel.number,
-                has_large_arrays: kernel.has_large_arrays,
+                position: kernel.position,
+                spaces: kernel.spaces.clone(),
                 settings,
             },
         )
@@ -200,16 +204,17 @@ unsafe extern "system" fn set_argument(
     unsafe {
         let status = pocl().clSetKernelArg(handle, index, size, value);
         if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
-            let space =
-                info!(pocl(), clGetKernelArgInfo(handle, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))
-                    .value();
-            kernel.settings.lock()[index as usize] = Some(match space {
-                Ok(CL_KERNEL_ARG_ADDRESS_LOCAL) => Setting::Local(size),
-                _ if value.is_null() => Setting::Memory(Raw(null_mut())),
-                Ok(CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
-                    Setting::Memory(Raw(value.cast::<Handle>().read_unaligned()))
+            kernel.settings.lock()[index as usize] = Some(match kernel.spaces[index as usize] {
+                CL_KERNEL_ARG_ADDRESS_LOCAL => Setting::Local(size),
+                _ if value.is_null() => Setting::Memory(Raw(null_mut()), 0),
+                CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT => {
+                    let memory = value.cast::<Handle>().read_unaligned();
+                    let size = info!(pocl(), clGetMemObjectInfo(memory, CL_MEM_SIZE)).value();
+                    Setting::Memory(Raw(memory), size.unwrap_or(0))
                 }
-                _ => Setting::Value(slice::from_raw_parts(value.cast(), size).into()),
+                _ => {
+                    Setting::Value(SmallVec::from_slice(slice::from_raw_parts(value.cast(), size)))
+                }
             });
         }
         status
@@ -219,8 +224,7 @@ unsafe extern "system" fn set_argument(
 unsafe extern "system" fn set_pointer(handle: Handle, index: u32, address: Handle) -> i32 {
     let status = unsafe { pocl().clSetKernelArgSVMPointer(handle, index, address) };
     if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
-        kernel.settings.lock()[index as usize] =
-            Some(Setting::Value(address.expose_provenance().to_ne_bytes().into()));
+        kernel.settings.lock()[index as usize] = Some(Setting::Shared(address.expose_provenance()));
     }
     status
 }

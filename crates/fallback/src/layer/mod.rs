@@ -8,20 +8,23 @@ mod compile;
 mod enqueue;
 mod events;
 mod kernels;
+mod launch;
 mod pipes;
 mod programs;
+mod shared_memory;
 mod user_events;
 
 use std::collections::BTreeMap;
+use std::ptr::{null, null_mut};
 use std::sync::{Arc, Once, OnceLock};
 
 use fpgart_opencl::api::{Api, Handle, Raw};
 use fpgart_opencl::layer::{Command, Layer, Table};
 use nix::libc;
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use parking_lot::Mutex;
 
 pub(super) use self::programs::{DataflowProgram, build_of};
+pub(crate) use self::shared_memory::shared_allocation;
 
 static POCL: OnceLock<Api> = OnceLock::new();
 
@@ -53,6 +56,7 @@ pub(super) fn over(api: Api) -> Option<Api> {
             enqueue::answer,
             events::answer,
             pipes::answer,
+            shared_memory::answer,
             user_events::answer,
         ];
         parts.into_iter().fold(table, |table, answer| answer(table)).finish()
@@ -60,7 +64,8 @@ pub(super) fn over(api: Api) -> Option<Api> {
     (POCL.get_or_init(|| api).0 == api.0).then(|| *TABLE.get_or_init(table))
 }
 
-/// pocl starts its threads here. Private arrays stand for on-chip memory, so they get large stacks.
+/// pocl starts its device here, and sets a handler that skips every division by zero in the whole
+/// process. Kernels check their own divisions, and the host's must trap as they would without it.
 unsafe extern "system" fn list_devices(
     platform: Handle,
     kind: u64,
@@ -68,33 +73,12 @@ unsafe extern "system" fn list_devices(
     devices: *mut Handle,
     count: *mut u32,
 ) -> i32 {
-    unsafe extern "C" {
-        fn pthread_getattr_default_np(attributes: *mut libc::pthread_attr_t) -> i32;
-        fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> i32;
-    }
     static STARTED: Once = Once::new();
     STARTED.call_once(|| unsafe {
-        let is_roomy = usize::BITS == 64
-            && getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit == RLIM_INFINITY);
-        let (mut attributes, mut usual) = (std::mem::zeroed(), 0);
-        if pthread_getattr_default_np(&mut attributes) == 0 {
-            libc::pthread_attr_getstacksize(&attributes, &mut usual);
-            libc::pthread_attr_setstacksize(
-                &mut attributes,
-                usual.max(if is_roomy { 1 << 30 } else { 32 << 20 }),
-            );
-            pthread_setattr_default_np(&attributes);
-            pocl().clGetDeviceIDs(
-                platform,
-                cl_sys::CL_DEVICE_TYPE_ALL,
-                0,
-                std::ptr::null_mut(),
-                &mut 0,
-            );
-            libc::pthread_attr_setstacksize(&mut attributes, usual);
-            pthread_setattr_default_np(&attributes);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
+        let mut hosts: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGFPE, null(), &mut hosts);
+        pocl().clGetDeviceIDs(platform, cl_sys::CL_DEVICE_TYPE_ALL, 0, null_mut(), &mut 0);
+        libc::sigaction(libc::SIGFPE, &hosts, null_mut());
     });
     unsafe { pocl().clGetDeviceIDs(platform, kind, room, devices, count) }
 }

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use cl_sys::*;
 use fpgart_bitstream::KEPT_SOURCE_MAGIC;
-use fpgart_dataflow::Engine;
 use fpgart_dataflow::layout::Layout;
-use fpgart_frontend::KernelFacts;
+use fpgart_dataflow::{Engine, Item};
+use fpgart_frontend::{KernelFacts, MOST_BUFFERS};
 use fpgart_opencl::CallError;
 use fpgart_opencl::api::{Callback, Handle, Raw, info, raw_list};
 use fpgart_opencl::layer::{Reply, Table, list, store, text};
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use super::compile::compile;
 use super::kernels::as_written;
 use super::{Registry, counted, pocl};
+use crate::checks::Checks;
 use crate::simulation::Simulation;
 
 pub(super) const MAIN: &CStr = c"fpgart_main";
@@ -50,14 +51,26 @@ impl Drop for Owned {
     }
 }
 
-/// A program with channels, or with kernels that run on fibers.
+/// A program with channels, or with kernels that the engine runs.
 pub(crate) struct DataflowProgram {
     pub layout: Arc<Layout>,
+    checks: Arc<Checks>,
     simulation: OnceLock<Result<Simulation, String>>,
     /// Launches share one handle, as the time that pocl takes to free one grows with their number.
     spare_main: Mutex<Option<Main>>,
     program: Arc<Owned>,
     device: Raw,
+}
+
+/// One command that runs `fpgart_main`.
+pub(super) struct MainRun<'a> {
+    pub subject: u64,
+    /// Gets an item with the subject, and with the addresses of the buffers as its `args`. With
+    /// none, the subject is an item to run.
+    pub callback: Option<unsafe extern "C" fn(&Item)>,
+    pub buffers: &'a [Raw],
+    /// How many of pocl's threads may run it at once.
+    pub copies: usize,
 }
 
 /// A handle of the kernel `fpgart_main`.
@@ -197,9 +210,15 @@ unsafe extern "system" fn build(
 }
 
 impl DataflowProgram {
-    pub(super) fn new(layout: Layout, program: Arc<Owned>, device: Handle) -> Self {
+    pub(super) fn new(
+        layout: Arc<Layout>,
+        checks: Checks,
+        program: Arc<Owned>,
+        device: Handle,
+    ) -> Self {
         Self {
-            layout: Arc::new(layout),
+            layout,
+            checks: Arc::new(checks),
             simulation: OnceLock::new(),
             spare_main: Mutex::default(),
             program,
@@ -211,24 +230,49 @@ impl DataflowProgram {
         unsafe { first_of(self.program.0.0, CL_PROGRAM_CONTEXT) }
     }
 
-    /// With a buffer, the kernel only stores that buffer's address at `address`.
+    pub(super) fn threads(&self) -> usize {
+        let count =
+            unsafe { info!(pocl(), clGetDeviceInfo(self.device.0, CL_DEVICE_MAX_COMPUTE_UNITS)) };
+        count.value::<u32>().map_or(1, |count| count as usize)
+    }
+
     pub(super) unsafe fn enqueue_main(
         &self,
         queue: Handle,
-        (address, buffer): (u64, Handle),
+        run: MainRun<'_>,
         waits: &[Handle],
         event: *mut Handle,
     ) -> i32 {
         let (api, (count, list)) = (pocl(), raw_list(waits));
+        let words = [run.subject, run.callback.map_or(0, |function| function as usize as u64)];
         unsafe {
             let spare = self.spare_main.lock().take();
             let create = || api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
             let main = spare.unwrap_or_else(|| Main(Raw(create())));
             let kernel = main.0.0;
-            api.clSetKernelArg(kernel, 0, size_of_val(&address), (&raw const address).cast());
-            api.clSetKernelArg(kernel, 1, size_of_val(&buffer), (&raw const buffer).cast());
-            let status =
-                api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &1, &1, count, list, event);
+            for (index, word) in (0..).zip(&words) {
+                api.clSetKernelArg(kernel, index, size_of_val(word), (&raw const *word).cast());
+            }
+            for index in 0..MOST_BUFFERS {
+                let buffer = run.buffers.get(index).map_or(null_mut(), |it| it.0);
+                api.clSetKernelArg(
+                    kernel,
+                    2 + index as u32,
+                    size_of::<Handle>(),
+                    (&raw const buffer).cast(),
+                );
+            }
+            let status = api.clEnqueueNDRangeKernel(
+                queue,
+                kernel,
+                1,
+                null(),
+                &run.copies,
+                &1,
+                count,
+                list,
+                event,
+            );
             *self.spare_main.lock() = Some(main);
             status
         }
@@ -249,13 +293,18 @@ impl DataflowProgram {
                 &mut status,
             );
             CallError::check("clCreateCommandQueue", status)?;
-            status = self.enqueue_main(queue, (argument, null_mut()), &[], null_mut());
+            status = self.enqueue_main(
+                queue,
+                MainRun { subject: argument, callback: None, buffers: &[], copies: 1 },
+                &[],
+                null_mut(),
+            );
             api.clFinish(queue);
             api.clReleaseCommandQueue(queue);
             CallError::check("clEnqueueNDRangeKernel", status)
         };
         let start = || {
-            Simulation::start(self.layout.clone(), |argument| {
+            Simulation::start(self.layout.clone(), self.checks.clone(), |argument| {
                 run_main(argument).map_err(|error| error.to_string())
             })
         };

@@ -1,0 +1,279 @@
+//! The checks that are always on: no access leaves its buffer or its variable, and no integer is
+//! divided by zero. `guards.cl` has their macros.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use super::access::{
+    Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
+};
+use super::terms::{Condition, Interval, Operator, Term};
+use super::{Body, Instrumented, Site, Space, unset_variables};
+use crate::ast::{Kind, Node};
+
+struct Guards<'a, 'b> {
+    body: Body<'a, 'b>,
+    /// What must hold at a launch for all checks so far to be needless. `None` if nothing will do.
+    conditions: Option<Vec<(usize, Condition)>>,
+    /// The parameters whose regions the checks use.
+    regions: BTreeSet<usize>,
+}
+
+pub(super) fn instrument(body: Body<'_, '_>) -> Instrumented {
+    let (function, survey) = (body.function, body.survey);
+    // Only the engine can tell which kernel has crashed.
+    let may_crash = unset_variables(function, survey).any(|it| it.node.type_name.is_pointer())
+        || function.body.any(&|node| {
+            ["IntegralToPointer", "NullToPointer"].contains(&&*node.cast_kind)
+                || node.kind == Kind::GCCAsmStmt
+                || survey.built_in(node).is_some_and(|name| name.starts_with("__builtin_"))
+        });
+    let mut guards =
+        Guards { conditions: (!may_crash).then(Vec::new), regions: BTreeSet::new(), body };
+    guards.visit(function.body);
+    let Guards { body: Body { mut result, ranges, is_entry, .. }, conditions, regions } = guards;
+    for (index, parameter) in
+        function.node.all(Kind::ParmVarDecl).enumerate().filter(|it| regions.contains(&it.0))
+    {
+        let region = match (is_entry, survey.variables.space_of(pointee(parameter))) {
+            (true, _) => format!("FPGART_REGIONS[{index}]"),
+            (false, space) => {
+                format!("FPGART_REGION_OF({}, {})", parameter.name, space == Space::Constant)
+            }
+        };
+        let _ = write!(result.prologue, "const fpgart_region fpgart_region_{index} = {region}; ");
+    }
+    result.has_checks |= may_crash;
+    result.proof = conditions.map(|conditions| ranges.proof(&conditions));
+    result
+}
+
+impl<'a> Guards<'a, '_> {
+    fn insert(&mut self, offset: usize, text: impl Into<String>) {
+        self.body.result.edits.insert(offset, text);
+    }
+
+    fn children(&mut self, node: &'a Node) {
+        node.children().for_each(|child| self.visit(child));
+    }
+
+    /// Whether something is known to hold already. If not, a launch may yet show that it does.
+    fn is_proved(&mut self, term: Option<usize>, condition: Condition) -> bool {
+        if term.is_some_and(|term| condition.holds(self.body.ranges.interval(term), None)) {
+            return true;
+        }
+        match (term, &mut self.conditions) {
+            (Some(term), Some(conditions)) => conditions.push((term, condition)),
+            _ => self.conditions = None,
+        }
+        false
+    }
+
+    fn term(&self, node: &Node) -> Option<usize> {
+        self.body.ranges.value(node).filter(|it| it.buffer.is_none()).map(|it| it.term)
+    }
+
+    fn visit(&mut self, node: &'a Node) {
+        let survey = self.body.survey;
+        if self.body.is_static(node) {
+            return;
+        }
+        let (target, passed) = (accessed(node), Passed::by(node, survey));
+        if is_group_copy(node, survey) {
+            return self.group_copy(node);
+        }
+        for child in node.children() {
+            let is_it = |other: &Node| std::ptr::eq(other, child);
+            match (target, &passed) {
+                (Some((place, action)), _) if is_it(place) => self.place(place, action),
+                (_, Some(passed)) if is_it(passed.pointer) => self.passed(passed),
+                (_, Some(Passed { offset: Some((offset, _)), .. })) if is_it(offset) => {}
+                _ if divisor(node).is_some_and(is_it) => self.divisor(child),
+                _ => self.visit(child),
+            }
+        }
+    }
+
+    fn divisor(&mut self, divisor: &'a Node) {
+        let term = self.term(divisor);
+        let is_zero = term.is_some_and(|it| self.body.ranges.interval(it) == Interval(0, 0));
+        if (self.body.ranges.is_constant(divisor) && !is_zero)
+            || self.is_proved(term, Condition::SafeDivisor)
+        {
+            return self.visit(divisor);
+        }
+        let site = self.body.site(&divisor.span, Site::default());
+        self.insert(divisor.span.start, divisor_opening(site, divisor));
+        self.visit(divisor);
+        self.insert(divisor.span.end, ")");
+    }
+
+    fn place(&mut self, whole: &'a Node, action: Action) {
+        let place = Place::of(whole, self.body.survey);
+        let site =
+            Site { name: place.name().into(), action, space: place.space, ..Site::default() };
+        let mut unproved = Vec::new();
+        if !matches!(place.root, Root::Temporary(_))
+            && !matches!(place.root, Root::Variable(it) if self.body.is_channel(it))
+        {
+            for &(index, bound, _) in &place.subscripts {
+                if !self.is_proved(
+                    self.term(index),
+                    Condition::Within(Interval(0, i128::from(bound) - 1)),
+                ) {
+                    unproved.push(index);
+                }
+            }
+        }
+        let span = &place.object.span;
+        let opening = match place.root {
+            Root::Variable(_) if !unproved.is_empty() => {
+                let site = self.body.site(span, Site { is_variable: true, ..site });
+                Some(format!("FPGART_IN_VARIABLE({site}, {}, ", action != Action::Read))
+            }
+            // A pointer to one private variable is the usual way to return a result.
+            Root::Pointer { pointer, index: None }
+                if place.space == Space::Private
+                    && pointer.named().is_some()
+                    && unproved.is_empty() =>
+            {
+                None
+            }
+            Root::Pointer { pointer, index } => {
+                let zero = self.body.ranges.number(0);
+                Some(self.pointer(
+                    pointer,
+                    index.map_or(Some(zero), |index| self.term(index)),
+                    1,
+                    site,
+                ))
+            }
+            _ => None,
+        };
+        let unaligned = if place.has_member && self.body.packs { "FPGART_UNALIGNED" } else { "" };
+        if let Some(opening) = &opening {
+            self.insert(span.start, format!("(*{unaligned}({opening}&("));
+        }
+        match place.root {
+            Root::Variable(variable) if opening.is_some() => {
+                self.insert(variable.span.start, "FPGART_VARIABLE(");
+                self.insert(variable.span.end, ")");
+            }
+            Root::Variable(_) => {}
+            Root::Pointer { pointer, index } => {
+                [pointer].into_iter().chain(index).for_each(|it| self.visit(it))
+            }
+            Root::Temporary(node) => self.visit(node),
+        }
+        for &(index, bound, _) in &place.subscripts {
+            let is_checked = matches!(place.root, Root::Variable(_))
+                && unproved.iter().any(|it| it.id == index.id);
+            self.insert(
+                index.span.start,
+                if is_checked { format!("FPGART_SUBSCRIPT({bound}, ") } else { String::new() },
+            );
+            self.visit(index);
+            self.insert(index.span.end, if is_checked { ")" } else { "" });
+        }
+        self.insert(span.end, if opening.is_some() { "))))" } else { "" });
+        place.lane_indices.iter().for_each(|index| self.visit(index));
+    }
+
+    /// The start of the macro that checks `count` elements, the first of which is `pointer[index]`.
+    fn pointer(
+        &mut self,
+        pointer: &'a Node,
+        index: Option<usize>,
+        count: u32,
+        site: Site,
+    ) -> String {
+        let Body { survey, ranges, origins, is_entry, .. } = &mut self.body;
+        let (origin, space, writes) =
+            (origins.of_pointer(pointer, survey), site.space, site.action != Action::Read);
+        let start = ranges.value(pointer).and_then(|it| Some((it.buffer?, it.term))).zip(index);
+        // An array's size does not show in the name that is left of a pointer to it.
+        let start = start
+            .filter(|_| space != Space::Local && !pointer.type_name.desugared().contains("(*"));
+        let (mut term, mut argument) = (None, 0);
+        if let Some(((buffer, start), index)) = start {
+            let (first, rest) = (
+                ranges.push(Term::Binary(Operator::Add, start, index)),
+                Interval(0, i128::from(count) - 1),
+            );
+            let rest = ranges.push(Term::Between(rest));
+            (term, argument) =
+                (Some(ranges.push(Term::Binary(Operator::Add, first, rest))), buffer);
+        }
+        let element_bytes = survey.variables.bytes_of(pointee(pointer));
+        let site = Site { argument: origin.filter(|_| *is_entry), ..site };
+        self.is_proved(term, Condition::InBuffer { argument, element_bytes });
+        let site = self.body.site(&pointer.span, site);
+        match origin {
+            _ if space == Space::Private => {
+                self.body.result.wants_inlining = true;
+                format!("FPGART_IN_OBJECT({site}, {writes}, {count}, ")
+            }
+            Some(parameter) => {
+                self.regions.insert(parameter);
+                format!("FPGART_IN_REGION({site}, fpgart_region_{parameter}, {count}, ")
+            }
+            None => format!("FPGART_IN_ANY_REGION({site}, {}, {count}, ", space == Space::Constant),
+        }
+    }
+
+    fn passed(&mut self, &Passed { pointer, action, count, offset }: &Passed<'a>) {
+        let space = self.body.survey.variables.space_of(pointee(pointer));
+        let is_variable = pointer.bare().opcode == "&" && pointer.bare().inner[0].named().is_some();
+        if offset.is_none()
+            && (is_variable || (space == Space::Private && pointer.named().is_some()))
+        {
+            return;
+        }
+        let index = match offset {
+            Some((offset, stride)) => self.term(offset).map(|offset| {
+                let stride = self.body.ranges.number(stride.into());
+                self.body.ranges.push(Term::Binary(Operator::Multiply, offset, stride))
+            }),
+            None => Some(self.body.ranges.number(0)),
+        };
+        let site = Site { name: first_name(pointer).into(), action, space, ..Site::default() };
+        let opening = self.pointer(pointer, index, count, site);
+        match offset {
+            Some((offset, stride)) => {
+                self.insert(offset.span.start, format!("0, {opening}FPGART_OFFSET({stride}, ("));
+                self.visit(offset);
+                self.insert(offset.span.end, ")");
+            }
+            None => self.insert(pointer.span.start, opening + "("),
+        }
+        self.visit(pointer);
+        self.insert(pointer.span.end, "))");
+    }
+
+    fn group_copy(&mut self, call: &'a Node) {
+        self.conditions = None;
+        let opening = group_copy_opening(&mut self.body, call);
+        self.insert(call.span.start, opening);
+        self.children(call);
+        self.insert(call.span.end, "; })");
+    }
+}
+
+pub(super) fn divisor_opening(site: usize, divisor: &Node) -> String {
+    let is_vector = divisor.type_name.lanes().is_some() && divisor.cast_kind != "VectorSplat";
+    format!("FPGART_DIVISOR({site}, {}, ", if is_vector { "any" } else { "" })
+}
+
+/// The copy's macro finds its two sites in `fpgart_site`: the write's, and next the read's.
+pub(super) fn group_copy_opening(body: &mut Body<'_, '_>, call: &Node) -> String {
+    let first = body.sites.len();
+    for (pointer, action) in call.inner.iter().skip(1).zip([Action::Write, Action::Read]) {
+        let space = body.survey.variables.space_of(pointee(pointer));
+        let argument = body.origins.of_pointer(pointer, body.survey).filter(|_| body.is_entry);
+        body.site(
+            &pointer.span,
+            Site { name: first_name(pointer).into(), action, space, argument, ..Site::default() },
+        );
+    }
+    format!("({{ enum {{ fpgart_site = {first} }}; ")
+}

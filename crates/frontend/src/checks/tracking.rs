@@ -1,0 +1,556 @@
+//! The exact checks, which follow each value that was never set or was read out of bounds.
+//!
+//! Such a value is *undefined*. It may be copied and computed with, since designs do that with
+//! values that they discard. It is a finding only once it decides a branch or an address, or is
+//! left in a buffer. Where it is not clear that a result depends on it, the result counts as
+//! defined, so that no finding is false.
+//!
+//! An undefined value has an *origin*, which is a number other than 0. The origin of a plain scalar
+//! variable is in a twin of it, and the fallback keeps those of all memory. Each read adds its origin
+//! to the one that `fpgart_origin` points to, and whatever takes a value points that at its own.
+//! `tracking.cl` has the macros.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt::Write;
+
+use super::access::{
+    Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
+    pointer_operand,
+};
+use super::guards::{divisor_opening, group_copy_opening};
+use super::promises::Promise;
+use super::ranges::range_of;
+use super::{Body, Instrumented, Site, Space, after_declarator};
+use crate::ast::{Kind, Node};
+use crate::dialect::is_in;
+use crate::operation::Call;
+use crate::survey::BARRIERS;
+use crate::variables::Variable;
+
+/// Each lane of their results comes from just one of the first two arguments, or may.
+const CHOOSING: &str = "select bitselect mix shuffle2";
+
+struct Tracking<'a, 'b> {
+    body: Body<'a, 'b>,
+    promises: &'b [Promise],
+    /// The variables whose addresses are taken, other than for a subscript.
+    escaping: HashSet<&'a str>,
+    /// The variables whose origins are in twins, and those that are not followed at all.
+    scalars: HashSet<&'a str>,
+    ignored: HashSet<&'a str>,
+    /// The text of what the innermost assignment sets.
+    target: &'a str,
+    has_locks: bool,
+}
+
+fn twin(variable: &Node) -> String {
+    format!("fpgart_origin_{}", variable.id)
+}
+
+fn is_scalar(node: &Node) -> bool {
+    let name = node.type_name.desugared();
+    let is_float = name.split(' ').any(|word| is_in("float double half _Float16", word));
+    node.type_name.is_pointer()
+        || range_of(node).is_some()
+        || (is_float && !name.contains('[') && node.type_name.lanes().is_none())
+}
+
+/// Whether its value can have an origin. Others stay as they are, since a 0 may be a null pointer.
+fn reads(node: &Node) -> bool {
+    node.any(&|part| {
+        accessed(part).is_some() || matches!(part.kind, Kind::CallExpr | Kind::ChooseExpr)
+    })
+}
+
+/// The struct or vector that an expression just reads, whose bytes each keep their own origin.
+fn copied(value: &Node) -> Option<&Node> {
+    let (source, action) = accessed(value.unwrapped())?;
+    (action == Action::Read
+        && !is_scalar(source)
+        && source.unwrapped().kind != Kind::ExtVectorElementExpr)
+        .then_some(source)
+}
+
+pub(super) fn instrument<'a, 'b>(body: Body<'a, 'b>, promises: &'b [Promise]) -> Instrumented {
+    let (function, survey) = (body.function, body.survey);
+    let (mut escaping, mut subscripted) = (HashSet::new(), HashSet::new());
+    function.body.walk(&mut |node| {
+        subscripted.extend(
+            node.inner.first().filter(|_| node.kind == Kind::ArraySubscriptExpr).map(|it| &it.id),
+        );
+        let operand =
+            node.inner.first().filter(|_| node.takes_address() && !subscripted.contains(&node.id));
+        if let Some(Root::Variable(variable)) = operand.map(|it| Place::of(it, survey).root) {
+            escaping.extend(variable.named().map(|it| &*it.id));
+        }
+    });
+    let has_locks = ["mem_fence", "xchg"].iter().any(|word| survey.text.all.contains(word));
+    let (scalars, ignored) = Default::default();
+    let mut tracking =
+        Tracking { body, promises, escaping, scalars, ignored, target: "", has_locks };
+    tracking.body.result.prologue += "FPGART_ORIGINS ";
+    let variables = survey.variables.within(&function.node.span);
+    variables.iter().for_each(|variable| tracking.declare(variable));
+    tracking.visit(function.body);
+    for variable in variables {
+        tracking.start_life(variable);
+    }
+    tracking.body.result
+}
+
+impl<'a> Tracking<'a, '_> {
+    fn insert(&mut self, offset: usize, text: impl Into<String>) {
+        self.body.result.edits.insert(offset, text);
+    }
+
+    /// Puts a macro around a node, and has `inside` deal with the node itself.
+    fn wrap(
+        &mut self,
+        node: &'a Node,
+        opening: impl Into<String>,
+        inside: impl FnOnce(&mut Self, &'a Node),
+    ) {
+        self.insert(node.span.start, opening);
+        inside(self, node);
+        self.insert(node.span.end, ")");
+    }
+
+    fn wrap_if_it_reads(&mut self, node: &'a Node, opening: impl Into<String>) {
+        if reads(node) {
+            self.wrap(node, opening, Self::visit);
+        }
+    }
+
+    fn children(&mut self, node: &'a Node) {
+        node.children().for_each(|child| self.visit(child));
+    }
+
+    fn declare(&mut self, variable: &Variable<'a>) {
+        let (node, name) = (variable.node, variable.node.type_name.desugared());
+        let is_opaque = node.type_name.is_image_or_sampler()
+            || name.contains("event_t")
+            || node.name.is_empty();
+        if variable.space == Space::Local {
+            return;
+        } else if variable.space != Space::Private
+            || is_opaque
+            || self.body.is_static(node)
+            || self.body.channels.contains(&*node.id)
+        {
+            self.ignored.insert(&node.id);
+            return;
+        } else if is_scalar(node) && !self.escaping.contains(&*node.id) {
+            self.scalars.insert(&node.id);
+        }
+        let position =
+            self.body.function.node.all(Kind::ParmVarDecl).position(|it| it.id == node.id);
+        let given =
+            position.map_or("0".into(), |position| format!("FPGART_GIVEN({})", position + 1));
+        let _ = write!(self.body.result.prologue, "ulong {} = {given}; ", twin(node));
+    }
+
+    /// A variable starts anew each time that its declaration is reached.
+    fn start_life(&mut self, variable: &Variable<'a>) {
+        let (node, is_parameter) = (variable.node, variable.node.kind == Kind::ParmVarDecl);
+        if variable.space != Space::Private || self.ignored.contains(&*node.id) {
+            return;
+        }
+        let value = node.inner.first().filter(|_| !node.init.is_empty());
+        let origin = match value {
+            _ if is_parameter => twin(node),
+            Some(value) if reads(value) && value.kind != Kind::InitListExpr => twin(node),
+            Some(_) => "0".into(),
+            None => "FPGART_NEVER_SET".into(),
+        };
+        let code = if self.scalars.contains(&*node.id) {
+            if origin == twin(node) {
+                return;
+            }
+            format!("{} = {origin}", twin(node))
+        } else {
+            let site = Site {
+                name: node.name.clone(),
+                escapes: self.escaping.contains(&*node.id),
+                ..Site::default()
+            };
+            let (site, copies) =
+                (self.body.site(&node.name_span, site), value.and_then(copied).is_some());
+            format!("FPGART_DECLARE({site}, {}, {origin}, {copies})", node.name)
+        };
+        match is_parameter {
+            true => self.body.result.prologue += &format!("{code}; "),
+            false => after_declarator(
+                variable,
+                &code,
+                self.body.survey.text,
+                &mut self.body.result.edits,
+            ),
+        }
+    }
+
+    fn visit(&mut self, node: &'a Node) {
+        let parts = &node.inner[..];
+        if self.body.is_static(node) {
+            return;
+        } else if let Some((place, action)) = accessed(node) {
+            return self.access(node, place, action, false);
+        }
+        match (node.kind, &*node.opcode, parts) {
+            (Kind::VarDecl, _, [value, ..]) if !node.init.is_empty() => match value.kind {
+                Kind::InitListExpr => self.visit(value),
+                _ if !reads(value) || self.ignored.contains(&*node.id) => {}
+                _ => self.wrap(value, format!("FPGART_SET({}, 0, ", twin(node)), Self::value),
+            },
+            (Kind::IfStmt, _, [condition, branches @ ..]) => {
+                self.branch(node, condition);
+                branches.iter().for_each(|branch| self.visit(branch));
+            }
+            (Kind::SwitchStmt | Kind::WhileStmt, _, [condition, body])
+            | (Kind::DoStmt, _, [body, condition]) => {
+                self.promise(node, body);
+                self.use_as("a condition", condition);
+                self.visit(body);
+            }
+            (Kind::ForStmt, _, [start, _, condition, step, body]) => {
+                self.promise(node, body);
+                self.use_as("a condition", condition);
+                [start, step, body].into_iter().for_each(|part| self.visit(part));
+            }
+            (Kind::ReturnStmt, _, [value]) => {
+                self.wrap_if_it_reads(value, "FPGART_INTO(fpgart_result, ")
+            }
+            (Kind::CallExpr | Kind::ChooseExpr, ..) => self.call(node),
+            (Kind::BinaryOperator, ",", [left, right]) => {
+                self.wrap_if_it_reads(left, "FPGART_APART(");
+                self.visit(right);
+            }
+            (Kind::BinaryOperator, "*" | "&" | "&&" | "||", [left, right])
+                if is_scalar(node) && reads(left) && reads(right) =>
+            {
+                let name = match &*node.opcode {
+                    "&&" => "AND",
+                    "||" => "OR",
+                    _ => "PRODUCT",
+                };
+                self.wrap(node, format!("FPGART_{name}("), |this, _| this.operands([left, right]));
+            }
+            // Bits are shifted into a variable until none is left of what it first held.
+            (Kind::BinaryOperator, "<<" | ">>" | "&", [left, right])
+                if self.body.survey.text.at(&left.bare().span) == self.target =>
+            {
+                self.wrap_if_it_reads(left, "FPGART_APART(");
+                self.visit(right);
+            }
+            (Kind::ConditionalOperator, _, [condition, first, second])
+                if condition.type_name.lanes().is_some() =>
+            {
+                self.wrap(node, "FPGART_EITHER(", |this, _| {
+                    this.visit(condition);
+                    this.operands([first, second]);
+                });
+            }
+            (Kind::BinaryOperator, _, [left, right]) => {
+                self.visit(left);
+                self.operand(node, right);
+            }
+            _ => self.children(node),
+        }
+    }
+
+    /// The right side of an operator, which may be a divisor.
+    fn operand(&mut self, operator: &'a Node, operand: &'a Node) {
+        match divisor(operator).filter(|it| !self.body.ranges.is_constant(it)) {
+            Some(_) => {
+                let site = self.body.site(&operand.span, Site::default());
+                self.wrap(operand, divisor_opening(site, operand), Self::visit);
+            }
+            None => self.visit(operand),
+        }
+    }
+
+    /// Gives each its own origin, in `fpgart_passed`.
+    fn operands(&mut self, operands: impl IntoIterator<Item = &'a Node>) {
+        for (position, operand) in (1..).zip(operands) {
+            match self.is_channel(operand) {
+                true => self.visit(operand),
+                false => self
+                    .wrap_if_it_reads(operand, format!("FPGART_INTO(&fpgart_passed[{position}], ")),
+            }
+        }
+    }
+
+    fn is_channel(&self, node: &Node) -> bool {
+        match (node.bare().kind, &node.bare().inner[..]) {
+            (Kind::ConditionalOperator, [_, inner, _]) | (Kind::ArraySubscriptExpr, [inner, _]) => {
+                self.is_channel(inner)
+            }
+            _ => self.body.is_channel(node),
+        }
+    }
+
+    fn use_as(&mut self, what: &str, node: &'a Node) {
+        if reads(node) {
+            let site = self.body.site(&node.span, Site { name: what.into(), ..Site::default() });
+            self.wrap(node, format!("FPGART_USE({site}, "), Self::visit);
+        }
+    }
+
+    /// An `if` that only sets scalars is a choice between values, which are then undefined if its
+    /// condition is.
+    fn branch(&mut self, node: &'a Node, condition: &'a Node) {
+        let (mut twins, mut has_other_effect) = (BTreeSet::new(), false);
+        for branch in &node.inner[1..] {
+            branch.walk(&mut |part| match part.target().map(Node::named) {
+                Some(Some(variable)) if self.scalars.contains(&*variable.id) => {
+                    _ = twins.insert(twin(variable))
+                }
+                Some(_) => has_other_effect = true,
+                None => {
+                    let is_pure = self.body.survey.built_in(part).is_some_and(|name| {
+                        name != "printf"
+                            && !is_in(BARRIERS, name)
+                            && !part.inner[1..].iter().any(|it| it.type_name.is_pointer())
+                    });
+                    let jumps = matches!(
+                        part.kind,
+                        Kind::ReturnStmt
+                            | Kind::BreakStmt
+                            | Kind::ContinueStmt
+                            | Kind::GotoStmt
+                            | Kind::LabelStmt
+                            | Kind::CaseStmt
+                            | Kind::DefaultStmt
+                    );
+                    has_other_effect |= jumps
+                        || part.is_loop()
+                        || part.kind == Kind::ChooseExpr
+                        || (part.kind == Kind::CallExpr && !is_pure);
+                }
+            });
+        }
+        if has_other_effect || !reads(condition) {
+            return self.use_as("a condition", condition);
+        }
+        let merges = String::from_iter(
+            twins.iter().map(|twin| format!(", FPGART_MERGE({twin}, fpgart_choice)")),
+        );
+        self.insert(node.span.start, format!("for (ulong fpgart_choice = 0, fpgart_once = 1; fpgart_once; fpgart_once = 0{merges}) "));
+        self.wrap(condition, "FPGART_INTO(&fpgart_choice, ", Self::visit);
+    }
+
+    fn promise(&mut self, node: &'a Node, body: &'a Node) {
+        let token = self.body.survey.text.index(node.span.start);
+        for Promise { array, distance, .. } in self.promises.iter().filter(|it| it.token == token) {
+            let site = self.body.site(
+                &node.span,
+                Site { name: array.clone(), bound: *distance, ..Site::default() },
+            );
+            self.insert(node.span.start, format!("FPGART_LOOP({site}) "));
+            self.insert(body.span.start, format!("FPGART_NEXT_PASS({site}) "));
+        }
+    }
+
+    /// What a variable or some memory is set to.
+    fn value(&mut self, node: &'a Node) {
+        match copied(node) {
+            Some(source) => self.access(node, source, Action::Read, true),
+            None => self.visit(node),
+        }
+    }
+
+    fn access(&mut self, node: &'a Node, whole: &'a Node, action: Action, is_copied: bool) {
+        let (place, text) = (Place::of(whole, self.body.survey), self.body.survey.text);
+        let variable = match place.root {
+            Root::Variable(variable) => variable.named(),
+            _ => None,
+        };
+        let is_ignored = matches!(place.root, Root::Temporary(_))
+            || variable.is_some_and(|it| self.body.channels.contains(&*it.id))
+            || (variable.is_some_and(|it| {
+                self.ignored.contains(&*it.id) || place.space == Space::Constant
+            }) && place.subscripts.is_empty());
+        let right = node.inner.get(1).filter(|_| action != Action::Read);
+        let keeps = action == Action::Update && !is_in("<<= >>= &=", &node.opcode);
+        let outer_target = self.target;
+        self.target = if right.is_some() { text.at(&whole.bare().span) } else { outer_target };
+        let site = self.site_of(
+            &place,
+            if action == Action::Update && !keeps { Action::Write } else { action },
+        );
+        match variable.filter(|it| self.scalars.contains(&*it.id)).map(twin) {
+            _ if is_ignored => {
+                self.insert(node.span.start, if is_copied { "(fpgart_source = 0, " } else { "" });
+                self.children(node);
+                self.insert(node.span.end, if is_copied { ")" } else { "" });
+            }
+            Some(twin) => {
+                let read =
+                    format!("FPGART_ORIGIN_OF({}, {twin})", self.body.site(&whole.span, site));
+                let opening = match action {
+                    Action::Read => format!("(FPGART_MERGE(*fpgart_origin, {read}), "),
+                    _ => format!("FPGART_SET({twin}, {}, ", if keeps { &read } else { "0" }),
+                };
+                self.wrap(node, opening, |this, _| {
+                    right.into_iter().for_each(|it| this.operand(node, it))
+                });
+            }
+            None if action == Action::Read => {
+                let site = self.body.site(&whole.span, site);
+                self.place(&place, format!("FPGART_LOAD({site}, {is_copied}, 1, "));
+            }
+            None => {
+                let copies = action == Action::Write
+                    && place.lanes.is_none()
+                    && right.and_then(copied).is_some();
+                let site = self.body.site(&whole.span, site);
+                self.wrap(node, format!("FPGART_STORE({site}, {copies}, "), |this, _| {
+                    this.place(&place, format!("FPGART_TARGET({site}, "));
+                    right.into_iter().for_each(|it| {
+                        if copies { this.value(it) } else { this.operand(node, it) }
+                    });
+                });
+            }
+        }
+        self.target = outer_target;
+    }
+
+    fn site_of(&self, place: &Place<'a>, action: Action) -> Site {
+        let (object, survey) = (place.object, self.body.survey);
+        let argument = match place.root {
+            Root::Pointer { pointer, .. } if self.body.is_entry => {
+                self.body.origins.of_pointer(pointer, survey)
+            }
+            _ => None,
+        };
+        let synchronizes = object
+            .type_name
+            .desugared()
+            .rsplit('*')
+            .next()
+            .is_some_and(|own| own.contains("volatile"));
+        let lanes = object.type_name.lanes().map(|count| (count, place.lanes));
+        Site {
+            name: place.name().into(),
+            action,
+            space: place.space,
+            is_variable: matches!(place.root, Root::Variable(_)),
+            is_indexed: !matches!(place.root, Root::Variable(_)) || !place.subscripts.is_empty(),
+            argument,
+            lanes,
+            is_struct: lanes.is_none() && !is_scalar(object),
+            synchronizes,
+            orders: synchronizes && self.has_locks,
+            ..Site::default()
+        }
+    }
+
+    fn place(&mut self, place: &Place<'a>, opening: String) {
+        let unaligned = if place.has_member && self.body.packs { "FPGART_UNALIGNED" } else { "" };
+        self.insert(place.object.span.start, format!("(*{unaligned}({opening}&("));
+        match place.root {
+            Root::Variable(variable) => self.wrap(variable, "FPGART_ROOT(", |_, _| ()),
+            Root::Pointer { pointer, index } => {
+                self.base(pointer);
+                index.into_iter().for_each(|index| self.visit(index));
+            }
+            Root::Temporary(_) => {}
+        }
+        for &(index, bound, array) in &place.subscripts {
+            // The last member of a struct may stand for an array of any length.
+            if bound <= 1 && matches!(place.root, Root::Pointer { .. }) {
+                self.visit(index);
+                continue;
+            }
+            let site = Site { name: array.into(), bound, ..Site::default() };
+            let site = self.body.site(&index.span, site);
+            self.wrap(index, format!("FPGART_INDEX({site}, {bound}, "), Self::visit);
+        }
+        self.insert(place.object.span.end, "))))");
+        place.lane_indices.iter().for_each(|index| self.visit(index));
+    }
+
+    /// Marks the pointer that an address is computed from, which tells what it is meant to be in.
+    fn base(&mut self, pointer: &'a Node) {
+        match pointer_operand(pointer).filter(|_| accessed(pointer).is_none()) {
+            Some(operand) => {
+                for child in pointer.children() {
+                    if std::ptr::eq(child, operand) { self.base(child) } else { self.visit(child) }
+                }
+            }
+            None => self.wrap(pointer, "FPGART_BASE(", Self::visit),
+        }
+    }
+
+    fn call(&mut self, node: &'a Node) {
+        let (survey, arguments) = (self.body.survey, node.inner.get(1..).unwrap_or_default());
+        let name = survey.built_in(node).unwrap_or_default();
+        if let Some(passed) = Passed::by(node, survey) {
+            self.wrap(
+                node,
+                if name.starts_with("vstore") { "FPGART_APART(" } else { "(" },
+                |this, _| this.passing(node, &passed, name),
+            );
+        } else if let Some(Call { channel, value, .. }) = Call::of(node, survey.text) {
+            [channel].into_iter().chain(value).for_each(|it| self.visit(it));
+        } else if survey.definition(node).is_some() {
+            self.wrap(node, format!("FPGART_CALL({}, ", arguments.len() + 1), |this, _| {
+                this.operands(arguments)
+            });
+        } else if is_group_copy(node, survey) {
+            let opening = group_copy_opening(&mut self.body, node);
+            self.insert(node.span.start, opening);
+            self.children(node);
+            self.insert(node.span.end, "; })");
+        } else if is_in(BARRIERS, name) {
+            let site = self.body.site(&node.span, Site::default());
+            self.wrap(node, format!("FPGART_BARRIER_AT({site}, "), |_, _| ());
+        } else if name == "printf" {
+            arguments.iter().for_each(|it| self.use_as("an argument of printf", it));
+        } else if let (true, [first, second, third]) = (is_in(CHOOSING, name), arguments) {
+            self.wrap(node, "FPGART_EITHER(", |this, _| {
+                this.operands([first, second]);
+                this.visit(third);
+            });
+        } else {
+            self.children(node);
+        }
+    }
+
+    fn passing(
+        &mut self,
+        call: &'a Node,
+        &Passed { pointer, action, count, offset }: &Passed<'a>,
+        name: &str,
+    ) {
+        let (survey, synchronizes) = (self.body.survey, name.starts_with("atom"));
+        let site = Site {
+            name: first_name(pointer).into(),
+            action,
+            space: survey.variables.space_of(pointee(pointer)),
+            argument: self.body.origins.of_pointer(pointer, survey).filter(|_| self.body.is_entry),
+            is_indexed: true,
+            is_struct: count > 1 || name.is_empty(),
+            synchronizes,
+            orders: synchronizes && self.has_locks,
+            ..Site::default()
+        };
+        let site = self.body.site(&pointer.span, site);
+        let opening = match action {
+            Action::Read => format!("FPGART_LOAD({site}, false, {count}, "),
+            _ => format!("FPGART_PASSED({site}, {}, {count}, ", name.starts_with("vstore")),
+        };
+        let others = Call::of(call, survey.text)
+            .map_or(Vec::from_iter(call.children()), |it| vec![it.channel]);
+        let is_other =
+            |it: &&Node| it.id != pointer.id && offset.is_none_or(|offset| it.id != offset.0.id);
+        others.into_iter().filter(is_other).for_each(|it| self.visit(it));
+        match offset {
+            Some((offset, stride)) => {
+                self.wrap(offset, format!("0, {opening}FPGART_OFFSET({stride}, ("), Self::visit)
+            }
+            None => self.insert(pointer.span.start, opening + "("),
+        }
+        self.base(pointer);
+        self.insert(pointer.span.end, "))");
+    }
+}
