@@ -137,12 +137,17 @@ pub(crate) mod request {
     pub const MAKE_CHANNEL: u64 = 7;
     pub const FREE_CHANNEL: u64 = 8;
     pub const START_TASK: u64 = 9;
-    pub const JOIN: u64 = 10;
-    pub const ALLOCATE: u64 = 11;
-    pub const BAD_INDEX: u64 = 12;
-    pub const PRINT_VALUE: u64 = 13;
-    pub const PRINT: u64 = 14;
-    pub const SERVICE: u64 = 15;
+    pub const AWAIT_TASK: u64 = 10;
+    pub const SET_DEPTH: u64 = 11;
+    pub const SHARE: u64 = 12;
+    pub const WARN: u64 = 13;
+    pub const FAIL: u64 = 14;
+    pub const JOIN: u64 = 15;
+    pub const ALLOCATE: u64 = 16;
+    pub const BAD_INDEX: u64 = 17;
+    pub const PRINT_VALUE: u64 = 18;
+    pub const PRINT: u64 = 19;
+    pub const SERVICE: u64 = 20;
 }
 
 pub(crate) fn address<T>(pointer: *const T) -> u64 {
@@ -201,10 +206,11 @@ mod tests {
         fields!(Ring "fpgart_ring": written read depth mask slots is_watched next_woken number writer
             reader peak write_stalls read_stalls handoffs);
         fields!(Item "fpgart_item": host stack yielder request subject site woken has_moved budget
-            actor rings has_peers kernel_number args locals extra original host_data regions region_count dimensions local_id group_id
-            local_size groups offset compute_id saved is_waiting);
+            actor rings has_peers kernel_number args locals extra original host_data regions region_count
+            dimensions local_id group_id local_size groups offset compute_id saved is_waiting);
         requests!(AWAIT_DATA AWAIT_ROOM POLL_DATA POLL_ROOM PASS BARRIER MAKE_CHANNEL FREE_CHANNEL
-            START_TASK JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT SERVICE);
+            START_TASK AWAIT_TASK SET_DEPTH SHARE WARN FAIL JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT
+            SERVICE);
         fields!(Region "fpgart_region": start size);
         let checks = facts.iter().map(|fact| format!("static_assert({fact}, \"{fact}\");\n"));
         let file = tempfile::NamedTempFile::new().unwrap();

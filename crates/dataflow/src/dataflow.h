@@ -40,6 +40,7 @@ typedef struct {
 enum {
     FPGART_YIELD, FPGART_AWAIT_DATA, FPGART_AWAIT_ROOM, FPGART_POLL_DATA, FPGART_POLL_ROOM,
     FPGART_PASS, FPGART_BARRIER, FPGART_MAKE_CHANNEL, FPGART_FREE_CHANNEL, FPGART_START_TASK,
+    FPGART_AWAIT_TASK, FPGART_SET_DEPTH, FPGART_SHARE, FPGART_WARN, FPGART_FAIL,
     FPGART_JOIN, FPGART_ALLOCATE, FPGART_BAD_INDEX, FPGART_PRINT_VALUE, FPGART_PRINT,
     // Those from here on go to the code's own `serve`, at once and with no switch of stacks.
     FPGART_SERVICE
@@ -51,7 +52,7 @@ enum {
 // Suspends the item until the scheduler has dealt with a request. The call is assembly, since it
 // must leave every register that outlives it on the stack, where the scheduler can see whether a
 // poll changed anything. It also serves languages that have no function pointers.
-FPGART_INLINE void fpgart_ask_here(fpgart_item* item, unsigned request, size_t subject, unsigned site) {
+FPGART_INLINE void fpgart_ask_here(fpgart_item* item, unsigned request, size_t subject, size_t site) {
     item->request = request;
     item->subject = subject;
     item->site = site;
@@ -93,7 +94,7 @@ FPGART_INLINE void fpgart_ask_here(fpgart_item* item, unsigned request, size_t s
 #endif
 }
 
-static __attribute__((noinline, unused)) void fpgart_ask(fpgart_item* item, unsigned request, size_t subject, unsigned site) {
+static __attribute__((noinline, unused)) void fpgart_ask(fpgart_item* item, unsigned request, size_t subject, size_t site) {
     fpgart_ask_here(item, request, subject, site);
 }
 
@@ -109,7 +110,7 @@ FPGART_INLINE void fpgart_pass(fpgart_item* item, fpgart_word point) {
     fpgart_ask(item, FPGART_PASS, 0, 0);
 }
 
-FPGART_INLINE size_t fpgart_index(fpgart_item* item, fpgart_word index, size_t bound, unsigned site) {
+FPGART_INLINE size_t fpgart_index(fpgart_item* item, fpgart_word index, size_t bound, size_t site) {
     if (__builtin_expect(index >= bound, 0)) {
         item->extra[0] = index;
         fpgart_ask(item, FPGART_BAD_INDEX, bound, site);
@@ -126,7 +127,7 @@ FPGART_INLINE bool fpgart_is_stalled(fpgart_ring* ring, bool writes) {
 // A kernel that waits leaves its value's address as a handoff, for its partner to make the move as
 // soon as that is possible. It saves two in three switches on a shallow channel.
 // Returns whether the partner has made it.
-static __attribute__((noinline, unused)) bool fpgart_await(fpgart_item* item, fpgart_ring* ring, void* value, bool writes, unsigned site) {
+static __attribute__((noinline, unused)) bool fpgart_await(fpgart_item* item, fpgart_ring* ring, void* value, bool writes, size_t site) {
     fpgart_word* handoff = &ring->handoffs[writes];
     bool is_first = !*handoff;
     if (is_first) *handoff = (size_t)value;
@@ -150,7 +151,7 @@ FPGART_INLINE void fpgart_shift(fpgart_ring* ring, void* value, size_t size, boo
 }
 
 // Returns whether the item has moved.
-FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes, bool waits, unsigned site) {
+FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes, bool waits, size_t site) {
     bool is_done = false;
     if (__builtin_expect(fpgart_is_stalled(ring, writes), 0)) {
         ++*(writes ? &ring->write_stalls : &ring->read_stalls);
@@ -178,11 +179,12 @@ FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value
 }
 
 #ifndef __OPENCL_C_VERSION__
-// A channel beside those that the design declares. Reports know it as `task.name`.
-FPGART_INLINE fpgart_ring* fpgart_make_channel(fpgart_item* item, const char* name, size_t element_size, size_t depth) {
+// A channel beside those that the design declares. Reports know it as `owner.name`, where the owner
+// is the `actor` of some task's item.
+FPGART_INLINE fpgart_ring* fpgart_make_channel(fpgart_item* item, size_t owner, const char* name, size_t element_size, size_t depth) {
     item->extra[0] = element_size;
     item->extra[1] = depth;
-    fpgart_ask(item, FPGART_MAKE_CHANNEL, (size_t)name, 0);
+    fpgart_ask(item, FPGART_MAKE_CHANNEL, (size_t)name, owner);
     return FPGART_AT(fpgart_ring, item->subject);
 }
 
@@ -191,16 +193,52 @@ FPGART_INLINE void fpgart_free_channel(fpgart_item* item, fpgart_ring* ring) {
     fpgart_ask(item, FPGART_FREE_CHANNEL, (size_t)ring, 0);
 }
 
-// Starts a task of one item, which enters the code with this `kernel_number` and these `args`.
-// It gets as large a stack as the caller has, and goes on if the caller ends first.
-FPGART_INLINE void fpgart_start_task(fpgart_item* item, const char* name, fpgart_word kernel_number, void* args) {
+// Makes a channel deeper, if it is not that deep already.
+FPGART_INLINE void fpgart_set_depth(fpgart_item* item, fpgart_ring* ring, size_t depth) {
+    fpgart_ask(item, FPGART_SET_DEPTH, (size_t)ring, depth);
+}
+
+// Starts a task of one item, which enters the code with this `kernel_number` and these `args`, and
+// has the next turn. It gets as large a stack as the caller has, and goes on if the caller ends first.
+// Returns its `actor`.
+FPGART_INLINE size_t fpgart_start_task(fpgart_item* item, const char* name, fpgart_word kernel_number, void* args) {
     item->extra[0] = kernel_number;
     item->extra[1] = (size_t)args;
     fpgart_ask(item, FPGART_START_TASK, (size_t)name, 0);
+    return item->subject;
 }
 
 // Waits until all the tasks that this one has started have ended.
 FPGART_INLINE void fpgart_join(fpgart_item* item) { fpgart_ask(item, FPGART_JOIN, 0, 0); }
+
+// What a wait for a task stands for, which decides what happens if it leads to a deadlock.
+enum {
+    // The hardware waits too, so the deadlock is the design's.
+    FPGART_REQUIRED,
+    // It keeps the order of the source. Channels grow to keep it, with a warning.
+    FPGART_ASSUMED,
+    // The hardware does not wait, so the wait is given up.
+    FPGART_PREFERRED
+};
+
+// Waits for the end of one task that is running. `shared` is null, or names what both of them use.
+FPGART_INLINE void fpgart_await_task(fpgart_item* item, size_t actor, unsigned order, const char* shared) {
+    item->extra[0] = order;
+    item->extra[1] = (size_t)shared;
+    fpgart_ask(item, FPGART_AWAIT_TASK, actor, 0);
+}
+
+// Tells of memory beyond its stack and arguments that the task may change, so that a poll which
+// changes it is not taken for idle. The memory must outlive the task and those that it starts.
+FPGART_INLINE void fpgart_share(fpgart_item* item, const void* start, size_t size) {
+    fpgart_ask(item, FPGART_SHARE, (size_t)start, size);
+}
+
+// Logs a warning, unless the design has logged the same before.
+FPGART_INLINE void fpgart_warn(fpgart_item* item, const char* text) { fpgart_ask(item, FPGART_WARN, (size_t)text, 0); }
+
+// Stops the design with a fault, and so does not return.
+FPGART_INLINE void fpgart_fail(fpgart_item* item, const char* text) { fpgart_ask(item, FPGART_FAIL, (size_t)text, 0); }
 #endif
 
 #endif

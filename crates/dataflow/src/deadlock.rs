@@ -105,8 +105,7 @@ impl Scheduler {
                 }
                 (Some(_), None) => true,
                 (Some(_), Some(needs)) => {
-                    let joined = slot.children.iter().filter(|_| slot.is_joining);
-                    waiter.waits_for.extend(joined.map(|&child| (child, None)));
+                    waiter.waits_for.extend(slot.family.awaited().map(|other| (other, None)));
                     for &need in needs {
                         let partners = self.network.users(need.ring, !need.writes);
                         waiter
@@ -121,6 +120,12 @@ impl Scheduler {
         }
         graph.mark_those_that_can_move();
         graph
+    }
+
+    /// The actors that can never move again.
+    pub fn stuck_actors(&self) -> Vec<usize> {
+        let graph = self.graph();
+        (0..self.slots.len()).filter(|&actor| graph.is_stuck(actor)).collect()
     }
 
     fn is_open_port(&self, ring: usize) -> bool {
@@ -255,7 +260,9 @@ impl Scheduler {
             .find(|&other| graph.is_stuck(other));
         let state = match self.slots.get(waiter) {
             None => format!("cannot start until {} ends", name(first_awaited?)),
-            Some(slot) if slot.is_joining => format!("waits for {} to end", name(first_awaited?)),
+            Some(slot) if slot.family.awaited().next().is_some() => {
+                format!("waits for {} to end{}", name(first_awaited?), slot.family.reason())
+            }
             Some(slot) if slot.task.is_none() && first_awaited.is_some() => return None,
             Some(slot) if slot.task.is_none() => {
                 "is not running, and the host launches no more".into()
@@ -292,8 +299,10 @@ impl Scheduler {
             None => String::new(),
         };
         let partner = if self.is_open_port(ring) { "" } else { &partner };
-        let (how, place) =
-            (if is_polling { "polls" } else { "waits" }, &self.network.layout.sites[site].place);
+        let how = if is_polling { "polls" } else { "waits" };
+        // SAFETY: a need has the site of a request.
+        let place = unsafe { self.code.place(site) };
+        let place = place.unwrap_or_else(|| self.network.layout.sites[site].place.clone());
         format!(
             "{how} to {verb} {} at {place}, which is {state} ({fill} of {depth}){partner}",
             self.network.name_of(ring)
@@ -335,7 +344,7 @@ impl Scheduler {
         let smallest = full
             .filter(|&ring| self.wires[ring].can_deepen(&rings[ring]))
             .min_by_key(|&ring| rings[ring].depth.get());
-        let Some(ring) = smallest else { return Ok(false) };
+        let Some(ring) = self.full_made_ring().or(smallest) else { return Ok(false) };
         self.wires[ring].set_depth(&rings[ring], rings[ring].depth.get() + 1)?;
         self.wake(ring);
         Ok(true)

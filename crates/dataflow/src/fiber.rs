@@ -29,6 +29,14 @@ pub trait Code: Send + Sync {
     /// The format and the values are those of one of the code's calls.
     unsafe fn print(&self, format: *const c_char, values: &[Vec<u8>]);
 
+    /// The file and the line of a call on a channel, for code whose sites are not the layout's.
+    ///
+    /// # Safety
+    /// The code has passed the site with a request.
+    unsafe fn place(&self, _site: usize) -> Option<String> {
+        None
+    }
+
     /// Answers one of the code's own requests, on the item's stack. An error ends the task.
     ///
     /// # Safety

@@ -19,6 +19,7 @@ pub mod layout;
 mod mailbox;
 mod memory;
 mod network;
+mod order;
 mod port;
 mod schedule;
 mod settle;

@@ -276,7 +276,7 @@ impl Network {
         self.first_actors[self.layout.kernels.len()]..self.actors.count()
     }
 
-    fn last_user(&self, ring: usize, writes: bool) -> Option<usize> {
+    pub(crate) fn last_user(&self, ring: usize, writes: bool) -> Option<usize> {
         let last = if writes { &self.rings[ring].writer } else { &self.rings[ring].reader };
         last.get().checked_sub(1).map(|actor| actor as usize)
     }

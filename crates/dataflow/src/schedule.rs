@@ -15,6 +15,7 @@ use crate::fiber::Code;
 use crate::launch::{Argument, Fault, Launch};
 use crate::network::Network;
 use crate::settle::Watch;
+use crate::spawn::{Family, Made};
 use crate::task::{Need, Spares, Stop, Task};
 use crate::wires::{Attached, Wire};
 use crate::{Backlog, FaultKind, Mailbox, Settings};
@@ -36,9 +37,7 @@ pub(crate) struct Slot {
     /// Whether its last turn ended in a call that found nothing to do.
     pub has_just_polled: bool,
     spares: Spares,
-    /// The actors of the tasks that it has started, and that have not ended.
-    pub children: Vec<usize>,
-    pub is_joining: bool,
+    pub family: Family,
 }
 
 impl Slot {
@@ -55,8 +54,7 @@ pub(crate) struct Scheduler {
     pub network: Arc<Network>,
     pub code: Arc<dyn Code>,
     pub wires: Vec<Wire>,
-    /// The rings that were made at run time, and that no task has now.
-    pub free_rings: Vec<usize>,
+    pub made: Made,
     pub ported: Vec<usize>,
     pub queue: VecDeque<usize>,
     pub pending: Admission,
@@ -92,7 +90,7 @@ impl Scheduler {
         let mut scheduler = Self {
             slots: (0..network.actors.count()).map(|_| Slot::default()).collect(),
             wires: Wire::all(&network)?,
-            free_rings: Vec::new(),
+            made: Made::default(),
             ported: Vec::new(),
             queue: VecDeque::new(),
             pending: Admission::default(),
@@ -140,6 +138,7 @@ impl Scheduler {
             self.answer_finish();
             let patience = self.admit()?;
             if patience.is_zero()
+                || self.relax_order().map_err(kernel_fault)?
                 || (self.settings.deepens && self.deepen().map_err(kernel_fault)?)
             {
                 continue;
@@ -292,7 +291,9 @@ impl Scheduler {
         let end = self.work + SLICE;
         while self.work < end {
             let next = match &mut self.random {
-                Some(random) if !self.queue.is_empty() => {
+                Some(random)
+                    if !self.queue.is_empty() && !std::mem::take(&mut self.made.keeps_turn) =>
+                {
                     self.queue.swap_remove_back(random.usize(..self.queue.len()))
                 }
                 _ => self.queue.pop_front(),

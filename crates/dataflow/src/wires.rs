@@ -40,9 +40,12 @@ impl Wire {
         &mut self.slots.bytes()[(count & mask) as usize * element..][..element]
     }
 
+    pub fn largest_depth(&self) -> u64 {
+        (LARGEST_RING_BYTES / self.element.max(1) as u64).min(1 << 24)
+    }
+
     pub fn can_deepen(&self, ring: &Ring) -> bool {
-        ring.depth.get() < 1 << 24
-            && (ring.depth.get() + 1) * self.element as u64 <= LARGEST_RING_BYTES
+        ring.depth.get() < self.largest_depth()
     }
 
     pub fn set_depth(&mut self, ring: &Ring, depth: u64) -> Result<(), String> {

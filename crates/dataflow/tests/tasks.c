@@ -43,8 +43,8 @@ void run(fpgart_item* item) {
     const fpgart_word* args = FPGART_AT(fpgart_word, item->args);
     for (int pass = 0; pass < 3; pass++) {
         stage all = {
-            fpgart_make_channel(item, "first", sizeof(long long), 2),
-            fpgart_make_channel(item, "second", sizeof(long long), 2),
+            fpgart_make_channel(item, item->actor, "first", sizeof(long long), 2),
+            fpgart_make_channel(item, item->actor, "second", sizeof(long long), 2),
             *FPGART_AT(long long, args[0]),
             *FPGART_AT(long long*, args[1]),
         };
