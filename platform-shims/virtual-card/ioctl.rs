@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::slice;
 
+use fpgart_bitstream::xclbin::LENGTH_OFFSET;
 use nix::errno::Errno;
 
 use super::Answer;
@@ -17,7 +18,6 @@ const DRM_PRIME_FD_TO_HANDLE: u32 = 0x2e;
 const XOCL_CTX_OP_ALLOC_CTX: u32 = 0;
 const XOCL_CTX_OP_FREE_CTX: u32 = 1;
 const XOCL_CTX_EXCLUSIVE: u32 = 1;
-const XCLBIN_LENGTH_OFFSET: usize = 304;
 
 #[repr(C)]
 struct CreateBo {
@@ -146,7 +146,7 @@ impl Argument {
 unsafe fn xclbin(axlf: &Axlf) -> &[u8] {
     // SAFETY: by the caller.
     unsafe {
-        let length = axlf.xclbin.add(XCLBIN_LENGTH_OFFSET).cast::<u64>().read_unaligned();
+        let length = axlf.xclbin.add(LENGTH_OFFSET).cast::<u64>().read_unaligned();
         slice::from_raw_parts(axlf.xclbin, length as usize)
     }
 }

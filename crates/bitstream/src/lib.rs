@@ -11,6 +11,7 @@ mod description;
 mod element;
 mod file;
 mod fit;
+mod layout;
 mod pocl;
 mod qoclpb;
 mod region;

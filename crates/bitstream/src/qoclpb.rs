@@ -3,12 +3,40 @@
 use std::ops::Range;
 
 use super::file::MAX_ENTRIES;
+use super::layout::{LE, U32, U64, layouts, string};
 use super::region::{Damage, Region};
 
 pub(super) const MAGIC: &[u8] = b"QOCLPB";
 
-const DEVICE_COUNT_AT: u64 = 263;
-const FIRST_RECORD_AT: u64 = 267;
+layouts! {
+    /// The magic number, and `_makefiles_opencl_platform_info`.
+    struct Header: 267 bytes {
+        magic: [u8; 7],
+        platform_profile: [u8; 64],
+        platform_version: [u8; 64],
+        platform_name: [u8; 64],
+        platform_vendor: [u8; 64],
+        count: U32,
+    }
+
+    /// `_makefiles_opencl_device_info`, up to the field whose size is the writer's word size.
+    struct DeviceInfo: 132 bytes {
+        device_name: [u8; 64],
+        device_vendor: [u8; 64],
+        nbits: U32,
+    }
+
+    struct DeviceInfo32: 136 bytes {
+        start: DeviceInfo,
+        binary_size: U32,
+    }
+
+    struct DeviceInfo64: 144 bytes {
+        start: DeviceInfo,
+        padding: [u8; 4],
+        binary_size: U64,
+    }
+}
 
 pub(super) struct Record {
     pub device_name: String,
@@ -18,24 +46,29 @@ pub(super) struct Record {
 }
 
 pub(super) fn read(file: Region<'_>) -> Result<Vec<Record>, Damage> {
-    let count = file.part("the QOCLPB header", 0, FIRST_RECORD_AT)?.u32(DEVICE_COUNT_AT)?;
+    let count = file.get::<Header>("the QOCLPB header", 0)?.count.get(LE);
     file.limit("devices", count.into(), MAX_ENTRIES)?;
     // Nothing states the writer's word size. The right one makes the records end with the file.
     records(file, count, true).or_else(|damage| records(file, count, false).map_err(|_| damage))
 }
 
 fn records(file: Region<'_>, count: u32, is_64_bit: bool) -> Result<Vec<Record>, Damage> {
-    let mut offset = FIRST_RECORD_AT;
+    let mut offset = size_of::<Header>() as u64;
     let mut records = Vec::new();
     for _ in 0..count {
-        let head = file.part("a device record", offset, if is_64_bit { 144 } else { 136 })?;
-        let size = if is_64_bit { head.u64(136)? } else { head.u32(132)?.into() };
-        let binary = file.part("a device's binary", offset + head.len(), size)?.range();
+        let (device, size, length) = if is_64_bit {
+            let info: &DeviceInfo64 = file.get("a device record", offset)?;
+            (&info.start, info.binary_size.get(LE), size_of_val(info))
+        } else {
+            let info: &DeviceInfo32 = file.get("a device record", offset)?;
+            (&info.start, info.binary_size.get(LE).into(), size_of_val(info))
+        };
+        let binary = file.part("a device's binary", offset + length as u64, size)?.range();
         offset = binary.end as u64;
         records.push(Record {
-            device_name: head.string(0, 64)?,
-            device_vendor: head.string(64, 64)?,
-            address_bits: head.u32(128)?,
+            device_name: string(&device.device_name),
+            device_vendor: string(&device.device_vendor),
+            address_bits: device.nbits.get(LE),
             binary,
         });
     }

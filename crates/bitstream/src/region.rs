@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 
 use super::bytes::Bytes;
+use super::layout::Pod;
 
 /// The most sections that a file may have, and the most rows that one of its tables may have.
 pub const MAX_ROWS: usize = 65_536;
@@ -151,39 +152,39 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// A table of `count` rows of equal size.
-    pub fn rows(
-        self,
+    /// The struct at an offset.
+    pub fn get<T: Pod>(&self, name: &'static str, offset: u64) -> Result<&'a T, Damage> {
+        Ok(&self.rows(name, offset, 1)?[0])
+    }
+
+    /// A number at an offset, where a layout has no struct.
+    pub fn field<T: Pod>(&self, offset: u64) -> Result<T, Damage> {
+        self.get("a field", offset).copied()
+    }
+
+    /// The table of `count` structs at an offset.
+    pub fn rows<T: Pod>(
+        &self,
+        name: &'static str,
+        offset: u64,
+        count: u64,
+    ) -> Result<&'a [T], Damage> {
+        const { assert!(align_of::<T>() == 1 && size_of::<T>() > 0) };
+        let bytes = self.table(name, offset, count, size_of::<T>() as u64)?;
+        // That cannot fail: the length is a multiple of the size, and any address is aligned.
+        Ok(object::slice_from_all_bytes(bytes).unwrap_or_default())
+    }
+
+    /// The part of [`Self::rows`] that is not compiled again for each struct.
+    fn table(
+        &self,
         name: &'static str,
         offset: u64,
         count: u64,
         row_size: u64,
-    ) -> Result<Vec<Self>, Damage> {
+    ) -> Result<&'a [u8], Damage> {
         self.limit("rows", count, MAX_ROWS)?;
-        let table = self.part(name, offset, count * row_size)?;
-        (0..count).map(|row| table.part(name, row * row_size, row_size)).collect()
-    }
-
-    pub fn array<const N: usize>(&self, offset: u64) -> Result<[u8; N], Damage> {
-        let mut field = [0; N];
-        field.copy_from_slice(self.part("a field", offset, N as u64)?.bytes()?);
-        Ok(field)
-    }
-
-    pub fn u8(&self, offset: u64) -> Result<u8, Damage> {
-        self.array(offset).map(u8::from_le_bytes)
-    }
-
-    pub fn u16(&self, offset: u64) -> Result<u16, Damage> {
-        self.array(offset).map(u16::from_le_bytes)
-    }
-
-    pub fn u32(&self, offset: u64) -> Result<u32, Damage> {
-        self.array(offset).map(u32::from_le_bytes)
-    }
-
-    pub fn u64(&self, offset: u64) -> Result<u64, Damage> {
-        self.array(offset).map(u64::from_le_bytes)
+        self.part(name, offset, count * row_size)?.bytes()
     }
 
     /// A string in a field of fixed size, up to its first NUL.

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use super::Sections;
 use super::bitcode::{self, Bits, Item};
+use crate::layout::{LE, U32, layouts};
 use crate::region::{Damage, MAX_ROWS, Region};
 use crate::{ArgInfo, ArgKind, Description, ElementType, Format, KernelInfo, Target};
 
@@ -232,6 +233,20 @@ fn element_of_base_type(name: &str) -> Option<ElementType> {
     ElementType::parse(&name.replace(" __attribute__((ext_vector_type(", "").replace(")))", ""))
 }
 
+layouts! {
+    /// What follows a kernel's name in `.ocl.meta`. Intel does not publish these two layouts.
+    struct KernelRecord: 12 bytes {
+        unknown: [u8; 8],
+        arg_count: U32,
+    }
+
+    struct ArgRecord: 16 bytes {
+        kind: U32,
+        size: U32,
+        unknown: [u8; 8],
+    }
+}
+
 /// The size of a struct passed by value is only in the emulator's own records, which follow
 /// each kernel's name. Returns where the kernel's records are.
 fn add_value_sizes(kernel: &mut KernelInfo, records: Region<'_>, from: usize) -> Option<usize> {
@@ -240,15 +255,17 @@ fn add_value_sizes(kernel: &mut KernelInfo, records: Region<'_>, from: usize) ->
     let heading = [&length, kernel.name.as_bytes(), &[0]].concat();
     let found =
         records.bytes().ok()?.get(from..)?.windows(heading.len()).position(|at| at == heading)?;
-    let count_at = (from + found + heading.len() + 8) as u64;
-    if records.u32(count_at).ok()? as usize != kernel.args.len() {
+    let offset = (from + found + heading.len()) as u64;
+    let count = records.field::<KernelRecord>(offset).ok()?.arg_count.get(LE);
+    if count as usize != kernel.args.len() {
         return None;
     }
-    let rows = records.rows("", count_at + 4, kernel.args.len() as u64, 16).ok()?;
+    let first_row = offset + size_of::<KernelRecord>() as u64;
+    let rows: &[ArgRecord] = records.rows("", first_row, count.into()).ok()?;
     for (arg, row) in kernel.args.iter_mut().zip(rows) {
-        if arg.kind == ArgKind::Value && arg.size.is_none() && row.u32(0) == Ok(STRUCT) {
-            arg.size = row.u32(4).ok().map(|size| size as usize);
+        if arg.kind == ArgKind::Value && arg.size.is_none() && row.kind.get(LE) == STRUCT {
+            arg.size = Some(row.size.get(LE) as usize);
         }
     }
-    Some(count_at as usize)
+    Some(first_row as usize)
 }

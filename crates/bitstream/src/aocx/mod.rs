@@ -7,10 +7,11 @@ mod memories;
 mod package;
 
 use std::collections::BTreeMap;
+use std::mem::offset_of;
 
 pub(super) use autodiscovery::SELF_DESCRIBING;
 use object::LittleEndian;
-use object::elf::{FileHeader32, FileHeader64};
+use object::elf::{FileHeader32, FileHeader64, Ident};
 use object::read::elf::{FileHeader, SectionHeader};
 
 use super::region::{Damage, Region};
@@ -18,6 +19,8 @@ use super::{Description, Format};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 
+const EI_CLASS: u64 = offset_of!(Ident, class) as u64;
+const EI_DATA: u64 = offset_of!(Ident, data) as u64;
 const CLASS_32_BIT: u8 = 1;
 const LITTLE_ENDIAN: u8 = 1;
 const LONGEST_SECTION_NAME: u64 = 64;
@@ -27,7 +30,7 @@ struct Sections<'a>(BTreeMap<String, Region<'a>>);
 
 impl<'a> Sections<'a> {
     fn read(file: Region<'a>) -> Result<Self, Damage> {
-        match (file.u8(4)?, file.u8(5)?) {
+        match (file.field(EI_CLASS)?, file.field(EI_DATA)?) {
             (CLASS_32_BIT, LITTLE_ENDIAN) => Self::read_as::<FileHeader32<LittleEndian>>(file),
             (_, LITTLE_ENDIAN) => Self::read_as::<FileHeader64<LittleEndian>>(file),
             _ => Ok(Self(BTreeMap::new())),
@@ -36,13 +39,12 @@ impl<'a> Sections<'a> {
 
     /// Takes the headers as they are: the emulator's would fail a strict reader's checks.
     fn read_as<H: FileHeader<Endian = LittleEndian>>(file: Region<'a>) -> Result<Self, Damage> {
-        let header = file.part("the ELF header", 0, size_of::<H>() as u64)?;
-        let header: &H = view(header)?;
+        let header: &H = file.get("the ELF header", 0)?;
         let (offset, count) = (header.e_shoff(LittleEndian), header.e_shnum(LittleEndian));
-        let row_size = size_of::<H::SectionHeader>() as u64;
         let mut located = Vec::new();
-        for row in file.rows("the section table", offset.into(), count.into(), row_size)? {
-            let section: &H::SectionHeader = view(row)?;
+        for section in
+            file.rows::<H::SectionHeader>("the section table", offset.into(), count.into())?
+        {
             let (offset, size) = section.file_range(LittleEndian).unwrap_or_default();
             located.push((section.sh_name(LittleEndian), file.part("a section", offset, size)?));
         }
@@ -64,12 +66,6 @@ impl<'a> Sections<'a> {
     fn has_prefix(&self, prefix: &str) -> bool {
         self.0.keys().any(|name| name.starts_with(prefix))
     }
-}
-
-fn view<T: object::Pod>(region: Region<'_>) -> Result<&T, Damage> {
-    let (value, _) =
-        object::from_bytes(region.bytes()?).map_err(|()| region.malformed("too short"))?;
-    Ok(value)
 }
 
 pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {

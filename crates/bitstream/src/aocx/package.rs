@@ -67,7 +67,7 @@ pub(super) fn sources<'a>(sections: &Sections<'a>) -> Vec<(String, &'a [u8])> {
     let section = |stem: &str, index: usize| sections.0.get(&format!(".acl.{stem}.{index}"));
     (0..)
         .map_while(|index| Some((section("file", index)?, section("source", index)?)))
-        .filter(|(_, content)| content.u8(0).is_ok_and(|byte| byte != 0))
+        .filter(|(_, content)| content.field(0).is_ok_and(|byte: u8| byte != 0))
         .filter_map(|(path, content)| {
             Some((path.text().ok()?.trim().to_owned(), content.bytes().ok()?))
         })

@@ -2,17 +2,25 @@
 
 mod device_tree;
 mod kernels;
+mod layout;
 mod tables;
 #[cfg(feature = "write")]
 pub mod write;
 
+use std::mem::offset_of;
+
+use self::layout::{Axlf, AxlfSectionHeader, XCLBIN_FLAT};
+use super::layout::{LE, string};
 use super::region::{Damage, MAX_ROWS, Region, hex};
 use super::{Description, Format, Target};
 
 pub(super) const MAGIC_STEM: &[u8] = b"xclbin";
 
-const HEADER_SIZE: u64 = 456;
-const SECTION_HEADER_SIZE: u64 = 40;
+/// Where a file states its own length, as a little-endian `u64`.
+pub const LENGTH_OFFSET: usize = offset_of!(Axlf, m_header.m_length);
+
+const MAGIC: [u8; 8] = *b"xclbin2\0";
+const HEADER_SIZE: u64 = size_of::<Axlf>() as u64;
 
 /// A section's kind number and its name in `xclbin.h`.
 #[derive(Clone, Copy)]
@@ -38,12 +46,13 @@ const OVERLAY: Kind = Kind(30, "OVERLAY");
 struct Sections<'a>(Vec<(u32, Region<'a>)>);
 
 impl<'a> Sections<'a> {
-    fn read(file: Region<'a>, count: u32) -> Result<Self, Damage> {
-        file.limit("sections", count.into(), MAX_ROWS)?;
-        let rows =
-            file.rows("the section table", HEADER_SIZE, count.into(), SECTION_HEADER_SIZE)?;
-        let section = |row: &Region<'_>| {
-            Ok((row.u32(0)?, file.part("a section", row.u64(24)?, row.u64(32)?)?))
+    fn read(file: Region<'a>, start: &Axlf) -> Result<Self, Damage> {
+        let count = start.m_header.m_numSections.get(LE).into();
+        file.limit("sections", count, MAX_ROWS)?;
+        let rows = file.rows("the section table", HEADER_SIZE, count)?;
+        let section = |row: &AxlfSectionHeader| {
+            let (offset, size) = (row.m_sectionOffset.get(LE), row.m_sectionSize.get(LE));
+            Ok((row.m_sectionKind.get(LE), file.part("a section", offset, size)?))
         };
         rows.iter().map(section).collect::<Result<_, _>>().map(Self)
     }
@@ -56,23 +65,24 @@ impl<'a> Sections<'a> {
 }
 
 pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
-    if file.head(8)? != b"xclbin2\0" {
+    if file.head(8)? != MAGIC {
         let magic = file.string(0, 8)?;
         return Err(Damage::Unsupported(format!(
             "it starts with {magic:?}, but XRT reads only \"xclbin2\"; rebuild it with SDx 2017 or later"
         )));
     }
     let header = file.part("the xclbin header", 0, HEADER_SIZE)?;
+    let start: &Axlf = header.get("", 0)?;
     // XRT trusts the stated length, and crashes on a file that is shorter.
-    let stated_length = header.u64(304)?;
+    let stated_length = start.m_header.m_length.get(LE);
     file.part("the stated length", 0, stated_length)?;
     if stated_length < HEADER_SIZE {
         return Err(header.malformed(format_args!("it states a length of {stated_length} bytes")));
     }
-    let sections = Sections::read(file, header.u32(448)?)?;
+    let sections = Sections::read(file, start)?;
 
     let mut design = Description::new(Format::Xclbin);
-    read_header(header, &mut design)?;
+    read_header(start, &mut design);
     if sections.0.iter().any(|(_, section)| section.range().end as u64 > stated_length) {
         design.notes.push(format!(
             "the header states {stated_length} bytes of {}, which newer XRT rejects",
@@ -81,7 +91,8 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     }
     design.has_code =
         [BITSTREAM, PDI, BITSTREAM_PARTIAL_PDI].iter().any(|&kind| sections.get(kind).is_some());
-    design.is_flat = header.u16(332)? == 0 && sections.get(OVERLAY).is_none();
+    design.is_flat =
+        start.m_header.m_mode.get(LE) == XCLBIN_FLAT && sections.get(OVERLAY).is_none();
     if let Some(xml) = sections.get(EMBEDDED_METADATA) {
         kernels::read(xml, &mut design)?;
     }
@@ -100,16 +111,17 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
 #[cfg(feature = "write")]
 pub fn kept_source(file: &[u8]) -> Option<String> {
     let file = Region::file(file);
-    let text = Sections::read(file, file.u32(448).ok()?).ok()?.get(USER_METADATA)?.bytes().ok()?;
+    let text =
+        Sections::read(file, file.get("", 0).ok()?).ok()?.get(USER_METADATA)?.bytes().ok()?;
     text.starts_with(super::KEPT_SOURCE_MAGIC.as_bytes())
         .then(|| String::from_utf8_lossy(text).into())
 }
 
-fn read_header(header: Region<'_>, design: &mut Description) -> Result<(), Damage> {
-    design.signed = i32::from_le_bytes(header.array(8)?) > 0;
-    design.shell_timestamp = Some(header.u64(320)?);
-    design.metadata_version = Some(header.u8(330)?.into());
-    design.target = match header.u16(332)? {
+fn read_header(Axlf { m_signature_length, m_header: header, .. }: &Axlf, design: &mut Description) {
+    design.signed = m_signature_length.get(LE) > 0;
+    design.shell_timestamp = Some(header.m_featureRomTimeStamp.get(LE));
+    design.metadata_version = Some(header.m_versionMajor.into());
+    design.target = match header.m_mode.get(LE) {
         0..=3 => Some(Target::Hardware),
         5 => Some(Target::Emulation),
         4 | 6 => Some(Target::Simulation),
@@ -118,11 +130,9 @@ fn read_header(header: Region<'_>, design: &mut Description) -> Result<(), Damag
             None
         }
     };
-    design.board = Some(header.string(352, 64)?).filter(|name| !name.is_empty());
-    let uuid: [u8; 16] = header.array(416)?;
-    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&uuid[group]));
-    design.id = (uuid != [0; 16]).then(|| groups.join("-"));
-    Ok(())
+    design.board = Some(string(&header.m_platformVBNV)).filter(|name| !name.is_empty());
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&header.uuid[group]));
+    design.id = (header.uuid != [0; 16]).then(|| groups.join("-"));
 }
 
 fn tool_version(section: Region<'_>) -> Result<Option<String>, Damage> {

@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::layout::{
+    CLOCKS, CONNECTIONS, ClockFreq, Connection, IP_CONTROL_SHIFT, IP_KERNEL, MEMORIES, MONITORS,
+    UNITS,
+};
 use super::{
     CLOCK_FREQ_TOPOLOGY, CONNECTIVITY, DEBUG_IP_LAYOUT, GROUP_CONNECTIVITY, GROUP_TOPOLOGY,
     IP_LAYOUT, MEM_TOPOLOGY, Sections,
 };
+use crate::layout::{LE, string};
 use crate::region::{Damage, Region};
 use crate::{Bank, Clock, Description, KernelInfo, Stream, StreamEnd, UnitInfo};
 
 const STREAM_MEMORY_TYPES: [u8; 2] = [3, 9];
-const COMPUTE_UNIT_TYPES: [u32; 2] = [1, 7];
+const IP_PS_KERNEL: u32 = 7;
 /// No bank has 256 GiB. A size this large is in bytes, as PYNQ and `sw_emu` builds state it.
 const TOO_MANY_KIB: u64 = 1 << 28;
 const AP_CTRL_NONE: u8 = 2;
@@ -51,14 +56,14 @@ fn read_memories(
     design: &mut Description,
 ) -> Result<BTreeMap<u32, Stream>, Damage> {
     let mut streams = BTreeMap::new();
-    for (index, row) in (0..).zip(table.rows("the memories", 8, table.u32(0)?.into(), 40)?) {
-        let name = row.string(24, 16)?;
-        if STREAM_MEMORY_TYPES.contains(&row.u8(0)?) {
+    for (index, row) in (0..).zip(MEMORIES.read(table)?) {
+        let name = string(&row.m_tag);
+        if STREAM_MEMORY_TYPES.contains(&row.m_type) {
             streams.insert(index, Stream { name, ends: Vec::new() });
         } else {
-            let stated = row.u64(8)?;
+            let stated = row.m_size.get(LE);
             let size = if stated < TOO_MANY_KIB { stated * 1024 } else { stated };
-            let (address, used) = (Some(row.u64(16)?), row.u8(1)? != 0);
+            let (address, used) = (Some(row.m_base_address.get(LE)), row.m_used != 0);
             design.banks.push(Bank {
                 index,
                 name,
@@ -85,8 +90,8 @@ fn read_units(table: Region<'_>, design: &mut Description) -> Result<UnitRows, D
         .collect();
     let mut listed = BTreeSet::new();
     let mut rows = UnitRows::new();
-    for (index, row) in (0..).zip(table.rows("the units", 8, table.u32(0)?.into(), 80)?) {
-        let full_name = row.string(16, 64)?;
+    for (index, row) in (0..).zip(UNITS.read(table)?) {
+        let full_name = string(&row.m_name);
         // Some old files give only the kernel's name.
         let Some((kernel_name, unit_name)) = full_name.split_once(':').or_else(|| {
             let in_xml = units_in_xml.get_mut(&full_name)?.pop()?;
@@ -94,8 +99,8 @@ fn read_units(table: Region<'_>, design: &mut Description) -> Result<UnitRows, D
         }) else {
             continue;
         };
-        let ip_type = row.u32(0)?;
-        if !COMPUTE_UNIT_TYPES.contains(&ip_type) {
+        let ip_type = row.m_type.get(LE);
+        if ![IP_KERNEL, IP_PS_KERNEL].contains(&ip_type) {
             continue;
         }
         let position = *positions.entry(kernel_name.to_owned()).or_insert_with(|| {
@@ -106,11 +111,11 @@ fn read_units(table: Region<'_>, design: &mut Description) -> Result<UnitRows, D
         if listed.insert(position) {
             kernel.units.clear();
         }
+        let protocol = (row.properties.get(LE) >> IP_CONTROL_SHIFT) as u8;
         // A user-managed kernel has this protocol here too.
-        kernel.autorun |=
-            ip_type == COMPUTE_UNIT_TYPES[0] && row.u8(5)? == AP_CTRL_NONE && !kernel.user_managed;
+        kernel.autorun |= ip_type == IP_KERNEL && protocol == AP_CTRL_NONE && !kernel.user_managed;
         rows.insert(index, (position, kernel.units.len()));
-        let address = Some(row.u64(8)?).filter(|&address| address != NO_REGISTERS);
+        let address = Some(row.m_base_address.get(LE)).filter(|&address| address != NO_REGISTERS);
         kernel.units.push(UnitInfo { name: unit_name.to_owned(), address, ..UnitInfo::default() });
     }
     Ok(rows)
@@ -122,12 +127,13 @@ fn read_connections(
     streams: &mut BTreeMap<u32, Stream>,
     design: &mut Description,
 ) -> Result<(), Damage> {
-    let rows = table.rows("the connections", 4, table.u32(0)?.into(), 12)?;
-    let fields = |row: &Region<'_>| Ok((row.u32(4)?, row.u32(0)?, row.u32(8)?));
-    let mut connections: Vec<_> = rows.iter().map(fields).collect::<Result<_, Damage>>()?;
+    let fields = |row: &Connection| {
+        [row.m_ip_layout_index, row.arg_index, row.mem_data_index].map(|field| field.get(LE))
+    };
+    let mut connections = Vec::from_iter(CONNECTIONS.read(table)?.iter().map(fields));
     fpgart_base::order::sort(&mut connections);
     connections.dedup();
-    for (unit_row, arg, memory) in connections {
+    for [unit_row, arg, memory] in connections {
         let Some(&(kernel, unit)) = units.get(&unit_row) else { continue };
         let kernel = &mut design.kernels[kernel];
         let unit = &mut kernel.units[unit];
@@ -148,13 +154,11 @@ fn read_connections(
 }
 
 fn clocks(table: Region<'_>) -> Result<Vec<Clock>, Damage> {
-    let rows = table.rows("the clocks", 2, table.u16(0)?.into(), 136)?;
-    rows.iter()
-        .map(|row| Ok(Clock { name: row.string(8, 128)?, mhz: row.u16(0)?.into() }))
-        .collect()
+    let clock =
+        |row: &ClockFreq| Clock { name: string(&row.m_name), mhz: row.m_freq_Mhz.get(LE).into() };
+    Ok(CLOCKS.read(table)?.iter().map(clock).collect())
 }
 
 fn has_monitors(table: Region<'_>) -> Result<bool, Damage> {
-    let rows = table.rows("the monitors", 8, table.u16(0)?.into(), 144)?;
-    Ok(rows.iter().any(|row| row.u8(0).is_ok_and(|kind| MONITOR_TYPES.contains(&kind))))
+    Ok(MONITORS.read(table)?.iter().any(|row| MONITOR_TYPES.contains(&row.m_type)))
 }

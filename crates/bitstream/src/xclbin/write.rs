@@ -2,33 +2,24 @@
 
 use quick_xml::escape::escape;
 
-use super::{
-    CONNECTIVITY, EMBEDDED_METADATA, HEADER_SIZE, IP_LAYOUT, Kind, MEM_TOPOLOGY,
-    SECTION_HEADER_SIZE, USER_METADATA,
+use super::layout::{
+    Axlf, AxlfHeader, AxlfSectionHeader, CONNECTIONS, Connection, IP_KERNEL, IpData, MEMORIES,
+    MemData, UNITS,
 };
+use super::{CONNECTIVITY, EMBEDDED_METADATA, IP_LAYOUT, Kind, MAGIC, MEM_TOPOLOGY, USER_METADATA};
+use crate::layout::{I32, LE, U16, U32, U64, string_field, zeroed};
 use crate::{ArgKind, KEPT_SOURCE_MAGIC, KernelInfo};
 
 /// Those of a large Alveo card. Each argument reaches all of them.
 const BANKS: u32 = 4;
 const BANK_BYTES: u64 = 16 << 30;
 const MEM_DDR4: u8 = 1;
-const IP_KERNEL: u8 = 1;
 const XCLBIN_PR: u16 = 1;
 /// The words before it are for control and interrupts.
 const FIRST_ARGUMENT: usize = 0x10;
 /// What XRT tells each work-group of an NDRange, and in how many words.
 const GROUP_REGISTERS: [(&str, usize); 5] =
     [("work_dim", 1), ("global_offset", 3), ("local_size", 3), ("num_groups", 3), ("group_id", 3)];
-
-/// `bytes`, cut or padded to `size`.
-fn field(bytes: impl AsRef<[u8]>, size: usize) -> Vec<u8> {
-    bytes.as_ref().iter().copied().chain(std::iter::repeat(0)).take(size).collect()
-}
-
-fn table(head_size: usize, rows: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
-    let rows: Vec<_> = rows.collect();
-    [field((rows.len() as u32).to_le_bytes(), head_size), rows.concat()].concat()
-}
 
 fn address_of(unit: usize) -> u64 {
     (unit as u64 + 1) << 16
@@ -89,58 +80,61 @@ pub fn for_source(kernels: &[KernelInfo], source: &str) -> Vec<u8> {
     let xml = format!(
         r#"<project><platform><device name="fpga0"><core>{all}</core></device></platform></project>"#
     );
-    let bank = |index: u32| {
-        let [kib, base] = [BANK_BYTES >> 10, u64::from(index) * BANK_BYTES].map(u64::to_le_bytes);
-        [field([MEM_DDR4, 1], 8), kib.into(), base.into(), field(format!("DDR[{index}]"), 16)]
-            .concat()
+    let bank = |index: u32| MemData {
+        m_type: MEM_DDR4,
+        m_used: 1,
+        m_size: U64::new(LE, BANK_BYTES >> 10),
+        m_base_address: U64::new(LE, u64::from(index) * BANK_BYTES),
+        m_tag: string_field(&format!("DDR[{index}]")),
+        ..zeroed()
     };
-    let unit = |(unit, KernelInfo { name, .. }): (usize, &&KernelInfo)| {
-        [
-            field([IP_KERNEL], 8),
-            address_of(unit).to_le_bytes().into(),
-            field(format!("{name}:{name}_1"), 64),
-        ]
-        .concat()
+    let unit = |(unit, KernelInfo { name, .. }): (usize, &&KernelInfo)| IpData {
+        m_type: U32::new(LE, IP_KERNEL),
+        m_base_address: U64::new(LE, address_of(unit)),
+        m_name: string_field(&format!("{name}:{name}_1")),
+        ..zeroed()
     };
     let connections = (0..).zip(&kernels).flat_map(|(unit, kernel)| {
         let pointers = kernel.args.iter().filter(|arg| arg.is_buffer());
         pointers.flat_map(move |arg| {
-            (0..BANKS).map(move |bank| [arg.index, unit, bank].map(u32::to_le_bytes).concat())
+            (0..BANKS).map(move |bank| Connection {
+                arg_index: U32::new(LE, arg.index),
+                m_ip_layout_index: U32::new(LE, unit),
+                mem_data_index: U32::new(LE, bank),
+            })
         })
     });
     container(&[
         (EMBEDDED_METADATA, xml.into()),
-        (MEM_TOPOLOGY, table(8, (0..BANKS).map(bank))),
-        (IP_LAYOUT, table(8, kernels.iter().enumerate().map(unit))),
-        (CONNECTIVITY, table(4, connections)),
+        (MEM_TOPOLOGY, MEMORIES.write((0..BANKS).map(bank))),
+        (IP_LAYOUT, UNITS.write(kernels.iter().enumerate().map(unit))),
+        (CONNECTIVITY, CONNECTIONS.write(connections)),
         (USER_METADATA, format!("{KEPT_SOURCE_MAGIC}{source}").into()),
     ])
 }
 
 fn container(sections: &[(Kind, Vec<u8>)]) -> Vec<u8> {
-    let mut start = HEADER_SIZE + SECTION_HEADER_SIZE * sections.len() as u64;
+    let first_section = size_of::<Axlf>() + size_of::<AxlfSectionHeader>() * sections.len();
     let (mut directory, mut body) = (Vec::new(), Vec::new());
     for (Kind(number, _), content) in sections {
-        let (size, room) = (content.len() as u64, content.len().next_multiple_of(8));
-        directory.extend(
-            [
-                field(number.to_le_bytes(), 24),
-                start.to_le_bytes().into(),
-                size.to_le_bytes().into(),
-            ]
-            .concat(),
-        );
-        body.extend(field(content, room));
-        start += room as u64;
+        directory.push(AxlfSectionHeader {
+            m_sectionKind: U32::new(LE, *number),
+            m_sectionOffset: U64::new(LE, (first_section + body.len()) as u64),
+            m_sectionSize: U64::new(LE, content.len() as u64),
+            ..zeroed()
+        });
+        body.extend(content);
+        body.resize(body.len().next_multiple_of(8), 0);
     }
-    // The signature's length is -1 in a file that has none.
-    let mut header = field(b"xclbin2\0\xff\xff\xff\xff", HEADER_SIZE as usize);
-    let mut put =
-        |offset: usize, bytes: &[u8]| header[offset..][..bytes.len()].copy_from_slice(bytes);
-    put(304, &start.to_le_bytes());
-    put(330, &[2]);
-    put(332, &XCLBIN_PR.to_le_bytes());
-    put(416, &<sha2::Sha256 as sha2::Digest>::digest(&body)[..16]);
-    put(448, &(sections.len() as u32).to_le_bytes());
-    [header, directory, body].concat()
+    let digest = <sha2::Sha256 as sha2::Digest>::digest(&body);
+    let m_header = AxlfHeader {
+        m_length: U64::new(LE, (first_section + body.len()) as u64),
+        m_versionMajor: 2,
+        m_mode: U16::new(LE, XCLBIN_PR),
+        uuid: std::array::from_fn(|index| digest[index]),
+        m_numSections: U32::new(LE, sections.len() as u32),
+        ..zeroed()
+    };
+    let start = Axlf { m_magic: MAGIC, m_signature_length: I32::new(LE, -1), m_header, ..zeroed() };
+    [object::bytes_of(&start), object::bytes_of_slice(&directory), &body].concat()
 }
