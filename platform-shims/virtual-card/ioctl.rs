@@ -199,7 +199,7 @@ pub(super) unsafe fn answer(
                 map.offset = Card::map_offset(map.handle);
             }
             (Some(3), _) => {
-                let &mut SyncBo { handle, size, offset, dir, .. } = argument.get()?;
+                let SyncBo { handle, size, offset, dir, .. } = *argument.get::<SyncBo>()?;
                 let direction = if dir == 0 { Direction::ToCard } else { Direction::ToHost };
                 card.sync(&*card.buffer(client, handle)?, direction, offset, size)?;
             }
@@ -210,13 +210,14 @@ pub(super) unsafe fn answer(
                     (buffer.flags, buffer.size as u64, buffer.address());
             }
             (Some(number @ (5 | 6)), _) => {
-                let &mut AccessBo { handle, offset, size, data_ptr, .. } = argument.get()?;
+                let AccessBo { handle, offset, size, data_ptr, .. } =
+                    *argument.get::<AccessBo>()?;
                 let buffer = card.buffer(client, handle)?;
                 let (own, given) = (buffer.host_bytes(offset, size)?, data_ptr as usize as *mut u8);
                 let (to, from) = if number == 5 { (own, given) } else { (given, own) };
                 to.copy_from(from, size as usize);
             }
-            (Some(8), _) => match argument.get()? {
+            (Some(8), _) => match argument.get::<Ctx>()? {
                 &mut Ctx { op: XOCL_CTX_OP_ALLOC_CTX, xclbin_id, cu_index, flags } => {
                     card.open_context(
                         client,
