@@ -27,7 +27,10 @@ pub use info::{DeviceInfo, DeviceKind};
 pub(crate) use select::candidates_for;
 pub use select::{Selector, candidates, is_one_of_several, selected_devices};
 #[cfg(feature = "fallback")]
-pub use xilinx::{library_folder as xrt_library_folder, needs_root as xrt_needs_root};
+pub use xilinx::{
+    emulated_name as xrt_emulated_name, library_folder as xrt_library_folder,
+    needs_root as xrt_needs_root,
+};
 
 use crate::{Error, Result};
 
@@ -228,6 +231,11 @@ impl Family {
 /// An environment variable's value, if it is set.
 fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Under `fpgart exec` and `fpgart sdk`, some folders have the front under the vendors' names.
+fn holds_stand_ins(folder: &std::path::Path) -> bool {
+    folder.join("libfpgart_opencl.so").exists()
 }
 
 #[cfg(test)]

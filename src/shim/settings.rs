@@ -44,6 +44,10 @@ impl Settings {
 
     /// `None` in a process that `fpgart exec` has not started.
     pub fn from_environment() -> Option<Self> {
-        serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()
+        let mut settings: Self = serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()?;
+        if settings.disguise == Some(Disguise::Xilinx) && settings.device_name.is_none() {
+            settings.device_name = crate::driver::xrt_emulated_name();
+        }
+        Some(settings)
     }
 }

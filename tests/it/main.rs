@@ -20,6 +20,7 @@ mod intel_board;
 mod intel_emulator;
 mod resolution;
 mod samples;
+mod sdk;
 mod source;
 mod suite;
 mod tuning;

@@ -12,6 +12,7 @@ mod power;
 mod profile;
 mod resolve;
 mod run;
+mod sdk;
 mod selftest;
 
 use std::io::Write;
@@ -39,6 +40,7 @@ enum Command {
     Stream(run::stream::Stream),
     Registers(run::registers::Registers),
     Exec(exec::Exec),
+    Sdk(sdk::Sdk),
     Inspect(inspect::Inspect),
     Check(check::Check),
     Pack(bundle::Pack),
@@ -60,9 +62,24 @@ enum Command {
 struct Usage(String);
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let outcome = match sdk::Tool::called() {
+        Some(tool) => {
+            start_logging(0);
+            (tool.run)(std::env::args_os().collect())
+        }
+        None => run(Cli::parse()),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    output::to_stderr(&format!("error: {error:#}"));
+    if let Some(hint) = hint(&error) {
+        output::to_stderr(&format!("hint: {hint}"));
+    }
+    output::exit_now(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
     start_logging(cli.verbose);
-    let outcome = match cli.command {
+    match cli.command {
         Command::Devices(command) => command.run(),
         Command::Resolve(command) => command.run(cli.verbose > 0),
         Command::Run(command) => command.run(),
@@ -71,6 +88,7 @@ fn main() -> ExitCode {
         Command::Selftest(command) => command.run(),
         Command::Generate { what } => generate(&what),
         Command::Exec(command) => command.run(cli.verbose),
+        Command::Sdk(command) => command.run(cli.verbose),
         Command::Inspect(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Pack(command) => command.run(),
@@ -78,13 +96,7 @@ fn main() -> ExitCode {
         Command::Doctor(command) => command.run(),
         Command::Profile(command) => command.run(),
         Command::Power(command) => command.run(),
-    };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    output::to_stderr(&format!("error: {error:#}"));
-    if let Some(hint) = hint(&error) {
-        output::to_stderr(&format!("hint: {hint}"));
     }
-    output::exit_now(if error.is::<Usage>() { 2 } else { 1 })
 }
 
 fn generate(what: &str) -> anyhow::Result<()> {

@@ -3,6 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use crate::driver::holds_stand_ins;
+
 const LIBRARY: &str = "libalteracl.so";
 pub(super) const ROOTS: [&str; 2] = ["INTELFPGAOCLSDKROOT", "ALTERAOCLSDKROOT"];
 const HOST_FOLDERS: &[&str] = if cfg!(target_arch = "arm") {
@@ -22,12 +24,12 @@ pub(in crate::driver) fn library() -> Option<(PathBuf, &'static str)> {
             .filter_map(move |folder| Some((Path::new(root.as_ref()?).join(folder), name)))
     });
     let path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let on_path = env::split_paths(&path)
-        .filter(|folder| folder.is_absolute() && !folder.join("libfpgart_opencl.so").exists());
+    let on_path = env::split_paths(&path).filter(|folder| folder.is_absolute());
     let system = ["/usr/local/lib", "/usr/lib", "/lib"].map(PathBuf::from);
     let mut folders =
         under_roots.chain(on_path.chain(system).map(|folder| (folder, "the library path")));
     folders.find_map(|(folder, by)| {
-        Some((folder.join(LIBRARY), by)).filter(|(library, _)| library.is_file())
+        Some((folder.join(LIBRARY), by))
+            .filter(|(library, _)| library.is_file() && !holds_stand_ins(&folder))
     })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fpgart_base::sysfs::{attribute, entries};
 use fpgart_bitstream::Vendor;
 
-use crate::driver::{cards_on_bus, variable};
+use crate::driver::{cards_on_bus, holds_stand_ins, variable};
 
 const OPENCL_LIBRARIES: [&str; 2] = ["libxilinxopencl.so.2", "libxilinxopencl.so"];
 /// Those of AMD's packages, and of Debian's and PetaLinux's.
@@ -45,7 +45,8 @@ fn library_in(root: &Path) -> Option<PathBuf> {
 }
 
 fn library_among(folder: &Path) -> Option<PathBuf> {
-    OPENCL_LIBRARIES.iter().map(|name| folder.join(name)).find(|library| library.exists())
+    let mut libraries = OPENCL_LIBRARIES.iter().map(|name| folder.join(name));
+    libraries.find(|library| library.exists() && !holds_stand_ins(folder))
 }
 
 /// Debian keeps libraries in a folder such as `lib/x86_64-linux-gnu`.
@@ -67,6 +68,12 @@ pub(super) fn minor_release(library: &Path) -> Option<u32> {
 
 pub(in crate::driver) fn emulation_mode() -> Option<String> {
     variable("XCL_EMULATION_MODE")
+}
+
+/// The name that `emconfigutil` has given the device.
+pub fn emulated_name() -> Option<String> {
+    let config: serde_json::Value = serde_json::from_str(&attribute(&emulation_config()?)?).ok()?;
+    Some(config.pointer("/Platform/Boards/0/Devices/0/Name")?.as_str()?.into())
 }
 
 pub(in crate::driver) fn emulation_config() -> Option<PathBuf> {

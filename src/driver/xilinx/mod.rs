@@ -17,9 +17,9 @@ use fpgart_bitstream::{Bank, Bitstream, Description, Shell, Target};
 use fpgart_opencl::xrt::{self, UnitRegisters};
 use fpgart_opencl::{CallError, Context, DeviceId, Memory, Program, Progress, Queue};
 use install::missing_tools;
-pub(super) use install::{emulation_config, emulation_mode, library_in_system, library_under_root};
 #[cfg(feature = "fallback")]
-pub use install::{library_folder, needs_root};
+pub use install::{emulated_name, library_folder, needs_root};
+pub(super) use install::{emulation_config, emulation_mode, library_in_system, library_under_root};
 
 use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks};
 use crate::{Error, Result};

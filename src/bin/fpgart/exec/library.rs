@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 pub const FRONT: &str = "libfpgart_opencl.so";
 pub const CARD: &str = "libfpgart_card.so";
@@ -26,6 +26,20 @@ const COMPANIONS: [&str; 4] = [
     "libintel_soc32_mmd.so",
 ];
 
+/// What a folder's path may have in it.
+#[derive(Clone, Copy)]
+pub enum Spelling {
+    /// Anything that a list of folders can hold.
+    Listed,
+    /// Only what needs no quotes, which Makefiles do not put around it.
+    Unquoted,
+}
+
+/// The front's own name, and the vendors' names that it also goes by.
+pub fn names_of_front() -> impl Iterator<Item = &'static str> {
+    [FRONT].into_iter().chain(VENDOR_LIBRARIES).chain(COMPANIONS)
+}
+
 fn beside_command(name: &str) -> Result<PathBuf> {
     let command = env::current_exe()?;
     let places = ["examples/", "../lib/fpgart/"]
@@ -36,24 +50,32 @@ fn beside_command(name: &str) -> Result<PathBuf> {
 }
 
 /// It holds code that will run, so it is the user's alone.
-fn private_folder() -> Result<PathBuf> {
+fn private_folder(spelling: Spelling) -> Result<PathBuf> {
     let user = nix::unistd::getuid().as_raw();
+    let is_refused = |c: char| match spelling {
+        Spelling::Listed => c == ':',
+        Spelling::Unquoted => !c.is_alphanumeric() && !"/._-+@".contains(c),
+    };
     let claim = |folder: PathBuf| {
+        let folder = std::path::absolute(folder)?;
+        if let Some(refused) = folder.to_string_lossy().chars().find(|&c| is_refused(c)) {
+            bail!("{} has {refused:?} in it; set FPGART_CACHE_DIR", folder.display());
+        }
         fpgart_base::paths::private_folder(&folder)?;
-        ensure!(!folder.to_string_lossy().contains(':'), "{} has a colon", folder.display());
-        Ok(std::path::absolute(folder)?)
+        Ok(folder)
     };
     let cache = fpgart::shim::cache_folder().and_then(|cache| claim(cache.join("exec")).ok());
     cache.map_or_else(|| claim(env::temp_dir().join(format!("fpgart-{user}"))), Ok)
 }
 
 /// A folder that is named after what it holds, and so is filled only once.
-fn folder_for(
+pub fn folder_for(
     identity: u32,
+    spelling: Spelling,
     is_whole: impl Fn(&Path) -> bool,
     fill: impl FnOnce(&Path, &Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let parent = private_folder().context("there is no place for fpgart's libraries")?;
+    let parent = private_folder(spelling).context("there is no place for fpgart's libraries")?;
     let folder = parent.join(format!("{identity:08x}"));
     let make = || {
         let draft = tempfile::tempdir_in(&parent)?;
@@ -92,7 +114,7 @@ pub fn install() -> Result<PathBuf> {
                 .is_ok_and(|file| code.is_empty() || file.len() == code.len() as u64)
         })
     };
-    folder_for(identity.finalize(), is_whole, |draft, folder| {
+    folder_for(identity.finalize(), Spelling::Listed, is_whole, |draft, folder| {
         fs::create_dir(draft.join(STAND_INS))?;
         for ((name, code), path) in EMBEDDED.iter().zip(external) {
             match path {
@@ -101,7 +123,7 @@ pub fn install() -> Result<PathBuf> {
             }
             symlink(Path::new("..").join(name), draft.join(STAND_INS).join(name))?;
         }
-        for name in VENDOR_LIBRARIES.iter().chain(&COMPANIONS) {
+        for name in names_of_front().skip(1) {
             symlink(Path::new("..").join(FRONT), draft.join(STAND_INS).join(name))?;
         }
         write_icd(draft.join("fpgart.icd"), &folder.join(FRONT))
@@ -113,6 +135,7 @@ pub fn xrt_root(libraries: &Path) -> Result<PathBuf> {
     let identity = crc32fast::hash(libraries.as_os_str().as_encoded_bytes());
     folder_for(
         identity,
+        Spelling::Listed,
         |folder| folder.join("xilinx.icd").exists(),
         |draft, _| {
             symlink(libraries, draft.join("lib"))?;

@@ -1,7 +1,7 @@
 //! `fpgart exec`.
 
 mod host;
-mod library;
+pub mod library;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -15,7 +15,7 @@ use fpgart::Selector;
 use fpgart::bitstream::{Bitstream, Format, Vendor};
 use fpgart::shim::{self, CARDS_VARIABLE, CardSettings, Disguise, Settings};
 
-use self::host::Needs;
+pub use self::host::Needs;
 use crate::run::channels::ChannelFlags;
 use crate::run::{SourceFlags, seconds};
 
@@ -31,6 +31,16 @@ pub struct Exec {
     /// Have the fallback pass for a vendor's platform; with xilinx, XRT also finds a virtual card
     #[arg(long = "as", value_name = "VENDOR")]
     disguise: Option<Disguise>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "HOST")]
+    host: Vec<OsString>,
+    #[command(flatten)]
+    flags: HostFlags,
+}
+
+/// How hosts run, under `exec` and under `sdk`. Both have an argument called `disguise`.
+#[derive(clap::Args)]
+pub struct HostFlags {
     /// Build this source whenever the program loads a bitstream
     #[arg(long, value_name = "FILE.cl")]
     source: Option<PathBuf>,
@@ -48,9 +58,6 @@ pub struct Exec {
     /// End the program once it has waited this long for the device, and say which kernels are stuck
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "HOST")]
-    host: Vec<OsString>,
     #[command(flatten)]
     dataflow: ChannelFlags,
     /// The folder in which each I/O channel is a file of raw elements [default: .]
@@ -59,9 +66,13 @@ pub struct Exec {
 }
 
 /// A list with colons, with a variable's own items between the others.
-fn around(first: &[&OsStr], variable: &str, last: Option<&Path>) -> OsString {
+pub fn around(first: &[&OsStr], variable: &str, last: Option<&Path>) -> OsString {
     let own = env::var_os(variable).filter(|own| !own.is_empty());
-    let items = first.iter().copied().chain(own.as_deref()).chain(last.map(Path::as_os_str));
+    let mut own = Vec::from_iter(own.iter().flat_map(env::split_paths));
+    // The settings may have been applied before.
+    own.retain(|item| !first.contains(&item.as_os_str()));
+    let rest = own.iter().map(PathBuf::as_path).chain(last).map(Path::as_os_str);
+    let items = first.iter().copied().chain(rest);
     items.collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
@@ -80,12 +91,35 @@ fn quoted(word: &str) -> String {
     format!("{} \"{}\"", &word[..2], word[2..].replace('\\', "\\\\").replace('"', "\\\""))
 }
 
+/// It returns only if the program cannot be started.
+pub fn replace_with(mut command: Command) -> Result<()> {
+    Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
 impl Exec {
     pub fn run(self, verbose: u8) -> Result<()> {
-        let mut host = Command::new(&self.host[0]);
-        host.args(&self.host[1..])
-            .env(Settings::VARIABLE, serde_json::to_string(&self.settings()?)?);
-        self.lead_to_libraries(&mut host)?;
+        replace_with(self.flags.command(
+            self.disguise,
+            &self.host,
+            &Needs::of(&self.host),
+            verbose,
+        )?)
+    }
+}
+
+impl HostFlags {
+    /// A command line with the environment for its hosts. For the latter alone, it may be empty.
+    pub fn command(
+        &self,
+        disguise: Option<Disguise>,
+        line: &[OsString],
+        needs: &Needs,
+        verbose: u8,
+    ) -> Result<Command> {
+        let mut host = Command::new(line.first().cloned().unwrap_or_default());
+        host.args(line.iter().skip(1))
+            .env(Settings::VARIABLE, serde_json::to_string(&self.settings(disguise)?)?);
+        self.lead_to_libraries(disguise, needs, &mut host)?;
 
         let ChannelFlags { model, seed, deepen, .. } = &self.dataflow;
         let models = model.iter().map(|file| existing(file)).collect::<Result<Vec<_>>>()?;
@@ -97,22 +131,27 @@ impl Exec {
         host.envs(
             (verbose > 0).then_some(("FPGART_LOG", if verbose > 1 { "debug" } else { "info" })),
         );
-        Err(host.exec()).with_context(|| format!("cannot run {}", self.host[0].display()))
+        Ok(host)
     }
 
     /// Sets the variables through which the host's loaders find the front, the card and XRT.
-    fn lead_to_libraries(&self, host: &mut Command) -> Result<()> {
+    fn lead_to_libraries(
+        &self,
+        disguise: Option<Disguise>,
+        needs: &Needs,
+        host: &mut Command,
+    ) -> Result<()> {
         let device = env::var("FPGART_DEVICE").ok().filter(|device| !device.trim().is_empty());
         let device = device.unwrap_or("fallback".into());
         let is_fallback = Selector::from(&*device) == Selector::Vendor(Vendor::Fallback);
-        let has_card = is_fallback && self.disguise == Some(Disguise::Xilinx);
+        let has_card = is_fallback && disguise == Some(Disguise::Xilinx);
         ensure!(
             has_card || !self.xrt,
             crate::Usage("--xrt needs --as xilinx, and FPGART_DEVICE unset".into())
         );
-        let (needs, folder) = (Needs::of(&self.host), library::install()?);
+        let folder = library::install()?;
         let skips_front = has_card && (self.xrt || needs.extensions);
-        let xrt = if has_card { self.find_xrt(&needs, skips_front)? } else { None };
+        let xrt = if has_card { self.find_xrt(needs, skips_front)? } else { None };
         if is_fallback && !has_card && (needs.native || needs.pyxrt) {
             log::warn!(
                 "the program uses XRT's native API, which finds a virtual card only with --as xilinx"
@@ -172,7 +211,7 @@ impl Exec {
         Ok(folder.map(absolute).transpose()?)
     }
 
-    fn settings(&self) -> Result<Settings> {
+    fn settings(&self, disguise: Option<Disguise>) -> Result<Settings> {
         if let Some(path) = &self.source {
             let format = Bitstream::open(path)?.description().format;
             ensure!(
@@ -187,7 +226,7 @@ impl Exec {
             words.push(format!("-I{}", absolute(folder)?.display()));
         }
         Ok(Settings {
-            disguise: self.disguise,
+            disguise,
             device_name: self.device_name.clone(),
             source: self.source.as_deref().map(existing).transpose()?,
             options: Vec::from_iter(

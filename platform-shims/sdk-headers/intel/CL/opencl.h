@@ -1,0 +1,5 @@
+// Intel's Makefiles look for this file to see whether the SDK is installed.
+#pragma GCC system_header
+
+#include <CL/cl.h>
+#include_next <CL/opencl.h>

@@ -1,0 +1,57 @@
+//! What stands for an installation of Intel's FPGA SDK for OpenCL.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Tool;
+use super::folder::Folder;
+
+/// The SDK's last release.
+pub const RELEASE: &str = "22.4.0";
+pub const HEADERS: &str = "host/include";
+pub const LIBRARIES: &str = "host/linux64/lib";
+
+pub const TOOLS: &[Tool] = &[];
+
+const ROOTS: [&str; 2] = ["INTELFPGAOCLSDKROOT", "ALTERAOCLSDKROOT"];
+
+macro_rules! headers {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../../platform-shims/sdk-headers/intel/", $name)))),*]
+    };
+}
+
+/// Sets the vendor's variables, and returns the root.
+pub fn install(command: &mut Command) -> Result<PathBuf> {
+    let mut folder = Folder::with(TOOLS)?;
+    let headers = headers!(
+        "CL/cl.h",
+        "CL/cl.hpp",
+        "CL/cl_ext.h",
+        "CL/cl_ext_altera.h",
+        "CL/cl_ext_intelfpga.h",
+        "CL/opencl.h"
+    );
+    for (name, text) in headers {
+        folder.file(format!("{HEADERS}/{name}"), text);
+    }
+    folder.vendor_libraries(LIBRARIES)?;
+    // CMake looks for it nowhere else.
+    if let Some(loader) = system_loader() {
+        folder.link(format!("{LIBRARIES}/libOpenCL.so"), loader);
+    }
+    let root = folder.install(&format!("{RELEASE}/hld"))?;
+    command.envs(ROOTS.map(|name| (name, &root)));
+    Ok(root)
+}
+
+/// The ICD loader that `-lOpenCL` finds. A host that is linked to it also runs on a board.
+fn system_loader() -> Option<PathBuf> {
+    let answer = Command::new("cc").arg("-print-file-name=libOpenCL.so").output().ok()?;
+    let path = PathBuf::from(OsStr::from_bytes(answer.stdout.trim_ascii()));
+    path.is_absolute().then_some(path)
+}

@@ -1,0 +1,65 @@
+//! What stands for an installation of Vitis.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::folder::Folder;
+use super::{Tool, emconfigutil, platforminfo};
+use crate::exec;
+
+/// The last release before software emulation was deprecated.
+pub const RELEASE: &str = "2024.1";
+
+pub const TOOLS: &[Tool] = &[
+    Tool { name: "emconfigutil", run: emconfigutil::run },
+    Tool { name: "platforminfo", run: platforminfo::run },
+    Tool { name: "xcpp", run: host_compiler },
+];
+
+const ROOTS: [&str; 5] =
+    ["XILINX_VITIS", "XILINX_VIVADO", "XILINX_HLS", "XILINX_SDX", "XILINX_SDACCEL"];
+const EXTENSIONS: &str =
+    include_str!("../../../../platform-shims/sdk-headers/xilinx/CL/cl_ext_xilinx.h");
+const STANDARD_EXTENSIONS: &str =
+    include_str!("../../../../platform-shims/sdk-headers/xilinx/CL/cl_ext.h");
+
+/// Sets the vendor's variables, and returns the root.
+pub fn install(command: &mut Command) -> Result<PathBuf> {
+    let mut folder = Folder::with(TOOLS)?;
+    let libraries = fpgart::shim::xrt_library_folder().and_then(|it| it.canonicalize().ok());
+    match &libraries {
+        Some(libraries) => folder.link("xrt/lib", libraries),
+        None => folder.vendor_libraries("xrt/lib")?,
+    }
+    match libraries.as_deref().and_then(xrt_headers) {
+        Some(headers) => folder.link("xrt/include", headers),
+        None => {
+            folder.file("xrt/include/CL/cl_ext_xilinx.h", EXTENSIONS);
+            folder.file("xrt/include/CL/cl_ext.h", STANDARD_EXTENSIONS);
+        }
+    }
+    // SDAccel had its runtime inside it.
+    folder.link("runtime/include/1_2", "../../xrt/include");
+    folder.link("runtime/lib/x86_64", "../../xrt/lib");
+    let root = folder.install(&format!("Vitis/{RELEASE}"))?;
+    command.envs(ROOTS.map(|name| (name, &root))).env("XILINX_XRT", root.join("xrt"));
+    Ok(root)
+}
+
+/// What AMD's packages have as `include`. Debian's have it one level down, and the libraries too.
+fn xrt_headers(libraries: &Path) -> Option<PathBuf> {
+    let roots = libraries.ancestors().skip(1).take(2);
+    let mut folders =
+        roots.flat_map(|root| ["include", "include/xrt"].map(|inner| root.join(inner)));
+    folders.find(|folder| folder.join("CL/cl_ext_xilinx.h").exists())
+}
+
+/// SDAccel's Makefiles build hosts with its own copy of g++.
+fn host_compiler(line: Vec<OsString>) -> Result<()> {
+    let mut compiler = Command::new("c++");
+    compiler.args(&line[1..]);
+    exec::replace_with(compiler)
+}
