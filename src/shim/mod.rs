@@ -8,7 +8,7 @@ mod settings;
 
 pub use self::cards::{CARDS_VARIABLE, CardSettings, Ending};
 pub use self::design::explain;
-pub use self::process::{give_up, report_channels_at_exit, start_logging};
+pub use self::process::{give_up, hint_for, report_channels_at_exit, start_logging};
 pub use self::settings::{Disguise, Settings};
 pub use crate::driver::instruments::{let_others_start, trace_of};
 pub use crate::driver::{

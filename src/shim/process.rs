@@ -14,8 +14,33 @@ pub fn start_logging() {
     let levels = env_logger::Env::new()
         .filter_or("FPGART_LOG", format!("warn,{}=info", fallback::FAULT_TARGET));
     let _ = env_logger::Builder::from_env(levels)
-        .format(|out, record| writeln!(out, "fpgart: {}", record.args()))
-        .try_init();
+        .format(|out, record| {
+            let text = record.args().to_string();
+            let hint = hint_for(&text).filter(|_| record.target() == fallback::FAULT_TARGET);
+            [&*text].into_iter().chain(hint).try_for_each(|line| writeln!(out, "fpgart: {line}"))
+        })
+        .try_init()
+        .inspect(|()| fpgart_base::background::at_exit(fail_after_findings));
+}
+
+/// A host may ignore a failed launch, and must not pass for that.
+extern "C" fn fail_after_findings() {
+    if fallback::has_findings() && !fpgart_base::background::is_forked_copy() {
+        // SAFETY: glibc lets a handler call it, and then runs the other handlers with this status.
+        unsafe { libc::exit(1) };
+    }
+}
+
+/// Advice for a kernel's fault, in terms of the flags that `run` and `exec` share.
+pub fn hint_for(fault: &str) -> Option<&'static str> {
+    if fault.contains("reads outside buffer") || fault.contains("writes outside buffer") {
+        Some(
+            "--check finds every such access, with its work-item. For a design that reads past the end on purpose, there is --allow-overread",
+        )
+    } else {
+        (fault.contains("writes outside") || fault.contains("crashed with"))
+            .then_some("--check says more, and -g builds the kernels for gdb")
+    }
 }
 
 /// Does what `--channels` and `--deepen` ask for.

@@ -146,6 +146,7 @@ fn hint(error: &anyhow::Error) -> Option<&'static str> {
             let has_full_channel = failure.to_string().contains("which is full");
             has_full_channel.then_some("--deepen finds the depths that this input needs")
         }
+        fpgart::Error::Failed(failure) => fpgart::shim::hint_for(&failure.to_string()),
         fpgart::Error::Build { log, .. } if log.contains("C model") => {
             Some("a C model is added with --model FILE")
         }

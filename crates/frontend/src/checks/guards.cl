@@ -52,9 +52,9 @@ static __constant uchar fpgart_junk[128] __attribute__((aligned(128), unused)) =
         ? FPGART_OFF_CHIP(site, writes, sizeof *fpgart_pointer, fpgart_start, fpgart_room) : fpgart_pointer; })
 #define FPGART_VARIABLE(variable) (*(fpgart_start = (size_t)&variable, fpgart_room = sizeof variable, &variable))
 #define FPGART_SUBSCRIPT(bound, ...) ({ \
-    __auto_type fpgart_index = (__VA_ARGS__); \
-    fpgart_is_outside |= (ulong)fpgart_index >= bound; \
-    fpgart_index; })
+    __auto_type fpgart_subscript = (__VA_ARGS__); \
+    fpgart_is_outside |= (ulong)fpgart_subscript >= bound; \
+    fpgart_subscript; })
 
 // The compiler knows what a private pointer leads to, once its function is inlined.
 #define FPGART_IN_OBJECT(site, writes, count, ...) ({ \

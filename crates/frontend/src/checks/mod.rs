@@ -241,9 +241,9 @@ fn unset_variables<'a>(
 }
 
 /// Has code run right after a variable's declarator, even in a `for` or before another declarator.
-/// It declares one more variable, a pointer that nothing uses.
-fn after_declarator(variable: &Variable<'_>, code: &str, text: &Text, edits: &mut Edits) {
-    let name = format!("fpgart_after_{}", variable.scope.start);
+/// It declares one more variable, a pointer that nothing uses, and names that after the job.
+fn after_declarator(variable: &Variable<'_>, (job, code): (&str, &str), text: &Text, edits: &mut Edits) {
+    let name = format!("fpgart_{job}_{}", variable.scope.start);
     edits.insert(
         variable.declarator_end(text),
         format!(", *{name} = ({code}, (__typeof__({name}))0)"),
@@ -260,7 +260,7 @@ pub(crate) fn fill_unset(
     for variable in unset_variables(function, survey) {
         after_declarator(
             variable,
-            &format!("FPGART_UNSET({})", spelling(variable)),
+            ("unset", &format!("FPGART_UNSET({})", spelling(variable))),
             survey.text,
             edits,
         );

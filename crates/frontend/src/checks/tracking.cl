@@ -18,7 +18,7 @@ struct fpgart_access {
 #define FPGART_NEVER_SET 1UL
 #define FPGART_SITE_SHIFT 44
 
-#define FPGART_TELL(request, site, subject) (fpgart_ask(fpgart, fpgart_##request, (size_t)(subject), site), fpgart->subject)
+#define FPGART_TELL(request, site, about) (fpgart_ask(fpgart, fpgart_##request, (size_t)(about), site), fpgart->subject)
 #define FPGART_MERGE(into, origin) fpgart_merge(&(into), origin)
 FPGART_INLINE void fpgart_merge(ulong* into, ulong origin) { *into = *into ? *into : origin; }
 #define FPGART_ORIGIN_OF(site, twin) (twin == FPGART_NEVER_SET ? (site + 1UL) << FPGART_SITE_SHIFT : twin)
@@ -62,9 +62,9 @@ FPGART_INLINE void fpgart_merge(ulong* into, ulong origin) { *into = *into ? *in
 #define FPGART_ROOT(variable) (*(fpgart_access.start = (size_t)&variable, fpgart_access.room = sizeof variable, &variable))
 #define FPGART_BASE(...) ({ __auto_type fpgart_base = (__VA_ARGS__); fpgart_access.start = (size_t)fpgart_base; fpgart_base; })
 #define FPGART_INDEX(site, bound, ...) ({ \
-    __auto_type fpgart_index = (__VA_ARGS__); \
-    if (FPGART_UNLIKELY((ulong)fpgart_index >= bound)) fpgart_access.outside = site + 1, fpgart_access.index = fpgart_index; \
-    fpgart_index; })
+    __auto_type fpgart_subscript = (__VA_ARGS__); \
+    if (FPGART_UNLIKELY((ulong)fpgart_subscript >= bound)) fpgart_access.outside = site + 1, fpgart_access.index = fpgart_subscript; \
+    fpgart_subscript; })
 
 // The fallback puts another address in the place of one that is out of bounds.
 #define FPGART_ADDRESS(request, site, count, ...) ({ \

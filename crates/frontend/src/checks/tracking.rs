@@ -180,8 +180,7 @@ impl<'a> Tracking<'a, '_> {
         match is_parameter {
             true => self.body.result.prologue += &format!("{code}; "),
             false => after_declarator(
-                variable,
-                &code,
+                variable, ("declared", &code),
                 self.body.survey.text,
                 &mut self.body.result.edits,
             ),

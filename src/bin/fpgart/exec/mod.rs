@@ -17,6 +17,7 @@ use fpgart::shim::{self, CARDS_VARIABLE, CardSettings, Disguise, Settings};
 
 pub use self::host::Needs;
 use crate::run::channels::ChannelFlags;
+use crate::run::checks::CheckFlags;
 use crate::run::{SourceFlags, seconds};
 
 const XRT_ADVICE: &str = "which is not installed, or not where XILINX_XRT says. No card and no kernel driver \
@@ -60,6 +61,8 @@ pub struct HostFlags {
     timeout: Option<Duration>,
     #[command(flatten)]
     dataflow: ChannelFlags,
+    #[command(flatten)]
+    checks: CheckFlags,
     /// The folder in which each I/O channel is a file of raw elements [default: .]
     #[arg(long, value_name = "DIR")]
     ports: Option<PathBuf>,
@@ -121,6 +124,7 @@ impl HostFlags {
             .env(Settings::VARIABLE, serde_json::to_string(&self.settings(disguise)?)?);
         self.lead_to_libraries(disguise, needs, &mut host)?;
 
+        host.envs(self.checks.variables());
         let ChannelFlags { model, seed, deepen, .. } = &self.dataflow;
         let models = model.iter().map(|file| existing(file)).collect::<Result<Vec<_>>>()?;
         let ports = self.ports.clone().or(env::var_os("FPGART_PORTS").map(PathBuf::from));

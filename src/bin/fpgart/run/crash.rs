@@ -1,7 +1,7 @@
 //! Saying whose code crashed.
 //!
-//! A kernel that runs on the CPU takes the process with it when it leaves its buffers. One on a
-//! card cannot, so a crash there is the driver's.
+//! A kernel on a CPU driver takes the process with it when it leaves its buffers. One on a card
+//! cannot, so a crash there is the driver's. The fallback catches its own kernels' crashes.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -78,7 +78,8 @@ pub fn explain_during_load() -> Result<()> {
     set_handler()
 }
 
-/// Call it after the load, since the drivers' compilers set handlers of their own.
+/// Call it after the load, since the drivers' compilers set handlers of their own, and before
+/// the design is used, since the fallback then puts its handler in front of this one.
 pub fn explain_from_now_on(design: &Design) -> Result<()> {
     let is_cpu = matches!(design.device().info().kind, DeviceKind::Cpu | DeviceKind::Emulator);
     KERNELS_RUN_HERE.store(is_cpu, Ordering::Relaxed);
@@ -88,7 +89,8 @@ pub fn explain_from_now_on(design: &Design) -> Result<()> {
 fn set_handler() -> Result<()> {
     let action =
         SigAction::new(SigHandler::SigAction(explain), SaFlags::SA_ONSTACK, SigSet::empty());
-    for signal in [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT, Signal::SIGILL] {
+    for signal in [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT, Signal::SIGILL, Signal::SIGFPE]
+    {
         // SAFETY: the handler changes no state of the process, and never returns.
         unsafe { sigaction(signal, &action) }?;
     }

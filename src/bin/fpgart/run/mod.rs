@@ -3,6 +3,7 @@
 mod batches;
 mod call;
 pub mod channels;
+pub mod checks;
 mod crash;
 mod data;
 pub mod literal;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use call::Call;
 use channels::ChannelFlags;
+use checks::CheckFlags;
 use data::Data;
 use fpgart::bitstream::Bitstream;
 use fpgart::fallback::Dataflow;
@@ -71,6 +73,8 @@ pub struct DesignFlags {
     /// Give up after this long, and say which kernels are stuck
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 impl DesignFlags {
@@ -81,7 +85,7 @@ impl DesignFlags {
         };
         let spec = self.source.include.iter().fold(spec, DesignSpec::include);
         let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
-        Ok(self.options.iter().fold(spec, DesignSpec::options))
+        Ok(self.checks.apply(self.options.iter().fold(spec, DesignSpec::options)))
     }
 
     fn selector(&self) -> Selector {
@@ -163,6 +167,7 @@ impl Run {
         let spec = if calls.len() > 1 { spec.infer_groups() } else { spec };
         crash::explain_during_load()?;
         let design = spec.load_on(self.design.selector())?;
+        crash::explain_from_now_on(&design)?;
         log::debug!("build log:\n{}", design.build_log());
         self.design.set_timeout(&design);
         files.protect(&design)?;
@@ -178,7 +183,6 @@ impl Run {
         for (position, kernel) in kernels.iter().enumerate() {
             groups[numbers[position]].add(kernel, data.args(position))?;
         }
-        crash::explain_from_now_on(&design)?;
         let (timeout, start) = (design.device().timeout(), Instant::now());
         let left = || timeout.map(|all| all.saturating_sub(start.elapsed()));
         let mut launches = groups.into_iter().map(Group::launch).collect::<Result<Vec<_>, _>>()?;
