@@ -77,16 +77,6 @@ fn records_and_vectors_of_three_keep_their_meaning() {
 }
 
 #[test]
-fn a_kernel_that_crashes_is_explained() {
-    let source = "kernel void wild(global int* x, long far) { x[far] = 1; }";
-    for extra in ["", "channel int unused;"] {
-        let machine = Machine::pocl().file("k.cl", format!("{extra}{source}"));
-        let error = machine.fpgart("run k wild x=x.npy:1 far=0x100000000000000").error();
-        assert_says!(error, "went outside a buffer");
-    }
-}
-
-#[test]
 fn sizes_reach_the_kernels_that_they_are_for() {
     let machine = with_suite().file("x.npy", npy("<i4", false, "(4,)", bytes(&[1, 2, 3, 4])));
     let kernels = "reverse_groups x=x.npy:y.npy tile=4 coordinates out=c.npy:4 nothing";

@@ -6,6 +6,7 @@ mod support;
 mod anydsl;
 mod bundles;
 mod cards;
+mod checks;
 mod cli;
 mod damage;
 mod data;

@@ -121,13 +121,16 @@ on_stacks!([Pocl] fn a_kernel_that_asks_for_an_id_is_an_ndrange(_) {
 });
 
 on_stacks!([Pocl] fn the_fallbacks_binary_loads_again_and_a_cut_one_is_refused(_) {
-    let binary = fpgart::load(DesignSpec::source(ANSWER).define("VALUE", 3))?.binary()?;
-    write("./main.bin", &binary);
+    let kept = fpgart::load(DesignSpec::source(ANSWER).define("VALUE", 3))?.binary()?;
+    write("./main.bin", &kept);
     assert_eq!(answer("main")?.0, 3);
-    // A cut of one byte is told only on Debian's pocl.
-    let last = std::env::var_os("FPGART_TEST_POCL").is_none().then(|| binary.len() - 1);
-    for length in [20, 100, binary.len() / 2, binary.len() - 200].into_iter().chain(last) {
-        assert_says!(error_of(fpgart::load(write("./cut.bin", &binary[..length]))), "truncated");
+    // A design that needs no check has pocl's own binary. A cut of one byte is told only on Debian's pocl.
+    let pocls = fpgart::load(DesignSpec::source("kernel void idle(void) {}"))?.binary()?;
+    fpgart::load(write("./idle.bin", &pocls))?.kernel("idle")?.run(())?;
+    let last = std::env::var_os("FPGART_TEST_POCL").is_none().then(|| &pocls[..pocls.len() - 1]);
+    let cuts = [&kept, &pocls].into_iter().flat_map(|it| [100, it.len() / 2, it.len() - 200].map(|length| &it[..length]));
+    for cut in cuts.chain([&kept[..kept.len() - 1], &pocls[..20]]).chain(last) {
+        assert_says!(error_of(fpgart::load(write("./cut.bin", cut))), "truncated");
     }
     assert_says!(error_of(fpgart::load(write("./junk.bin", "junk"))), "a binary of unknown kind");
 });

@@ -17,8 +17,10 @@ use crate::source::Source;
 /// The most builds that a bundle or a QOCLPB container may hold.
 pub(super) const MAX_ENTRIES: usize = 1024;
 
-/// The fallback's binary of a dataflow design is its source, after this line.
+/// The fallback's binary of a design that its engine runs is its source, after this line.
 pub const KEPT_SOURCE_MAGIC: &str = "// A design for fpgart's fallback.\n";
+/// Starts the next line, which says how many bytes follow it.
+const KEPT_LENGTH: &str = "// Bytes: ";
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 
@@ -331,6 +333,17 @@ fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage
         || start.starts_with(KEPT_SOURCE_MAGIC.as_bytes())
         || (name.is_none() && !start_as_text.contains('\0'))
     {
+        let second_line =
+            start_as_text.strip_prefix(KEPT_SOURCE_MAGIC).and_then(|rest| rest.lines().next());
+        if let Some((line, Ok(length))) =
+            second_line.and_then(|it| Some((it, it.strip_prefix(KEPT_LENGTH)?.parse())))
+        {
+            file.part(
+                "the fallback's design",
+                (KEPT_SOURCE_MAGIC.len() + line.len() + 1) as u64,
+                length,
+            )?;
+        }
         file.limit("bytes of source", file.len(), fpgart_base::text::MAX_SOURCE_BYTES)?;
         // Read now, so that nothing can go wrong when it is built.
         file.bytes()?;
@@ -352,4 +365,9 @@ fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage
         )));
     }
     Ok(description)
+}
+
+/// A binary of the fallback's. A source that is cut short may still build, so it states its length.
+pub fn kept_source(text: &str) -> String {
+    format!("{KEPT_SOURCE_MAGIC}{KEPT_LENGTH}{}\n{text}", text.len())
 }

@@ -36,9 +36,9 @@ pub use description::{
     StreamEnd, Target, UnitInfo,
 };
 pub use element::{ElementType, NumberKind};
-#[doc(hidden)]
-pub use file::KEPT_SOURCE_MAGIC;
 pub use file::{Bitstream, ReadError};
+#[doc(hidden)]
+pub use file::{KEPT_SOURCE_MAGIC, kept_source};
 pub use fit::{Check, Misfit, Outcome, Verdict};
 #[doc(hidden)]
 pub use region::hex;

@@ -278,6 +278,11 @@ on_stacks!([Pocl] fn generated_kernels_match_the_model_on_fibers(_) {
     check("fallback", &generated(200), 5, DRESSES[3])?;
 });
 
+on_stacks!([Pocl] where |machine| machine.set("FPGART_CHECK", "1"); fn the_exact_checks_change_no_result_and_find_nothing(_) {
+    check("fallback", &written(), 17, DRESSES[0])?;
+    check("fallback", &generated(60), 5, DRESSES[0])?;
+});
+
 on_stacks!([Emulator] fn the_models_match_intels_emulator(_) {
     check("intel", &written(), 1, DRESSES[1])?;
     check("intel", &generated(200), 5, DRESSES[1])?;

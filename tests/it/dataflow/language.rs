@@ -126,9 +126,8 @@ fn a_missing_clang_is_named_by_a_build_and_by_the_doctor() {
 }
 
 on_stacks!([Pocl] fn a_kernel_with_no_channel_needs_no_turn_on_the_schedulers_thread(_) {
-    // The depth is refused as soon as the scheduler starts.
-    let design = load("channel int huge __attribute__((depth(1L << 40)));
-        kernel void task(void) {}
+    let design = load("channel int never;
+        kernel void task(void) { read_channel_intel(never); }
         kernel void wide(global int* out) { out[get_global_id(0)] = 1; }
         kernel void turn(global int* out) {
             local int tile[4];
@@ -136,12 +135,13 @@ on_stacks!([Pocl] fn a_kernel_with_no_channel_needs_no_turn_on_the_schedulers_th
             barrier(CLK_LOCAL_MEM_FENCE);
             out[get_global_id(0)] += tile[3 - get_local_id(0)];
         }")?;
+    // The scheduler stops for good at a deadlock.
+    assert_says!(error_of(design.kernel("task")?.run(())), "deadlock");
     let mut out = [0; 4];
     for name in ["wide", "turn"] {
         design.kernel(name)?.global_size(4).local_size(4).run((&mut out,))?;
     }
     assert_eq!(out, [4, 3, 2, 1]);
-    assert_says!(error_of(design.kernel("task")?.run(())), "up to 1 GiB");
 });
 
 on_stacks!([Pocl] fn barriers_work_in_three_dimensions_and_with_large_private_memory(_) {

@@ -169,6 +169,9 @@ impl Facts {
                 .min_by_key(|&it| distance(&regions[it]))
         };
         let meant = meant.or_else(near);
+        if meant.is_none() && site.may_be_anywhere {
+            return Ok(Region { start, size: u64::MAX });
+        }
         let argument =
             meant.and_then(|it| self.arguments[item.kernel_number.get() as usize].get(it));
         Err(Stray {

@@ -5,10 +5,10 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cl_sys::*;
-use fpgart_bitstream::KEPT_SOURCE_MAGIC;
 use fpgart_bitstream::source::{
     BuildOptions, CHECK_FLAG, DEBUG_FLAG, OVERREAD_FLAG, Source, TranslationUnit,
 };
+use fpgart_bitstream::{KEPT_SOURCE_MAGIC, kept_source};
 use fpgart_frontend::{Lowered, Target, lower};
 use fpgart_opencl::api::{Handle, Raw, info, raw_list};
 
@@ -115,16 +115,13 @@ unsafe fn build(
         unsafe { info!(pocl(), clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG)) }.text();
     let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
     let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
-    let is_needed = lowered.layout.is_some();
-    let kept_source = (is_needed && status == CL_SUCCESS).then(|| {
+    let kept = (lowered.layout.is_some() && status == CL_SUCCESS).then(|| {
         let flags = given.flags.join(" ").replace(['\n', '\r'], " ");
         let json = serde_json::to_string(&lowered).unwrap_or_default();
         let source = &lowered.preprocessed;
         match unit.text.find(KEPT_SOURCE_MAGIC).filter(|_| is_kept) {
             Some(start) => unit.text[start..].into(),
-            None => {
-                format!("{KEPT_SOURCE_MAGIC}{KEPT_FLAGS}{flags}\n{kept_lowering}{json}\n{source}")
-            }
+            None => kept_source(&format!("{KEPT_FLAGS}{flags}\n{kept_lowering}{json}\n{source}")),
         }
     });
     let Lowered { layout, kernels, sites, .. } = lowered;
@@ -134,7 +131,7 @@ unsafe fn build(
         Arc::new(DataflowProgram::new(layout, checks, program.clone(), device))
     });
     let program = Some(program);
-    Ok((Build { program, design, kernels, kept_source, log, ..Build::default() }, status))
+    Ok((Build { program, design, kernels, kept_source: kept, log, ..Build::default() }, status))
 }
 
 unsafe fn lower_for(

@@ -126,7 +126,7 @@ unsafe fn enqueue(
     events::start_tracking();
     unsafe {
         events::follow(command, |earlier, event| {
-            launch(Command { event, ..command }, earlier, &record, range(kernel, sizes)?)
+            launch(Command { event, ..command }, earlier, &record, range(kernel, &record, sizes)?)
         })
     }
 }
@@ -138,7 +138,11 @@ unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
     required.ok().filter(|sizes| !sizes.contains(&0))
 }
 
-unsafe fn range(kernel: Handle, Sizes { offset, global, local }: Sizes<'_>) -> Result<Range, i32> {
+unsafe fn range(
+    kernel: Handle,
+    record: &KernelRecord,
+    Sizes { offset, global, local }: Sizes<'_>,
+) -> Result<Range, i32> {
     let padded = |sizes: &[usize], rest: u64| {
         std::array::from_fn::<_, 3, _>(|axis| sizes.get(axis).map_or(rest, |&size| size as u64))
     };
@@ -147,9 +151,11 @@ unsafe fn range(kernel: Handle, Sizes { offset, global, local }: Sizes<'_>) -> R
     }
     let required = unsafe { required_size(kernel) }.map(|sizes| padded(&sizes, 1));
     let (dimensions, global) = (global.len() as u64, padded(global, 1));
-    // Intel's runtime also takes the largest groups that it can.
+    // Intel's runtime also takes the largest groups that it can. Large arrays need the room more.
     let largest = || {
-        let mut room = 256;
+        let per_item =
+            record.dataflow().and_then(|(design, it)| design.layout.kernels[it].bytes_on_threads);
+        let mut room = if per_item > Some(4096) { 16 } else { 256 };
         global.map(|size| {
             let fitting =
                 (1..=size.min(room)).rev().find(|local| size.is_multiple_of(*local)).unwrap_or(1);

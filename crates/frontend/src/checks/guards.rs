@@ -109,13 +109,14 @@ impl<'a> Guards<'a, '_> {
     }
 
     fn place(&mut self, whole: &'a Node, action: Action) {
+        if self.body.is_channel(whole) {
+            return self.children(whole);
+        }
         let place = Place::of(whole, self.body.survey);
         let site =
             Site { name: place.name().into(), action, space: place.space, ..Site::default() };
         let mut unproved = Vec::new();
-        if !matches!(place.root, Root::Temporary(_))
-            && !matches!(place.root, Root::Variable(it) if self.body.is_channel(it))
-        {
+        if !matches!(place.root, Root::Temporary(_)) {
             for &(index, bound, _) in &place.subscripts {
                 if !self.is_proved(
                     self.term(index),

@@ -95,6 +95,8 @@ pub struct Site {
     pub is_indexed: bool,
     /// The kernel's argument that the pointer is known to come from.
     pub argument: Option<usize>,
+    /// Whether the design makes pointers from integers, which may lead to any memory on purpose.
+    pub may_be_anywhere: bool,
     /// The bound of a subscript, or the `safelen` of a loop.
     pub bound: u64,
     /// The number of lanes of a vector, and a bit for each that is accessed; see `Place::lanes`.
@@ -144,6 +146,11 @@ impl Checks {
             });
         }
         let promises = if is_exact { promises::promises(source, survey.text) } else { Vec::new() };
+        let is_made = |node: &Node| {
+            node.cast_kind == "IntegralToPointer" && node.type_name.desugared().contains("__global")
+        };
+        let (packs, makes_pointers) =
+            (packs_structs(survey.text), declarations.iter().any(|it| it.any(&is_made)));
         let instrument = |(index, function): (usize, &'a Function<'a>)| {
             let is_called = survey
                 .functions
@@ -159,7 +166,8 @@ impl Checks {
                 ranges: file.of_function(function, is_entry),
                 origins: Origins::of(function, survey),
                 channels: &channels,
-                packs: packs_structs(survey.text),
+                packs,
+                makes_pointers,
                 sites: &mut sites,
                 result: Instrumented::default(),
             };
@@ -188,6 +196,7 @@ struct Body<'a, 'b> {
     /// The ids of their declarations.
     channels: &'b HashSet<&'a str>,
     packs: bool,
+    makes_pointers: bool,
     sites: &'b mut Vec<Site>,
     result: Instrumented,
 }
@@ -196,13 +205,23 @@ impl Body<'_, '_> {
     fn site(&mut self, at: &Span, site: Site) -> usize {
         let text = self.survey.text;
         let line = if self.is_exact { text.line(at.start).into() } else { String::new() };
-        self.sites.push(Site { place: text.place(at.start), line, ..site });
+        self.sites.push(Site {
+            place: text.place(at.start),
+            line,
+            may_be_anywhere: self.makes_pointers,
+            ..site
+        });
         self.result.has_checks = true;
         self.sites.len() - 1
     }
 
-    fn is_channel(&self, root: &Node) -> bool {
-        root.named().is_some_and(|it| self.channels.contains(&*it.id))
+    fn is_channel(&self, node: &Node) -> bool {
+        match (node.bare().kind, &node.bare().inner[..]) {
+            (Kind::ConditionalOperator, [_, inner, _]) | (Kind::ArraySubscriptExpr, [inner, _]) => {
+                self.is_channel(inner)
+            }
+            _ => node.named().is_some_and(|it| self.channels.contains(&*it.id)),
+        }
     }
 
     /// Whether no code runs for it, or the compiler must be able to work it out.
@@ -242,7 +261,12 @@ fn unset_variables<'a>(
 
 /// Has code run right after a variable's declarator, even in a `for` or before another declarator.
 /// It declares one more variable, a pointer that nothing uses, and names that after the job.
-fn after_declarator(variable: &Variable<'_>, (job, code): (&str, &str), text: &Text, edits: &mut Edits) {
+fn after_declarator(
+    variable: &Variable<'_>,
+    (job, code): (&str, &str),
+    text: &Text,
+    edits: &mut Edits,
+) {
     let name = format!("fpgart_{job}_{}", variable.scope.start);
     edits.insert(
         variable.declarator_end(text),

@@ -120,10 +120,8 @@ FPGART_INLINE void fpgart_merge(ulong* into, ulong origin) { *into = *into ? *in
 #define FPGART_NOT_SENT(ring) FPGART_TELL(Unsend, 0, ring);
 #define FPGART_RECEIVED(ring) FPGART_MERGE(*fpgart_origin, FPGART_TELL(Receive, 0, ring));
 
-// Both stand before a statement and need nothing after it, however that is left.
-typedef struct { fpgart_item* item; bool is_running; } fpgart_loop;
-FPGART_INLINE void fpgart_leave_loop(fpgart_loop* loop) { fpgart_ask(loop->item, fpgart_LeaveLoop, 0, 0); }
+// Both stand before a statement, and need nothing after it.
 #define FPGART_LOOP(site) \
-    for (fpgart_loop fpgart_promised __attribute__((cleanup(fpgart_leave_loop))) = {(FPGART_TELL(EnterLoop, site, 0), fpgart), true}; \
-         fpgart_promised.is_running; fpgart_promised.is_running = false)
+    for (bool fpgart_is_open = (FPGART_TELL(EnterLoop, site, 0), true); fpgart_is_open; \
+         fpgart_is_open = (FPGART_TELL(LeaveLoop, site, 0), false))
 #define FPGART_NEXT_PASS(site) if (FPGART_TELL(NextPass, site, 0), false); else

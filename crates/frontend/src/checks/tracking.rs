@@ -180,7 +180,8 @@ impl<'a> Tracking<'a, '_> {
         match is_parameter {
             true => self.body.result.prologue += &format!("{code}; "),
             false => after_declarator(
-                variable, ("declared", &code),
+                variable,
+                ("declared", &code),
                 self.body.survey.text,
                 &mut self.body.result.edits,
             ),
@@ -270,20 +271,11 @@ impl<'a> Tracking<'a, '_> {
     /// Gives each its own origin, in `fpgart_passed`.
     fn operands(&mut self, operands: impl IntoIterator<Item = &'a Node>) {
         for (position, operand) in (1..).zip(operands) {
-            match self.is_channel(operand) {
+            match self.body.is_channel(operand) {
                 true => self.visit(operand),
                 false => self
                     .wrap_if_it_reads(operand, format!("FPGART_INTO(&fpgart_passed[{position}], ")),
             }
-        }
-    }
-
-    fn is_channel(&self, node: &Node) -> bool {
-        match (node.bare().kind, &node.bare().inner[..]) {
-            (Kind::ConditionalOperator, [_, inner, _]) | (Kind::ArraySubscriptExpr, [inner, _]) => {
-                self.is_channel(inner)
-            }
-            _ => self.body.is_channel(node),
         }
     }
 
@@ -338,6 +330,10 @@ impl<'a> Tracking<'a, '_> {
     }
 
     fn promise(&mut self, node: &'a Node, body: &'a Node) {
+        // A jump out of the loop would leave it open.
+        if body.has(Kind::ReturnStmt) || body.has(Kind::GotoStmt) {
+            return;
+        }
         let token = self.body.survey.text.index(node.span.start);
         for Promise { array, distance, .. } in self.promises.iter().filter(|it| it.token == token) {
             let site = self.body.site(
@@ -364,7 +360,7 @@ impl<'a> Tracking<'a, '_> {
             _ => None,
         };
         let is_ignored = matches!(place.root, Root::Temporary(_))
-            || variable.is_some_and(|it| self.body.channels.contains(&*it.id))
+            || self.body.is_channel(whole)
             || (variable.is_some_and(|it| {
                 self.ignored.contains(&*it.id) || place.space == Space::Constant
             }) && place.subscripts.is_empty());

@@ -1,0 +1,156 @@
+//! The checks that are always on.
+
+use fpgart::Arg;
+
+use super::{cases, run};
+use crate::support::error_of;
+
+const UNSET: i32 = 0x7f7f_7f7f;
+const HELPERS: &str = "
+    typedef struct { int a, b[3]; } Four;
+    typedef struct __attribute__((packed)) { char a; int4 b; } Packed;
+    constant int table[4] = {1, 2, 3, 4};
+    void put(global int* to, int at) { to[at] = 1; }
+    int pick(const int* from, int at) { return from[at]; }
+    int pick_local(local int* from, int at) { return from[at]; }
+    int pick_constant(constant int* from, int at) { return from[at]; }";
+
+/// With 8 work-items and n = 8, each writes exactly up to the end of a buffer of this length.
+/// Most are shapes that a launch can be proved right for, which must be proved for no shorter one.
+const FITTING: [(&str, usize); 28] = [
+    ("o[id] = 1;", 8),
+    ("if (id < n - 2) o[id] = 1;", 6),
+    ("if (id > n - 3) return; o[id] = 1;", 6),
+    ("if (id < 2 || id >= 5) return; o[id + 1] = 1;", 6),
+    ("if (id >= 3) {} else o[2 * id] = 1;", 5),
+    ("id < 3 ? (o[id] = 1) : 0;", 3),
+    ("if (id < 3) { id += 4; o[id] = 1; }", 7),
+    ("if ((uint)(id - 1) < 3u) o[id] = 1;", 4),
+    ("for (int i = 0; i <= n; i++) o[i] = 1;", 9),
+    ("for (int i = 1; i < n; i += 3) for (int j = 0; j < 3; j++) o[i + j] = 1;", 10),
+    ("for (int i = n; i >= 0; i--) o[i] = 1;", 9),
+    ("for (int i = 0; i < 4; i++) { i += 2; o[i] = 1; }", 6),
+    ("int at = 0; for (int i = 0; i < n; i++) { o[at] = 1; at++; }", 8),
+    ("int at = 0; switch (n) { case 1: at = 0; break; case 8: at = 5; default: o[at] = 1; }", 6),
+    ("int at = 0; again: o[at] = 1; if (++at < n) goto again;", 8),
+    ("int at = 0, *p = &at; *p = n; o[at] = 1;", 9),
+    ("o[(uchar)(250 + id) / 32] = 1;", 8),
+    ("o[(id * 5) % 7 + (id & 1) + (n >> 2)] = 1;", 10),
+    ("o[clamp(id + 2, 0, n)] = o[get_group_id(0) * get_local_size(0) + get_local_id(0)];", 9),
+    ("global int* row = o + 2 * n; row[id] = 1;", 24),
+    ("global int* p = o; while (n--) *p++ = 1;", 8),
+    ("((global int4*)o)[id].y = 1;", 32),
+    ("((global Four*)o)[id].b[2] = 1;", 32),
+    ("((global Packed*)o)[id / 2].b = 1;", 17),
+    ("vstore3((int3)(1), id, o);", 24),
+    ("atomic_inc(o + id);", 8),
+    ("put(o + 1, id);", 9),
+    (
+        "local int t[4]; t[id % 4] = 1; barrier(CLK_LOCAL_MEM_FENCE);
+      event_t copy = async_work_group_copy(o + id / 4 * 4, t, 4, 0); wait_group_events(1, &copy);",
+        8,
+    ),
+];
+
+on_stacks!([Pocl] fn a_write_is_caught_from_the_first_byte_past_a_buffer(_) {
+    let design = fpgart::load(cases(HELPERS, FITTING.map(|case| case.0)))?;
+    for (number, (body, length)) in FITTING.into_iter().enumerate() {
+        println!("{body}");
+        let error = error_of(run(&design, number, 8, length - 1, 8));
+        assert_says!(error, format!("kernel k{number}: writes outside buffer `o`"));
+        assert!(body.starts_with("put") || error.contains(&format!("cases.cl:{}", number + 1)), "{error}");
+        assert_ne!(run(&design, number, 8, length, 8)?, vec![0; length]);
+    }
+});
+
+on_stacks!([Pocl] fn nothing_outside_a_buffer_is_touched(_) {
+    let bodies = ["o[n] = 1;", "o[0] = o[n];", "put(o, n);", "barrier(CLK_LOCAL_MEM_FENCE); ((global char*)o)[n] = 1;"];
+    let design = fpgart::load(cases(HELPERS, bodies))?;
+    assert_says!(error_of(run(&design, 0, 1, 8, -1)), "writes outside buffer `o`: index -1, and it has 8 elements");
+    assert_says!(error_of(run(&design, 3, 1, 8, 32)), "index 32, and it has 32 elements of 1 bytes");
+    assert_says!(error_of(run(&design, 2, 1, 8, i32::MAX)), "writes outside buffer `o`");
+    for far in [1000, -1000, i32::MAX] {
+        assert_says!(error_of(run(&design, 1, 1, 8, far)), "reads outside buffer `o`");
+    }
+    assert_eq!(run(&design, 1, 1, 8, 8)?[0], UNSET);
+    assert_eq!(run(&fpgart::load(cases(HELPERS, bodies).allow_overread())?, 1, 1, 8, i32::MAX)?[0], UNSET);
+
+    // A part of a buffer, and shared memory, have neighbours that are the host's own.
+    let device = design.device();
+    for mut buffer in [device.buffer::<i32>(256)?, device.shared_buffer(256)?] {
+        buffer.write(&[5; 256])?;
+        assert_says!(error_of(design.kernel("k0")?.global_size(1).run((&buffer, 256))), "index 256");
+    }
+    let buffer = device.buffer_from(&[5; 256])?;
+    assert_says!(error_of(design.kernel("k0")?.global_size(1).run((Arg::range(&buffer, 64..128), 64))), "index 64, and it has 64");
+});
+
+on_stacks!([Pocl] fn a_division_by_zero_has_its_line(_) {
+    let bodies = ["o[id] = 100 / (n - id);", "*o %= n - 3;", "*o = ((int2)(1) / (int2)(1, n - 3)).y;", "*o = 100 / (n - 3.0f) > 9;"];
+    let design = fpgart::load(cases("", bodies))?;
+    for number in 0..3 {
+        assert_says!(error_of(run(&design, number, 4, 4, 3)), format!("divides by zero at cases.cl:{}", number + 1));
+    }
+    assert_eq!(run(&design, 0, 4, 4, 4)?, [25, 33, 50, 100]);
+    assert_eq!(run(&design, 3, 1, 1, 3)?, [1]);
+});
+
+on_stacks!([Pocl] fn a_read_outside_an_on_chip_array_is_harmless(_) {
+    let reads = [
+        "int a[4] = {1, 2, 3, 4}; o[id] = a[n];",
+        "int a[2][2] = {1, 2, 3, 4}; o[id] = a[0][n];",
+        "Four s = {0, {1, 2, 3}}; int a[4] = {1, 2, 3, 4}; o[id] = n ? a[(uint)n] + 0 * s.b[n] : 1;",
+        "int a[4] = {1, 2, 3, 4}; o[id] = pick(a, n);",
+        "o[id] = table[n];",
+        "local int t[4]; t[id] = id + 1; barrier(CLK_LOCAL_MEM_FENCE); o[id] = t[n];",
+        "local int t[4]; t[id] = id + 1; barrier(CLK_LOCAL_MEM_FENCE); o[id] = pick_local(t, n);",
+    ];
+    for head in ["", "channel int unused;"] {
+        let design = fpgart::load(cases(&format!("{head}{HELPERS}"), reads))?;
+        for (number, body) in reads.into_iter().enumerate() {
+            for (n, expected) in [(2, 3), (-1, UNSET), (1 << 30, UNSET), (i32::MIN, UNSET)] {
+                assert_eq!(run(&design, number, 4, 4, n)?, [expected; 4], "{body} {n}");
+            }
+        }
+    }
+    let design = fpgart::load(cases(HELPERS, ["int a[4]; a[n] = 1; *o = a[0];", "*o = pick_constant(table, n);"]))?;
+    assert_says!(error_of(run(&design, 0, 1, 1, 4)), "writes outside array `a`: index 4");
+    assert_eq!(run(&design, 1, 1, 1, 3)?, [4]);
+});
+
+on_stacks!([Pocl] fn memory_that_was_never_set_holds_a_pattern(_) {
+    let bodies = [
+        "int a[4]; a[0] = 0; o[id] = a[n];",
+        "int x; if (!n) x = 0; o[id] = x;",
+        "for (int i = 0; i < 2; i++) { int a[400], b = 0; o[id] = a[n] + b; a[n] = 0; barrier(CLK_LOCAL_MEM_FENCE); }",
+        "local int t[4]; o[id] = t[id % 4]; t[id % 4] = 0;",
+        "Four s; s.a = 0; o[id] = s.b[n] + get_pipe_max_packets(p) - 16;",
+    ];
+    let design = fpgart::load(cases(&format!("pipe int p __attribute__((xcl_reqd_pipe_depth(16)));{HELPERS}"), bodies))?;
+    for (number, body) in bodies.into_iter().enumerate() {
+        assert_eq!(run(&design, number, 16, 16, 1)?, [UNSET; 16], "{body}");
+    }
+});
+
+on_stacks!([Pocl] fn any_other_crash_fails_only_its_launch(_) {
+    let bodies = ["*o = *(int*)(size_t)n;", "*o = INT_MIN / (n - 9);", "if (n) __builtin_trap(); *o = 7;"];
+    for head in ["", "channel int c;"] {
+        for (number, signal) in ["SIGSEGV at address 0x8", "SIGFPE", "SIG"].into_iter().enumerate() {
+            let body = format!("{} {}", bodies[number], if head.is_empty() { "" } else { "write_channel_intel(c, 1);" });
+            let design = fpgart::load(cases(head, [&*body]))?;
+            assert_says!(error_of(run(&design, 0, 1, 1, 8)), format!("kernel k0: crashed with {signal}"));
+        }
+    }
+    assert_eq!(run(&fpgart::load(cases("", [bodies[2]]))?, 0, 1, 1, 0)?, [7]);
+});
+
+on_stacks!([Pocl] fn a_kernel_can_have_many_buffers_and_a_large_group(_) {
+    let parameters = Vec::from_iter((0..20).map(|n| format!("global int* b{n}"))).join(", ");
+    let design = fpgart::load(fpgart::DesignSpec::source(format!(
+        "kernel void many({parameters}) {{ barrier(CLK_LOCAL_MEM_FENCE); atomic_add(b0, b8[0] + b19[0]); }}"
+    )))?;
+    let buffers = (0..20).map(|n| design.device().buffer_from(&[n])).collect::<Result<Vec<_>, _>>()?;
+    let arguments = Vec::from_iter(buffers.iter().map(Arg::from));
+    design.kernel("many")?.global_size(8192).local_size(8192).run(arguments)?;
+    assert_eq!(buffers[0].to_vec()?, [27 * 8192]);
+});
