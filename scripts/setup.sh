@@ -48,7 +48,7 @@ install_package() {
 
 tools() {
     for tool in git python3 time; do type -P $tool >/dev/null || apt_install $tool; done
-    apt_install ocl-icd-opencl-dev clang-tidy
+    apt_install ocl-icd-opencl-dev clang-tidy gdb
     cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
 }
 

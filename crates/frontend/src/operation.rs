@@ -6,8 +6,10 @@
 //!
 //! ```text
 //! read_channel_intel(c)          __builtin_choose_expr(fpgart_read_channel, ((void)0, (c)), (0))
-//! write_channel_nb_intel(c, x)   __builtin_choose_expr(fpgart_write_channel_nb, ((void)(c), (bool)0), (x))
+//! write_channel_nb_intel(c, x)   __builtin_choose_expr(fpgart_write_channel_nb, ((void)(c), (bool)0), ((void)0, (x)))
 //! ```
+//!
+//! The commas make values of the operands, so that the tree shows them as read.
 
 use super::ast::{Kind, Node};
 use super::text::{Edits, Text};
@@ -86,8 +88,8 @@ impl Operation {
         match self.arguments {
             1 => edits.replace(text.span(close), format!("{after}, (0))")),
             _ => {
-                edits.replace(text.span(arguments[0].end), format!("{after}, ("));
-                edits.replace(text.span(close), "))");
+                edits.replace(text.span(arguments[0].end), format!("{after}, ((void)0, ("));
+                edits.replace(text.span(close), ")))");
             }
         }
         Ok(())
@@ -103,6 +105,10 @@ impl<'a> Call<'a> {
         let operation = OPERATIONS.into_iter().find(|known| known.name == name)?;
         let [left, right] = &first.bare().inner[..] else { return None };
         let channel = if operation.result.is_none() { right } else { left.inner.first()? };
-        Some(Self { operation, channel, value: (operation.arguments == 2).then_some(value) })
+        Some(Self {
+            operation,
+            channel,
+            value: value.bare().inner.get(1).filter(|_| operation.arguments == 2),
+        })
     }
 }

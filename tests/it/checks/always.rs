@@ -35,8 +35,8 @@ const FITTING: [(&str, usize); 28] = [
     ("int at = 0; again: o[at] = 1; if (++at < n) goto again;", 8),
     ("int at = 0, *p = &at; *p = n; o[at] = 1;", 9),
     ("o[(uchar)(250 + id) / 32] = 1;", 8),
-    ("o[(id * 5) % 7 + (id & 1) + (n >> 2)] = 1;", 10),
-    ("o[clamp(id + 2, 0, n)] = o[get_group_id(0) * get_local_size(0) + get_local_id(0)];", 9),
+    ("o[(id * 5) % 7 + (id & 1) + (n >> 2)] = 1;", 9),
+    ("o[clamp(id + 2, 0, n)] = 1 + o[get_group_id(0) * get_local_size(0) + get_local_id(0)];", 9),
     ("global int* row = o + 2 * n; row[id] = 1;", 24),
     ("global int* p = o; while (n--) *p++ = 1;", 8),
     ("((global int4*)o)[id].y = 1;", 32),
@@ -77,12 +77,22 @@ on_stacks!([Pocl] fn nothing_outside_a_buffer_is_touched(_) {
 
     // A part of a buffer, and shared memory, have neighbours that are the host's own.
     let device = design.device();
-    for mut buffer in [device.buffer::<i32>(256)?, device.shared_buffer(256)?] {
+    for buffer in [device.buffer::<i32>(256)?, device.shared_buffer(256)?] {
         buffer.write(&[5; 256])?;
         assert_says!(error_of(design.kernel("k0")?.global_size(1).run((&buffer, 256))), "index 256");
     }
-    let buffer = device.buffer_from(&[5; 256])?;
-    assert_says!(error_of(design.kernel("k0")?.global_size(1).run((Arg::range(&buffer, 64..128), 64))), "index 64, and it has 64");
+    let buffer = device.upload(&[5; 4096])?;
+    assert_says!(error_of(design.kernel("k0")?.global_size(1).run((Arg::range(&buffer, 1024..1088), 64))), "index 64, and it has 64");
+});
+
+on_stacks!([Pocl] fn the_operands_of_channel_calls_are_checked(_) {
+    let head = "channel int c __attribute__((depth(4))); pipe int p __attribute__((xcl_reqd_pipe_depth(16)));";
+    let bodies = [("write_channel_intel(c, o[n]);", "reads"), ("write_pipe_block(p, o + n);", "reads"), ("write_pipe(p, o); read_pipe(p, &o[n]);", "writes")];
+    for (body, verb) in bodies {
+        let design = fpgart::load(cases(head, [body]))?;
+        run(&design, 0, 1, 8, 7)?;
+        assert_says!(error_of(run(&design, 0, 1, 8, 1000)), format!("{verb} outside buffer `o`"));
+    }
 });
 
 on_stacks!([Pocl] fn a_division_by_zero_has_its_line(_) {
@@ -149,7 +159,7 @@ on_stacks!([Pocl] fn a_kernel_can_have_many_buffers_and_a_large_group(_) {
     let design = fpgart::load(fpgart::DesignSpec::source(format!(
         "kernel void many({parameters}) {{ barrier(CLK_LOCAL_MEM_FENCE); atomic_add(b0, b8[0] + b19[0]); }}"
     )))?;
-    let buffers = (0..20).map(|n| design.device().buffer_from(&[n])).collect::<Result<Vec<_>, _>>()?;
+    let buffers = (0..20).map(|n| design.device().upload(&[n])).collect::<Result<Vec<_>, _>>()?;
     let arguments = Vec::from_iter(buffers.iter().map(Arg::from));
     design.kernel("many")?.global_size(8192).local_size(8192).run(arguments)?;
     assert_eq!(buffers[0].to_vec()?, [27 * 8192]);

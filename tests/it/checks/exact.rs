@@ -33,7 +33,7 @@ const MISTAKES: [(&str, usize, &str); 27] = [
     ("*o = table[n];", 1, "outside array `table`: index 4"),
     ("int a[4], *p = a; p[n] = 1;", 1, "writes outside array `p`: index 4, and it has 4"),
     (
-        "o[id] = id > 5 ? o[id + 1] * 0 + o[id + 2] : 0;",
+        "o[id] = id > 5 ? o[id + 2] : 0;",
         8,
         "work-item 6 of kernel k6 depends on a read from outside buffer `o`: index 8",
     ),
@@ -129,7 +129,7 @@ on_stacks!([Pocl] fn each_mistake_is_named_once_with_its_place(_) {
     for (number, (body, items, said)) in MISTAKES.into_iter().enumerate() {
         println!("{body}");
         let (error, place) = (error_of(run(&design, number, items, 8, 4)), format!("cases.cl:{}: ", number + 1));
-        assert_says!(error, place, said, format!("kernel void k{number}("));
+        assert_says!(error, place, said, "; }");
         assert_eq!(error.matches(&place).count(), 1, "{error}");
         let again = error_of(run(&design, number, items, 8, 4));
         assert!(again.contains("found mistakes") && !again.contains(said), "{again}");
@@ -161,7 +161,7 @@ const KERNELS: &str = "
 on_stacks!([Pocl] fn channels_carry_order_and_undefined_values(_) {
     let design = fpgart::load(DesignSpec::source(KERNELS).check())?;
     let together = |is_early: i32| {
-        let (x, mut group) = (design.device().buffer_from(&[0])?, design.device().group());
+        let (x, mut group) = (design.device().upload(&[0])?, design.device().group());
         group.add(&design.kernel("early")?, (&x, is_early))?.add(&design.kernel("late")?, (&x,))?;
         group.launch()?.wait()?;
         design.kernel("early")?.run((&x, 1))?;

@@ -194,8 +194,8 @@ impl Exact {
             }
             Request::Send => {
                 let elements = self.channels.entry(subject).or_default();
-                // No kernel takes what goes to a port.
-                if elements.len() as u64 > item.extra[1].get() + 1 {
+                // No kernel takes what goes to a port. Beside the ring, each end can hold an element.
+                if elements.len() as u64 > item.extra[1].get() + 2 {
                     elements.pop_front();
                 }
                 elements.push_back((Origin(item.extra[0].get()), actor.release()));

@@ -10,6 +10,7 @@ use super::access::{
 use super::terms::{Condition, Interval, Operator, Term};
 use super::{Body, Instrumented, Site, Space, unset_variables};
 use crate::ast::{Kind, Node};
+use crate::operation::Call;
 
 struct Guards<'a, 'b> {
     body: Body<'a, 'b>,
@@ -82,7 +83,9 @@ impl<'a> Guards<'a, '_> {
         if is_group_copy(node, survey) {
             return self.group_copy(node);
         }
-        for child in node.children() {
+        let operands =
+            Call::of(node, survey.text).map(|it| [it.channel].into_iter().chain(it.value));
+        for child in operands.map_or_else(|| Vec::from_iter(node.children()), Vec::from_iter) {
             let is_it = |other: &Node| std::ptr::eq(other, child);
             match (target, &passed) {
                 (Some((place, action)), _) if is_it(place) => self.place(place, action),

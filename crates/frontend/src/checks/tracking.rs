@@ -10,7 +10,7 @@
 //! to the one that `fpgart_origin` points to, and whatever takes a value points that at its own.
 //! `tracking.cl` has the macros.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
 use super::access::{
@@ -38,13 +38,11 @@ struct Tracking<'a, 'b> {
     /// The variables whose origins are in twins, and those that are not followed at all.
     scalars: HashSet<&'a str>,
     ignored: HashSet<&'a str>,
+    /// For each variable, where it is declared. An id would differ from one build to the next.
+    offsets: HashMap<&'a str, usize>,
     /// The text of what the innermost assignment sets.
     target: &'a str,
     has_locks: bool,
-}
-
-fn twin(variable: &Node) -> String {
-    format!("fpgart_origin_{}", variable.id)
 }
 
 fn is_scalar(node: &Node) -> bool {
@@ -85,11 +83,12 @@ pub(super) fn instrument<'a, 'b>(body: Body<'a, 'b>, promises: &'b [Promise]) ->
         }
     });
     let has_locks = ["mem_fence", "xchg"].iter().any(|word| survey.text.all.contains(word));
-    let (scalars, ignored) = Default::default();
+    let ((scalars, ignored), variables) =
+        (Default::default(), survey.variables.within(&function.node.span));
+    let offsets = variables.iter().map(|it| (&*it.node.id, it.scope.start)).collect();
     let mut tracking =
-        Tracking { body, promises, escaping, scalars, ignored, target: "", has_locks };
+        Tracking { body, promises, escaping, scalars, ignored, offsets, target: "", has_locks };
     tracking.body.result.prologue += "FPGART_ORIGINS ";
-    let variables = survey.variables.within(&function.node.span);
     variables.iter().for_each(|variable| tracking.declare(variable));
     tracking.visit(function.body);
     for variable in variables {
@@ -121,6 +120,10 @@ impl<'a> Tracking<'a, '_> {
         }
     }
 
+    fn twin(&self, variable: &Node) -> String {
+        format!("fpgart_origin_{}", self.offsets.get(&*variable.id).unwrap_or(&0))
+    }
+
     fn children(&mut self, node: &'a Node) {
         node.children().for_each(|child| self.visit(child));
     }
@@ -146,7 +149,8 @@ impl<'a> Tracking<'a, '_> {
             self.body.function.node.all(Kind::ParmVarDecl).position(|it| it.id == node.id);
         let given =
             position.map_or("0".into(), |position| format!("FPGART_GIVEN({})", position + 1));
-        let _ = write!(self.body.result.prologue, "ulong {} = {given}; ", twin(node));
+        let twin = self.twin(node);
+        let _ = write!(self.body.result.prologue, "ulong {twin} = {given}; ");
     }
 
     /// A variable starts anew each time that its declaration is reached.
@@ -157,16 +161,16 @@ impl<'a> Tracking<'a, '_> {
         }
         let value = node.inner.first().filter(|_| !node.init.is_empty());
         let origin = match value {
-            _ if is_parameter => twin(node),
-            Some(value) if reads(value) && value.kind != Kind::InitListExpr => twin(node),
+            _ if is_parameter => self.twin(node),
+            Some(value) if reads(value) && value.kind != Kind::InitListExpr => self.twin(node),
             Some(_) => "0".into(),
             None => "FPGART_NEVER_SET".into(),
         };
         let code = if self.scalars.contains(&*node.id) {
-            if origin == twin(node) {
+            if origin == self.twin(node) {
                 return;
             }
-            format!("{} = {origin}", twin(node))
+            format!("{} = {origin}", self.twin(node))
         } else {
             let site = Site {
                 name: node.name.clone(),
@@ -198,8 +202,8 @@ impl<'a> Tracking<'a, '_> {
         match (node.kind, &*node.opcode, parts) {
             (Kind::VarDecl, _, [value, ..]) if !node.init.is_empty() => match value.kind {
                 Kind::InitListExpr => self.visit(value),
-                _ if !reads(value) || self.ignored.contains(&*node.id) => {}
-                _ => self.wrap(value, format!("FPGART_SET({}, 0, ", twin(node)), Self::value),
+                _ if !reads(value) || self.ignored.contains(&*node.id) => self.visit(value),
+                _ => self.wrap(value, format!("FPGART_SET({}, 0, ", self.twin(node)), Self::value),
             },
             (Kind::IfStmt, _, [condition, branches @ ..]) => {
                 self.branch(node, condition);
@@ -293,7 +297,7 @@ impl<'a> Tracking<'a, '_> {
         for branch in &node.inner[1..] {
             branch.walk(&mut |part| match part.target().map(Node::named) {
                 Some(Some(variable)) if self.scalars.contains(&*variable.id) => {
-                    _ = twins.insert(twin(variable))
+                    _ = twins.insert(self.twin(variable))
                 }
                 Some(_) => has_other_effect = true,
                 None => {
@@ -372,7 +376,7 @@ impl<'a> Tracking<'a, '_> {
             &place,
             if action == Action::Update && !keeps { Action::Write } else { action },
         );
-        match variable.filter(|it| self.scalars.contains(&*it.id)).map(twin) {
+        match variable.filter(|it| self.scalars.contains(&*it.id)).map(|it| self.twin(it)) {
             _ if is_ignored => {
                 self.insert(node.span.start, if is_copied { "(fpgart_source = 0, " } else { "" });
                 self.children(node);
