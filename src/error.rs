@@ -63,6 +63,10 @@ pub enum Error {
     /// The compiler refused the source.
     #[error("cannot build {design}: {cause}\n{log}")]
     Build { design: String, cause: CallError, log: String },
+    /// A source could not be held against a vendor's rules.
+    #[cfg(feature = "fallback")]
+    #[error("cannot review {design}\n{log}")]
+    Review { design: String, log: String },
     /// The design has no kernel of that name.
     #[error("{design} has no kernel \"{name}\"; it has {}", list(known))]
     UnknownKernel { design: String, name: String, known: Vec<String> },

@@ -20,4 +20,6 @@
 //! # Ok::<(), fpgart::Error>(())
 //! ```
 
-pub use fpgart_fallback::{Dataflow, DataflowError, Leftover, Port, channel_table};
+pub use fpgart_fallback::{
+    ChannelInfo, Dataflow, DataflowError, Finding, Leftover, Port, Review, Severity, channel_table,
+};

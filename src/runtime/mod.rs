@@ -25,6 +25,8 @@ mod networks;
 mod pipeline;
 mod placement;
 mod registers;
+#[cfg(feature = "fallback")]
+mod review;
 mod schedule;
 mod signature;
 mod spec;
@@ -49,6 +51,8 @@ pub use load::Loader;
 pub use mapping::Mapping;
 pub use pipeline::{Batch, Pipeline};
 pub use registers::{RegisterError, RegisterId, Registers};
+#[cfg(feature = "fallback")]
+pub use review::vendor_macro;
 pub use schedule::Failure;
 pub use spec::DesignSpec;
 #[cfg(feature = "fallback")]

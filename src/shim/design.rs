@@ -6,18 +6,13 @@ use std::{env, fs};
 use fpgart_bitstream::{Bitstream, Board, Format, KEPT_SOURCE_MAGIC};
 
 use super::{Disguise, Settings};
-use crate::runtime::for_board;
+use crate::runtime::{for_board, vendor_macro};
 use crate::{Error, Result};
 
 impl Settings {
     /// What is added to the options of each build.
     pub fn build_options(&self) -> String {
-        let vendor = match self.disguise {
-            Some(Disguise::Xilinx) => "-D__xilinx__",
-            Some(_) => "-DINTELFPGA_CL",
-            None => "",
-        };
-        format!("{vendor} {}", self.options)
+        format!("{} {}", vendor_macro(self.disguise.map(Disguise::vendor)), self.options)
     }
 
     /// What the device gets for the host's binary. The result must not outlive `bytes`.

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use fpgart_bitstream::Vendor;
 use serde::{Deserialize, Serialize};
 
 /// Whose platform the fallback passes for.
@@ -18,6 +19,13 @@ pub enum Disguise {
     Altera,
     /// Intel's fast emulator
     IntelEmulator,
+}
+
+impl Disguise {
+    /// Whose it is.
+    pub fn vendor(self) -> Vendor {
+        if self == Self::Xilinx { Vendor::Xilinx } else { Vendor::Intel }
+    }
 }
 
 /// The flags of `fpgart exec`.

@@ -20,6 +20,7 @@ mod formats;
 mod intel_board;
 mod intel_emulator;
 mod resolution;
+mod rules;
 mod samples;
 mod sdk;
 mod source;

@@ -1,7 +1,5 @@
 //! What a front end tells the engine about a design.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -60,24 +58,5 @@ impl Layout {
     /// Whether it has channels or autorun kernels, and does not just use fibers.
     pub fn is_dataflow(&self) -> bool {
         !self.channels.is_empty() || self.kernels.iter().any(|kernel| kernel.autorun)
-    }
-
-    /// What runs here, but what the vendors' compilers refuse.
-    pub fn warnings(&self) -> String {
-        let mut warnings = String::new();
-        for channel in self.channels.iter().filter(|channel| channel.rank == 0) {
-            for (writes, verb) in [(true, "written"), (false, "read")] {
-                let ends = channel.ends.iter().filter(|end| end.writes == writes);
-                let kernels: BTreeSet<&str> =
-                    ends.map(|end| &*self.kernels[end.kernel].name).collect();
-                if kernels.len() > 1 {
-                    let (name, kernels) = (&channel.name, Vec::from_iter(kernels).join(" and "));
-                    warnings += &format!(
-                        "warning: channel {name} is {verb} by {kernels}; hardware allows one\n"
-                    );
-                }
-            }
-        }
-        warnings
     }
 }

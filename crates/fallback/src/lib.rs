@@ -19,7 +19,9 @@ pub use dataflow::Dataflow;
 pub use fpgart_dataflow::{DataflowError, FAULT_TARGET, Leftover, keep_reports, kept_reports};
 use fpgart_dataflow::{Observer, layout};
 use fpgart_frontend::{self as frontend, KernelFacts};
-pub use fpgart_frontend::{INSTALL_CLANG, find_clang};
+pub use fpgart_frontend::{
+    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, review,
+};
 use fpgart_opencl::{Platform, Program};
 pub use port::Port;
 pub use table::channel_table;

@@ -1,22 +1,25 @@
 //! Respells what only the vendors' compilers can parse, so that clang can give it types.
 //!
 //! A channel becomes a variable of its element's type, and the attributes that matter become
-//! annotations. Hints for the hardware go. This is the only pass that works on bare tokens.
+//! annotations. Hints for the hardware go, and are listed for the vendors' rules. This is the only
+//! pass that works on bare tokens.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use super::operation::Operation;
 use super::text::{Edits, Text};
 
 /// Hints for the hardware compilers. So is every attribute that starts with `xcl_`.
-const HINTS: &str = "num_simd_work_items max_work_group_size uses_global_work_offset task \
+pub(super) const HINTS: &str = "num_simd_work_items max_work_group_size uses_global_work_offset task \
     scheduler_target_fmax_mhz max_global_work_dim num_vector_lanes num_copies max_unroll_loops \
     max_share_resources num_share_resources stall_enable use_stall_enable_clusters \
     no_global_work_offset buffer_location local_mem_size register memory numbanks bankwidth \
     bank_bits singlepump doublepump numreadports numwriteports numports_readonly_writeonly \
     max_replicates merge simple_dual_port private_copies force_pow2_depth max_concurrency \
     nounroll static_array_reset intel_host_accessible opencl_unroll_hint";
-const ANNOTATED: &str = "depth xcl_reqd_pipe_depth io blocking autorun num_compute_units";
+pub(super) const ANNOTATED: &str =
+    "depth xcl_reqd_pipe_depth io blocking autorun num_compute_units";
 const VENDOR_EXTENSIONS: [&str; 4] = ["cl_intel_", "cl_altera_", "cl_xilinx_", "cl_khr_fp16"];
 /// What may stand before `channel` and is no part of its element's type.
 const CHANNEL_QUALIFIERS: &str =
@@ -24,12 +27,45 @@ const CHANNEL_QUALIFIERS: &str =
 
 /// Stands right before a loop that is unrolled in full. The preprocessor leaves no other comment.
 pub(super) const UNROLLED: &str = "/*unrolled*/";
+/// Starts the comment that is left where a hint stood. The hint's number follows.
+const HINT_MARK: &str = "/*hint ";
 /// Stands for `channel` or `pipe` at file scope, before the annotation.
 pub(super) const CHANNEL_STORAGE: &str = "extern __constant";
 
 pub(super) struct Translation {
     pub text: String,
     pub computes_with_halves: bool,
+    pub hints: Vec<Hint>,
+    /// The tokens at which `channel` or `pipe` starts a declaration.
+    pub keywords: Vec<usize>,
+}
+
+/// An attribute or a pragma, as it was written.
+pub(super) struct Hint {
+    pub is_pragma: bool,
+    pub name: String,
+    /// A pragma has one: the rest of its line.
+    pub arguments: Vec<String>,
+    /// In the text before its translation.
+    pub offset: usize,
+}
+
+impl Hint {
+    /// For `#pragma OPENCL EXTENSION name : behaviour`, those two.
+    pub fn extension(&self) -> Option<(&str, &str)> {
+        let rest = self.arguments.first().filter(|_| self.is_pragma && self.name == "OPENCL")?;
+        let (name, behaviour) = rest.trim_start().strip_prefix("EXTENSION")?.split_once(':')?;
+        Some((name.trim(), behaviour.trim()))
+    }
+}
+
+/// By its number, the offset at which each hint stood in a translated text.
+pub(super) fn hint_marks(text: &Text) -> HashMap<usize, usize> {
+    let mark = |(offset, _): (usize, &str)| {
+        let (number, _) = text.all[offset + HINT_MARK.len()..].split_once("*/")?;
+        Some((number.parse().ok()?, offset))
+    };
+    text.all.rmatch_indices(HINT_MARK).filter_map(mark).collect()
 }
 
 pub(super) fn is_in(list: &str, word: &str) -> bool {
@@ -48,6 +84,8 @@ struct Translator<'a> {
     has_channels: bool,
     /// The `channel` or `pipe` of the declaration at hand.
     keyword: Option<usize>,
+    keywords: Vec<usize>,
+    hints: Vec<Hint>,
 }
 
 pub(super) fn translate(text: &Text) -> Result<Translation, String> {
@@ -57,11 +95,29 @@ pub(super) fn translate(text: &Text) -> Result<Translation, String> {
         own_names: HashSet::new(),
         has_channels: false,
         keyword: None,
+        keywords: Vec::new(),
+        hints: Vec::new(),
     };
     let computes_with_halves = translator.pragmas();
     translator.declarations();
     translator.expressions()?;
-    Ok(Translation { text: text.with(&translator.edits), computes_with_halves })
+    let Translator { edits, hints, keywords, .. } = translator;
+    Ok(Translation { text: text.with(&edits), computes_with_halves, hints, keywords })
+}
+
+impl Text {
+    fn is_attribute(&self, index: usize) -> bool {
+        is_in("__attribute__ __attribute", self.word(index))
+            && [1, 2].map(|ahead| self.word(index + ahead)) == ["("; 2]
+    }
+
+    /// The first token from `index` on that is no part of an attribute.
+    pub(super) fn after_attributes(&self, mut index: usize) -> usize {
+        while self.is_attribute(index) {
+            index = self.find(index + 2, &[]) + 1;
+        }
+        index
+    }
 }
 
 impl<'a> Translator<'a> {
@@ -81,8 +137,12 @@ impl<'a> Translator<'a> {
                 ["OPENCL" | "STDC" | "GCC" | "clang" | "pack" | "float_control", ..] => true,
                 _ => false,
             };
+            let name = words.first().copied().unwrap_or_default();
+            let after_keyword = self.text.at(span).split_once("pragma").unwrap_or_default().1;
+            let rest = after_keyword.split_once(name).unwrap_or_default().1;
+            let mark = self.list_hint(true, name, vec![rest.into()], span.start);
             if !is_kept {
-                self.edits.replace(span.clone(), "");
+                self.edits.replace(span.clone(), mark);
             }
             if words == ["unroll"] {
                 self.mark_unrolled(self.text.index(span.end));
@@ -91,23 +151,23 @@ impl<'a> Translator<'a> {
         enables_halves
     }
 
+    /// Returns its mark.
+    fn list_hint(
+        &mut self,
+        is_pragma: bool,
+        name: &str,
+        arguments: Vec<String>,
+        offset: usize,
+    ) -> String {
+        self.hints.push(Hint { is_pragma, name: name.into(), arguments, offset });
+        format!("{HINT_MARK}{}*/", self.hints.len() - 1)
+    }
+
     fn mark_unrolled(&mut self, from: usize) {
-        let next = self.after_attributes(from);
+        let next = self.text.after_attributes(from);
         if is_in("for while do", self.text.word(next)) {
             self.edits.insert(self.text.span(next).start, UNROLLED);
         }
-    }
-
-    fn is_attribute(&self, index: usize) -> bool {
-        is_in("__attribute__ __attribute", self.text.word(index))
-            && [1, 2].map(|ahead| self.text.word(index + ahead)) == ["("; 2]
-    }
-
-    fn after_attributes(&self, mut index: usize) -> usize {
-        while self.is_attribute(index) {
-            index = self.text.find(index + 2, &[]) + 1;
-        }
-        index
     }
 
     /// Goes through all that can be part of a declaration.
@@ -119,11 +179,11 @@ impl<'a> Translator<'a> {
         let mut head: Vec<usize> = Vec::new();
         let mut index = 0;
         while index < text.tokens.len() {
-            if self.is_attribute(index) {
+            if text.is_attribute(index) {
                 index = self.attributes(index, previous, &head);
                 continue;
             }
-            let (word, next) = (text.word(index), text.word(self.after_attributes(index + 1)));
+            let (word, next) = (text.word(index), text.word(text.after_attributes(index + 1)));
             let is_outermost = depth == usize::from(in_parameters);
             match word {
                 "kernel" | "__kernel" => is_kernel = true,
@@ -185,6 +245,7 @@ impl<'a> Translator<'a> {
 
     fn channel(&mut self, keyword: usize, head: &[usize], is_parameter: bool) {
         (self.has_channels, self.keyword) = (true, Some(keyword));
+        self.keywords.push(keyword);
         for &qualifier in head {
             let new = match self.text.word(qualifier) {
                 "write_only" | "__write_only" => annotation("write_only"),
@@ -194,16 +255,24 @@ impl<'a> Translator<'a> {
             self.edits.replace(self.text.span(qualifier), new);
         }
         let storage = if is_parameter { "" } else { CHANNEL_STORAGE };
-        self.edits.replace(self.text.span(keyword), format!("{storage} {}", annotation("channel")));
+        let pipe =
+            if self.text.word(keyword) == "pipe" { annotation("pipe") } else { String::new() };
+        self.edits
+            .replace(self.text.span(keyword), format!("{storage} {}{pipe}", annotation("channel")));
     }
 
     /// Respells one `__attribute__((…))`, and returns the token after it.
     fn attributes(&mut self, start: usize, previous: &str, head: &[usize]) -> usize {
         let text = self.text;
         let (entries, close) = text.list(start + 2);
+        let span_of =
+            |part: &Range<usize>| text.span(part.start).start..text.span(part.end - 1).end;
         for entry in entries {
-            let span = text.span(entry.start).start..text.span(entry.end - 1).end;
-            let name = text.word(entry.start).trim_matches('_');
+            let (span, name) = (span_of(&entry), text.word(entry.start).trim_matches('_'));
+            let parts = if entry.len() > 1 { text.list(entry.start + 1).0 } else { Vec::new() };
+            let parts = parts.iter().map(|part| text.at(&span_of(part)).into()).collect();
+            let mark = self.list_hint(false, name, parts, span.start);
+            self.edits.insert(text.span(start).start, format!(" {mark}"));
             let arguments = (entry.start + 2..entry.end - 1).next().map_or("", |first| {
                 text.at(&(text.span(first).start..text.span(entry.end - 1).start))
             });
@@ -237,7 +306,7 @@ impl<'a> Translator<'a> {
             }
         }
         // Clang takes not even an empty list before a label or after a loop's header.
-        let is_hint = |entry: &std::ops::Range<usize>| {
+        let is_hint = |entry: &Range<usize>| {
             let name = text.word(entry.start).trim_matches('_');
             !is_in(ANNOTATED, name) && (is_in(HINTS, name) || name.starts_with("xcl_"))
         };

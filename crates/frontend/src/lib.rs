@@ -18,19 +18,21 @@ mod lax;
 mod operation;
 mod preprocess;
 mod program;
+mod rules;
 mod signature;
 mod survey;
 mod text;
 mod variables;
 
-use fpgart_bitstream::HLS_REFUSAL;
 use fpgart_bitstream::source::TranslationUnit;
+use fpgart_bitstream::{HLS_REFUSAL, Vendor};
 use fpgart_dataflow::UNSET_BYTE;
 use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
 
 pub use self::clang::{INSTALL_CLANG, find_clang};
 use self::operation::Operation;
+pub use self::rules::{ChannelInfo, Finding, Review, Severity};
 use self::survey::Survey;
 use self::text::Text;
 
@@ -90,11 +92,60 @@ pub struct Parameter {
     pub is_local: bool,
 }
 
+/// A source with its typed tree.
+struct Parsed {
+    /// As the preprocessor has left it.
+    source: Text,
+    hints: Vec<dialect::Hint>,
+    /// The tokens of `source` at which `channel` or `pipe` starts a declaration.
+    keywords: Vec<usize>,
+    /// What clang has read. The user's part of it is from offset `start` on.
+    text: Text,
+    start: usize,
+    declarations: Vec<ast::Node>,
+    /// How many variables `lax` has moved, and clang's errors before any of its repairs.
+    locals: usize,
+    repaired: String,
+    halves: bool,
+    warnings: String,
+}
+
 /// The error is a build log.
 pub fn lower(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, String> {
+    with_deep_stack(|| lower_here(unit, target))
+}
+
+/// What a vendor's compiler would say. With no `vendor`, it is the one whose dialect the source is
+/// in. The error is a log that says why clang could not be asked, or that this is no OpenCL C.
+pub fn review(
+    unit: &TranslationUnit,
+    flags: &[String],
+    vendor: Option<Vendor>,
+) -> Result<Review, String> {
+    let target = Target::of_boards(flags);
+    let review = || {
+        let parsed = parse(unit, &target)?;
+        let survey = Survey::of(&parsed.text, &parsed.declarations)?;
+        Ok(rules::review((unit, &target), &parsed, &survey, vendor)?.0)
+    };
+    with_deep_stack(review).or_else(Review::of_log)
+}
+
+impl<'a> Target<'a> {
+    /// For a source that is only read. It has all that a board may have.
+    fn of_boards(flags: &'a [String]) -> Self {
+        let extensions = "cl_khr_fp64 cl_khr_byte_addressable_store cl_khr_3d_image_writes \
+            cl_khr_global_int32_base_atomics cl_khr_global_int32_extended_atomics \
+            cl_khr_local_int32_base_atomics cl_khr_local_int32_extended_atomics \
+            cl_khr_int64_base_atomics cl_khr_int64_extended_atomics";
+        Self { flags, extensions, has_images: true, ..Self::default() }
+    }
+}
+
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
     let thread = std::thread::Builder::new().stack_size(ast::STACK_BYTES);
     let outcome = std::thread::scope(|scope| {
-        let work = thread.spawn_scoped(scope, || lower_here(unit, target));
+        let work = thread.spawn_scoped(scope, work);
         let outcome =
             work.map_err(|cause| format!("error: cannot start a thread: {cause}"))?.join();
         outcome.unwrap_or_else(|_| Err("error: fpgart has a bug that this source runs into".into()))
@@ -110,7 +161,7 @@ fn hls_refusal() -> String {
     format!("error: this is {HLS_REFUSAL}\n")
 }
 
-fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, String> {
+fn parse(unit: &TranslationUnit, target: &Target<'_>) -> Result<Parsed, String> {
     let (preprocessed, warnings) = preprocess::preprocess(unit, target)?;
     let source = Text::new(Text::new(preprocessed).without_idle_marks());
     let translation = dialect::translate(&source)?;
@@ -119,7 +170,7 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
     let for_clang = format!("{enable}{FOR_CLANG}{}", Operation::declarations());
     let (start, mut locals) = (for_clang.len(), 0);
     let mut text = Text::new(for_clang + &translation.text);
-    let mut rounds = 0..MOST_REPAIRS;
+    let (mut rounds, mut repaired) = (0..MOST_REPAIRS, String::new());
     let declarations = loop {
         let (declarations, errors) = ast::parse(&text, start, preprocess::language_flags(target))?;
         let Some(errors) = errors else { break declarations };
@@ -129,11 +180,32 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
             return Err(refusal + &warnings + &errors);
         }
         text = Text::new(text.with(&repairs));
+        if repaired.is_empty() {
+            repaired = errors;
+        }
     };
+    let dialect::Translation { hints, keywords, .. } = translation;
+    Ok(Parsed {
+        source,
+        hints,
+        keywords,
+        text,
+        start,
+        declarations,
+        locals,
+        repaired,
+        halves,
+        warnings,
+    })
+}
 
-    let survey = Survey::of(&text, &declarations)?;
-    let checks = checks::Checks::of(&survey, &declarations, &source, target.is_checked);
-    let program = program::lower(&survey, &declarations, (start, locals), &checks)?;
+fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, String> {
+    let parsed = parse(unit, target)?;
+    let Parsed { ref source, ref text, ref declarations, start, locals, halves, .. } = parsed;
+    let survey = Survey::of(text, declarations)?;
+    let warnings = parsed.warnings.clone() + &rules::warnings((unit, target), &parsed, &survey)?;
+    let checks = checks::Checks::of(&survey, declarations, source, target.is_checked);
+    let program = program::lower(&survey, declarations, (start, locals), &checks)?;
     let is_static =
         |it: &variables::Variable<'_>| it.statement.is_some() && it.node.storage_class == "static";
     let has_statics =
@@ -150,14 +222,12 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
             program.text
         ),
         has_statics,
-        warnings: warnings
-            + &program.warnings
-            + &program.layout.as_ref().map(Layout::warnings).unwrap_or_default(),
+        warnings: warnings + &program.warnings,
         layout: program.layout,
         kernels: program.kernels,
         sites: checks.sites,
         likely_causes: survey.undefined().into_iter().map(no_body).collect(),
-        preprocessed: source.all,
+        preprocessed: source.all.clone(),
     })
 }
 

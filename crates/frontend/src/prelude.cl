@@ -6,6 +6,8 @@
 #pragma clang diagnostic ignored "-Wempty-body"
 #pragma clang diagnostic ignored "-Wdangling-else"
 #pragma clang diagnostic ignored "-Waddress-of-packed-member"
+// The vendors' rules report these, with the name that was meant.
+#pragma clang diagnostic ignored "-Wunknown-attributes"
 
 // The annotations were for the typed tree alone.
 #define __annotate__(...)

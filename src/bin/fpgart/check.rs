@@ -2,23 +2,32 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use fpgart::bitstream::{Bitstream, Outcome, Resolver, Verdict};
-use fpgart::{DeviceInfo, Selector};
+use anyhow::{Context, Result, bail, ensure};
+use fpgart::bitstream::{Bitstream, Outcome, Resolver, Vendor, Verdict};
+use fpgart::fallback::{Finding, Review};
+use fpgart::{DesignSpec, DeviceInfo, Selector};
 use serde::Serialize;
 
 use crate::files::{content_of_pipe, input_path};
 use crate::inspect::warn_of_changed_sources;
-use crate::output::Output;
+use crate::output::{Output, to_stderr};
+use crate::run::SourceFlags;
 
-/// Say whether a design fits a device, without loading it
+/// Say whether a design fits a device, or whether a vendor's compiler would take its source
 ///
 /// Exits with 0 if it fits at least one of the devices checked. Those are the selected ones, or
-/// else the cards, or with no card every device.
+/// else the cards, or with no card every device. With --for it needs no device, and exits with 1 if
+/// that compiler would refuse the source.
 #[derive(clap::Args)]
+#[command(mut_group("SourceFlags", |group| group.requires("vendor")))]
 pub struct Check {
-    /// A bitstream, a bundle, or a name to resolve
+    /// A bitstream, a bundle, a source, or a name to resolve
     design: PathBuf,
+    /// Hold the source against this vendor's rules
+    #[arg(long = "for", value_name = "VENDOR", ignore_case = true, conflicts_with_all = ["device", "saved", "verify"])]
+    vendor: Option<Compiler>,
+    #[command(flatten)]
+    source: SourceFlags,
     /// Check only these devices [default: FPGART_DEVICE, unless --saved is given]
     #[arg(short, long, value_name = "SELECTOR")]
     device: Option<Selector>,
@@ -31,6 +40,20 @@ pub struct Check {
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Compiler {
+    Intel,
+    Xilinx,
+}
+
+#[derive(Serialize)]
+struct SourceReport<'a> {
+    vendor: Vendor,
+    accepted: bool,
+    findings: &'a [Finding],
+    undefined: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -53,6 +76,48 @@ struct FileReport {
 
 impl Check {
     pub fn run(self) -> Result<()> {
+        match self.vendor {
+            Some(Compiler::Intel) => self.check_source(Vendor::Intel),
+            Some(Compiler::Xilinx) => self.check_source(Vendor::Xilinx),
+            None => self.check_fit(),
+        }
+    }
+
+    fn check_source(&self, vendor: Vendor) -> Result<()> {
+        let spec = match content_of_pipe(&self.design)? {
+            Some(bytes) => Bitstream::from_bytes(bytes)?.into(),
+            None if self.design.is_file() => Bitstream::open(&self.design)?.into(),
+            None => DesignSpec::new(&self.design),
+        };
+        let review = self.source.add_to(spec).review(vendor)?;
+        let (mut output, name) = (Output::shared()?, self.design.display());
+        let Review { findings, undefined, .. } = &review;
+        if self.json {
+            output.json(&SourceReport {
+                vendor,
+                accepted: !review.has_errors(),
+                findings,
+                undefined,
+            })?;
+        }
+        for function in undefined {
+            log::warn!("function `{function}` has no body, so a library must have it");
+        }
+        print_findings(&review, vendor, &name.to_string())?;
+        let warnings = match findings.len() {
+            0 => String::new(),
+            1 => ", but has 1 warning".into(),
+            count => format!(", but has {count} warnings"),
+        };
+        match self.json {
+            true => Ok(()),
+            false => {
+                output.line(format!("{name} has no error by {} rules{warnings}", whose(vendor)))
+            }
+        }
+    }
+
+    fn check_fit(&self) -> Result<()> {
         let mut output = Output::exclusive()?;
         let is_name =
             self.design.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("cl"))
@@ -134,6 +199,17 @@ impl Check {
             files,
         }
     }
+}
+
+fn whose(vendor: Vendor) -> &'static str {
+    if vendor == Vendor::Xilinx { "Xilinx's" } else { "Intel's" }
+}
+
+/// It fails if one of them is an error.
+pub fn print_findings(review: &Review, vendor: Vendor, source: &str) -> Result<()> {
+    review.findings.iter().for_each(|finding| to_stderr(&finding.to_string()));
+    ensure!(!review.has_errors(), "{} compiler would refuse {source}", whose(vendor));
+    Ok(())
 }
 
 fn read_saved(path: &Path) -> Result<Vec<DeviceInfo>> {

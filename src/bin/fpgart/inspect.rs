@@ -4,15 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use fpgart::bitstream::{Bitstream, Description, Format, KernelInfo};
+use fpgart::fallback::{ChannelInfo, Review};
+use serde::Serialize;
 
 use crate::files::seekable;
 use crate::output::{Output, size, yes_or_no};
+use crate::run::SourceFlags;
 
-/// Show what a bitstream or a bundle holds; needs no device
+/// Show what a bitstream, a bundle or a source holds; needs no device
 #[derive(clap::Args)]
 pub struct Inspect {
-    /// An xclbin, aocx, aocr, QOCLPB or bundle file
+    /// An xclbin, aocx, aocr, QOCLPB, bundle or .cl file
     file: PathBuf,
+    #[command(flatten)]
+    source: SourceFlags,
     /// Read all of a bundle, and check its CRC-32 sums
     #[arg(long)]
     verify: bool,
@@ -21,14 +26,24 @@ pub struct Inspect {
     json: bool,
 }
 
+#[derive(Serialize)]
+struct SourceDescription<'a> {
+    #[serde(flatten)]
+    design: &'a Description,
+    channels: &'a [ChannelInfo],
+}
+
 impl Inspect {
     pub fn run(self) -> Result<()> {
         let file = Bitstream::open(seekable(&self.file)?)?;
         let design = file.description();
+        if design.format == Format::Source {
+            return self.show_source(&file);
+        }
         if !matches!(design.format, Format::Xclbin | Format::Aocx | Format::Qoclpb | Format::Bundle)
         {
             bail!(
-                "{} is {}, not an xclbin, an aocx, a QOCLPB container or a bundle",
+                "{} is {}, not an xclbin, an aocx, a QOCLPB container, a bundle or OpenCL C",
                 file.origin(),
                 design.format
             );
@@ -64,6 +79,36 @@ impl Inspect {
         }
         Ok(())
     }
+
+    fn show_source(&self, file: &Bitstream) -> Result<()> {
+        let review = self.source.add_to(file.clone().into()).review(None)?;
+        let Review { kernels, channels, findings, .. } = &review;
+        if kernels.is_empty() && review.has_errors() {
+            let lines = findings.iter().map(|finding| format!("\n{finding}"));
+            bail!("cannot read the kernels of {}{}", file.origin(), String::from_iter(lines));
+        }
+        let (mut output, mut design) = (Output::shared()?, file.description().clone());
+        design.kernels.clone_from(kernels);
+        if self.json {
+            return output.json(&SourceDescription { design: &design, channels });
+        }
+        output.line(format!("{}: {}, {}", file.origin(), design.format, size(file.size())))?;
+        print(&mut output, &design)?;
+        output.table("  ", channels.iter().map(channel_row))
+    }
+}
+
+fn channel_row(channel: &ChannelInfo) -> [String; 3] {
+    let ChannelInfo { name, type_name, bounds, depth, port, writers, readers, .. } = channel;
+    let bounds = String::from_iter(bounds.iter().map(|bound| format!("[{bound}]")));
+    let other = || port.as_ref().map_or("nothing".into(), |port| format!("port {port}"));
+    let [from, to] =
+        [writers, readers].map(|end| joined(end.iter().cloned()).unwrap_or_else(other));
+    [
+        format!("channel {type_name} {name}{bounds}"),
+        depth.map(|depth| format!("depth {depth}")).unwrap_or_default(),
+        format!("from {from} to {to}"),
+    ]
 }
 
 pub fn warn_of_changed_sources(file: &Bitstream) {

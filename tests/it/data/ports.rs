@@ -39,7 +39,8 @@ fn a_design_of_autorun_kernels_and_ports_runs_until_its_input_ends() {
     let machine = machine().file("k.cl", AUTORUN);
     let slowly = "(head -c 6 in.bin; sleep 1; tail -c +7 in.bin)";
     let ran = shell(&machine, &format!("{slowly} | fpgart run k --port rx=- --port tx=out.npy"));
-    assert_eq!(ran.exits(0).stderr, "");
+    let stderr = ran.exits(0).stderr;
+    assert!(stderr.lines().all(|line| line.contains("Intel's compiler would refuse")), "{stderr}");
     assert!(
         saved::<i16>(&machine, "out.npy")
             == ("'<i2'".into(), vec![400_000], repeated(&[1, 2, 3, 4]))

@@ -1,12 +1,12 @@
 use fpgart::{Arg, DesignSpec};
 
-use super::{collected, load};
+use super::{collected, compiler_messages, load};
 use crate::support::{Machine, error_of, write};
 
 on_stacks!([Pocl] fn channels_hold_through_macros_helpers_and_shadows(_) {
     let design = load(include_str!("../../designs/shapes.cl"))?;
     assert_eq!(collected(&design, &["produce"], 14)?, Vec::from_iter(1..=14));
-    assert_eq!(design.build_log().lines().filter(|line| !line.contains("conversion")).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(Vec::from_iter(compiler_messages(&design).into_iter().filter(|line| !line.contains("conversion"))), [""; 0]);
     let channels = design.dataflow().unwrap().channels()?;
     let depth = |name| channels.iter().find(|channel| channel.name == name).unwrap().depth;
     assert_eq!(["late", "lane_a", "lane_b", "grid[1][2][1]", "more_pairs", "levels"].map(depth), [5, 1, 8, 3, 2, 4]);

@@ -2,7 +2,7 @@
 
 use fpgart::{Arg, DesignSpec};
 
-use super::{collected, load};
+use super::{collected, compiler_messages, load};
 use crate::support::{Machine, error_of, write};
 
 /// With a channel in the design, `collect` runs on a fiber.
@@ -10,7 +10,7 @@ fn on_threads_and_fibers(source: &str, expected: &[i32]) -> anyhow::Result<()> {
     for extra in ["", "channel int unused;\n"] {
         let design = load(&format!("{extra}{source}"))?;
         assert_eq!(collected(&design, &[], expected.len())?, expected, "{extra}{source}");
-        assert_eq!(design.build_log(), "", "{extra}{source}");
+        assert_eq!(compiler_messages(&design), [""; 0], "{extra}{source}");
     }
     Ok(())
 }

@@ -86,3 +86,8 @@ on_stacks!([Pocl] where |machine| machine.set("FPGART_CACHE_DIR", "cache"); fn a
         assert_eq!(out, [12, 15]);
     }
 });
+
+/// The build log without the findings of the vendors' rules, each of which ends in its source.
+fn compiler_messages(design: &fpgart::Design) -> Vec<&str> {
+    design.build_log().lines().filter(|line| !line.ends_with(']')).collect()
+}

@@ -56,6 +56,11 @@ impl SourceFlags {
     pub fn defines(&self) -> impl Iterator<Item = (&str, &str)> {
         self.define.iter().map(|define| define.split_once('=').unwrap_or((define, "1")))
     }
+
+    pub fn add_to(&self, spec: DesignSpec) -> DesignSpec {
+        let spec = self.include.iter().fold(spec, DesignSpec::include);
+        self.defines().fold(spec, |spec, (name, value)| spec.define(name, value))
+    }
 }
 
 #[derive(clap::Args)]
@@ -83,9 +88,9 @@ impl DesignFlags {
             Some(bytes) => Bitstream::from_bytes(bytes)?.into(),
             None => DesignSpec::new(&self.design),
         };
-        let spec = self.source.include.iter().fold(spec, DesignSpec::include);
-        let spec = self.source.defines().fold(spec, |spec, (name, value)| spec.define(name, value));
-        Ok(self.checks.apply(self.options.iter().fold(spec, DesignSpec::options)))
+        Ok(self
+            .checks
+            .apply(self.options.iter().fold(self.source.add_to(spec), DesignSpec::options)))
     }
 
     fn selector(&self) -> Selector {
