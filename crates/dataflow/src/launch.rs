@@ -111,7 +111,7 @@ impl Launch {
             after: Mutex::new(after),
             followers: Mutex::default(),
             ready_at: OnceLock::new(),
-            is_on_threads: engine.network.layout.kernels[kernel].bytes_on_threads.is_some(),
+            is_on_threads: engine.network.layout.kernels[kernel].is_on_threads,
             next_group: AtomicU64::new(0),
             verdict: Mutex::default(),
             outcome: OnceLock::new(),

@@ -41,10 +41,11 @@ pub struct Kernel {
     pub is_volatile: bool,
     /// Enough for one work-item.
     pub stack_bytes: u64,
-    /// Is set for a kernel that uses no channel, and whose code runs a whole group at each call.
-    /// Its groups go to [`Engine::work_on`](crate::Engine::work_on), and each work-item adds this
-    /// many bytes to the stack.
-    pub bytes_on_threads: Option<u64>,
+    /// Is set if each call of its code runs a whole group. Each work-item then adds this many bytes
+    /// to the stack.
+    pub item_bytes: Option<u64>,
+    /// Whether its groups go to [`Engine::work_on`](crate::Engine::work_on), as it uses no channel.
+    pub is_on_threads: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -92,8 +92,8 @@ impl Task {
         let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
         let (kernel, group_size) =
             (&layout.kernels[info.kernel], range.local.iter().product::<u64>());
-        let fibers = if kernel.bytes_on_threads.is_some() { 1 } else { group_size as usize };
-        let for_items = kernel.bytes_on_threads.unwrap_or(0).saturating_mul(group_size);
+        let fibers = if kernel.item_bytes.is_some() { 1 } else { group_size as usize };
+        let for_items = kernel.item_bytes.unwrap_or(0).saturating_mul(group_size);
         let memory = Memory::new(arguments, layout.locals)?;
         let given =
             memory.regions().iter().filter(|region| (1..=isize::MAX as u64).contains(&region.size));

@@ -89,9 +89,17 @@ pub(super) fn main(
         let stack_bytes = (BASE_STACK_BYTES + STACK_BYTES_FOR_EACH_CHARACTER * characters as u64)
             .saturating_add(bytes.saturating_mul(COPIES_OF_A_VARIABLE));
         let (name, is_volatile) = (node.name.clone(), facts.is_volatile);
-        let bytes_on_threads =
-            (copy == Copy::ItemLoop).then(|| item_loops::bytes_for_each_item(index, survey));
-        described.push(Kernel { name, autorun, pipes, is_volatile, stack_bytes, bytes_on_threads });
+        let item_bytes =
+            (copy != Copy::Fiber).then(|| item_loops::bytes_for_each_item(index, survey));
+        described.push(Kernel {
+            name,
+            autorun,
+            pipes,
+            is_volatile,
+            stack_bytes,
+            item_bytes,
+            is_on_threads: !copy.is_scheduled(),
+        });
     }
 
     let numbers: String =

@@ -35,7 +35,7 @@ FPGART_INLINE size_t fpgart_here(void) {
     __auto_type fpgart_channel = channel; \
     __typeof__(*fpgart_channel) fpgart_value; \
     bool fpgart_done __attribute__((unused)) = \
-        fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, false, waits, site); \
+        fpgart_move(FPGART_ORIGINAL(fpgart), FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, false, waits, site); \
     if (fpgart_done) { FPGART_RECEIVED(FPGART_RING(fpgart_channel)) } \
     then; })
 #define FPGART_PUT(channel, waits, site, value) ({ \
@@ -44,7 +44,7 @@ FPGART_INLINE size_t fpgart_here(void) {
     __typeof__(*fpgart_channel) fpgart_value = value; \
     FPGART_SENDING(FPGART_RING(fpgart_channel)) \
     bool fpgart_done = \
-        fpgart_move(fpgart, FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, true, waits, site); \
+        fpgart_move(FPGART_ORIGINAL(fpgart), FPGART_RING(fpgart_channel), (void*)&fpgart_value, sizeof fpgart_value, true, waits, site); \
     if (!fpgart_done) { FPGART_NOT_SENT(FPGART_RING(fpgart_channel)) } \
     fpgart_done; })
 
@@ -61,8 +61,8 @@ FPGART_INLINE size_t fpgart_here(void) {
 #define fpgart_get_pipe_max_packets(site, pipe) ((uint)FPGART_RING(pipe)->depth)
 #define fpgart_get_pipe_num_packets(site, pipe) ({ \
     fpgart_ring* fpgart_counted = FPGART_RING(pipe); \
-    fpgart_ask(fpgart, fpgart_counted->written == fpgart_counted->read ? FPGART_POLL_DATA : FPGART_POLL_ROOM, (size_t)fpgart_counted, site); \
-    fpgart_ask(fpgart, fpgart_is_stalled(fpgart_counted, true) ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
+    fpgart_ask(FPGART_ORIGINAL(fpgart), fpgart_counted->written == fpgart_counted->read ? FPGART_POLL_DATA : FPGART_POLL_ROOM, (size_t)fpgart_counted, site); \
+    fpgart_ask(FPGART_ORIGINAL(fpgart), fpgart_is_stalled(fpgart_counted, true) ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
     (uint)(fpgart_counted->written - fpgart_counted->read); })
 
 FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {

@@ -17,8 +17,8 @@ use super::checks::{Instrumented, fill_unset};
 use super::dialect::is_in;
 use super::lax::move_storage;
 use super::operation::Call;
-use super::signature::{Copy, first_statement, print};
-use super::survey::{FENCES, Survey, takes_item};
+use super::signature::{Copy, print};
+use super::survey::{BARRIERS, FENCES, Survey, takes_item};
 use super::text::Edits;
 
 /// The most points that `FPGART_POINT` tells apart in one function.
@@ -48,6 +48,7 @@ struct Access<'a> {
 }
 
 struct Body<'a> {
+    copy: Copy,
     survey: &'a Survey<'a>,
     channels: &'a Channels<'a>,
     findings: &'a mut Findings,
@@ -68,16 +69,26 @@ pub(super) fn definition(
     findings: &mut Findings,
     checks: &Instrumented,
 ) -> Result<String, String> {
-    let (text, own, mut edits) = (survey.text, &survey.functions[function], Edits::default());
-    // pocl 7 deletes a call to a function that can be proved never to return.
-    if own.node.type_name.desugared().starts_with("void (") {
-        edits.insert(first_statement(own.body, text), "if (!fpgart->actor) return; ");
-    }
+    let (own, mut edits) =
+        (&survey.functions[function], calls(Copy::Fiber, function, survey, channels, findings)?);
     let locals = ("fpgart_local(fpgart, ", &mut findings.locals);
-    findings.has_statics |= move_storage(own.body, &survey.variables, text, locals, &mut edits);
+    findings.has_statics |=
+        move_storage(own.body, &survey.variables, survey.text, locals, &mut edits);
     fill_unset(own, survey, |variable| variable.node.name.clone(), &mut edits);
-    let labels = HashMap::new();
+    Ok(Copy::Fiber.definition(function, survey, &edits, checks))
+}
+
+/// The edits of a function's calls and loops, for any of its copies.
+pub(super) fn calls(
+    copy: Copy,
+    function: usize,
+    survey: &Survey<'_>,
+    channels: &Channels<'_>,
+    findings: &mut Findings,
+) -> Result<Edits, String> {
+    let (edits, labels) = Default::default();
     let mut body = Body {
+        copy,
         survey,
         channels,
         findings,
@@ -88,8 +99,8 @@ pub(super) fn definition(
         points: 0,
         passes: 0,
     };
-    body.visit(own.body)?;
-    Ok(Copy::Fiber.definition(function, survey, &body.edits, checks))
+    body.visit(survey.functions[function].body)?;
+    Ok(body.edits)
 }
 
 impl<'a> Body<'a> {
@@ -121,13 +132,16 @@ impl<'a> Body<'a> {
         match node.kind {
             Kind::CallExpr => return self.call(node),
             Kind::IfStmt | Kind::SwitchStmt => return self.branch(node),
-            _ if self.survey.repeats(node) => return self.repeat(node),
+            _ if self.survey.repeats(node) && self.copy.is_scheduled() => return self.repeat(node),
             Kind::LabelStmt => drop(self.labels.insert(&node.label, self.channel_calls)),
-            Kind::GotoStmt => {
+            Kind::GotoStmt if self.copy.is_scheduled() => {
                 if let Some(&calls_before) = self.labels.get(&*node.label) {
                     let pass =
                         if calls_before < self.channel_calls { self.pass() } else { String::new() };
-                    self.edits.insert(node.span.start, format!("{{ {pass}; fpgart_tick(fpgart); "));
+                    self.edits.insert(
+                        node.span.start,
+                        format!("{{ {pass}; fpgart_tick(FPGART_ORIGINAL(fpgart)); "),
+                    );
                     self.edits.insert(text.statement_end(&node.span), "}");
                 }
             }
@@ -188,7 +202,9 @@ impl<'a> Body<'a> {
         let condition = self.edits.reserve(text.span(before_condition).end);
         self.children(node)?;
         let mut prefix = if is_shared { self.pass() + ", " } else { String::new() };
-        prefix.extend(self.survey.is_open(node, &facts).then_some("fpgart_tick(fpgart), "));
+        prefix.extend(
+            self.survey.is_open(node, &facts).then_some("fpgart_tick(FPGART_ORIGINAL(fpgart)), "),
+        );
         prefix.extend((text.word(before_condition + 1) == ";").then_some("1"));
         self.edits.fill(condition, prefix);
         if is_shared {
@@ -202,8 +218,10 @@ impl<'a> Body<'a> {
         let (survey, text) = (self.survey, self.survey.text);
         let Some(callee) = survey.definition(node).map(|index| &survey.functions[index]) else {
             match survey.built_in(node).unwrap_or_default() {
-                "printf" => print(node, &mut self.edits),
-                name if takes_item(name) || is_in(FENCES, name) => {
+                "printf" if self.copy != Copy::Unchecked => print(node, &mut self.edits),
+                // An item loop has its own way to wait.
+                name if is_in(BARRIERS, name) && self.copy != Copy::Fiber => {}
+                name if takes_item(name) || (is_in(FENCES, name) && self.copy.is_scheduled()) => {
                     let name = format!("fpgart_{}", name.trim_start_matches("fpgart_"));
                     Copy::call(node, name, "fpgart", text, &mut self.edits);
                 }
@@ -214,8 +232,12 @@ impl<'a> Body<'a> {
         self.passes += usize::from(callee.facts.has_shared_loop);
         self.channel_calls += usize::from(callee.facts.uses_channels);
         let point = if callee.facts.uses_channels { self.point() } else { "0".into() };
-        let hidden = format!("fpgart, {point} FPGART_MORE_ARGUMENTS");
-        Copy::call(node, Copy::Fiber.name(callee.node), &hidden, text, &mut self.edits);
+        let hidden = if self.copy == Copy::Fiber {
+            format!("fpgart, {point} FPGART_MORE_ARGUMENTS")
+        } else {
+            "fpgart".into()
+        };
+        Copy::call(node, self.copy.name(callee.node), &hidden, text, &mut self.edits);
         for (parameter, argument) in callee.node.all(Kind::ParmVarDecl).zip(&node.inner[1..]) {
             if parameter.is_channel(text) {
                 let (by, site) = (&*callee.node.name, self.site(node));
@@ -291,7 +313,7 @@ impl<'a> Body<'a> {
             let stride = channel.stride(dimension + 1);
             self.edits.replace(
                 end..subscript.span.start,
-                format!("{glue} + {stride} * fpgart_index(fpgart, ("),
+                format!("{glue} + {stride} * fpgart_index(FPGART_ORIGINAL(fpgart), ("),
             );
             self.visit(subscript)?;
             (end, glue) =

@@ -1,4 +1,4 @@
-//! Kernels that use no channel. One call runs a whole group, with barriers of our own making,
+//! Kernels of which one call runs a whole group, with barriers of our own making,
 //! since pocl's pass for them miscompiles some.
 //!
 //! The kernel's copy runs the body for each item in turn, in rounds. An item that comes to a barrier
@@ -16,8 +16,8 @@ use super::checks::{Instrumented, fill_unset};
 use super::dialect::is_in;
 use super::fibers::Findings;
 use super::lax::move_storage;
-use super::signature::{Copy, first_statement, print};
-use super::survey::{BARRIERS, Function, Survey, takes_item};
+use super::signature::{Copy, first_statement};
+use super::survey::{Function, Survey};
 use super::text::{Edits, Span};
 use super::variables::{Space, Variable};
 
@@ -101,7 +101,9 @@ fn calls_wait(node: &Node, survey: &Survey<'_>) -> bool {
 
 fn is_pure(node: &Node, survey: &Survey<'_>) -> bool {
     let is_query = survey.built_in(node).is_some_and(|name| name.starts_with("get_"));
-    !(node.target().is_some() || (node.kind == Kind::CallExpr && !is_query))
+    !(node.target().is_some()
+        || node.kind == Kind::ChooseExpr
+        || (node.kind == Kind::CallExpr && !is_query))
         && node.children().all(|child| is_pure(child, survey))
 }
 
@@ -183,14 +185,15 @@ pub(super) fn bytes_for_each_item(kernel: usize, survey: &Survey<'_>) -> u64 {
     slots(&survey.functions[kernel], survey, area_start(kernel, survey)).1
 }
 
+/// `calls` has the edits of the function's calls.
 pub(super) fn definition(
     copy: Copy,
     index: usize,
     survey: &Survey<'_>,
     findings: &mut Findings,
-    checks: &Instrumented,
+    (calls, checks): (Edits, &Instrumented),
 ) -> String {
-    copy.definition(index, survey, &body(copy, index, survey, findings, checks), checks)
+    copy.definition(index, survey, &body(copy, index, survey, findings, (calls, checks)), checks)
 }
 
 fn body(
@@ -198,20 +201,9 @@ fn body(
     index: usize,
     survey: &Survey<'_>,
     findings: &mut Findings,
-    checks: &Instrumented,
+    (mut edits, checks): (Edits, &Instrumented),
 ) -> Edits {
-    let (text, function, mut edits) = (survey.text, &survey.functions[index], Edits::default());
-    function.body.walk(&mut |node| {
-        let name = match (survey.definition(node), survey.built_in(node)) {
-            (Some(callee), _) => copy.name(survey.functions[callee].node),
-            (_, Some("printf")) if copy == Copy::ItemLoop => return print(node, &mut edits),
-            (_, Some(name)) if takes_item(name) && !is_in(BARRIERS, name) => {
-                format!("fpgart_{}", name.trim_start_matches("fpgart_"))
-            }
-            _ => return,
-        };
-        Copy::call(node, name, "fpgart", text, &mut edits);
-    });
+    let (text, function) = (survey.text, &survey.functions[index]);
     if !function.facts.has_barrier && !function.node.is_kernel() {
         fill_unset(function, survey, |variable| variable.node.name.clone(), &mut edits);
         return edits;

@@ -53,8 +53,7 @@ pub struct Target<'a> {
     /// The device's extensions and features, with spaces between them.
     pub extensions: &'a str,
     pub has_images: bool,
-    /// Whether kernels get the exact checks.
-    pub is_checked: bool,
+    pub checks: checks::Level,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -204,7 +203,7 @@ fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, St
     let Parsed { ref source, ref text, ref declarations, start, locals, halves, .. } = parsed;
     let survey = Survey::of(text, declarations)?;
     let warnings = parsed.warnings.clone() + &rules::warnings((unit, target), &parsed, &survey)?;
-    let checks = checks::Checks::of(&survey, declarations, source, target.is_checked);
+    let checks = checks::Checks::of(&survey, declarations, source, target.checks);
     let program = program::lower(&survey, declarations, (start, locals), &checks)?;
     let is_static =
         |it: &variables::Variable<'_>| it.statement.is_some() && it.node.storage_class == "static";

@@ -56,8 +56,12 @@ fn modes(index: usize, survey: &Survey<'_>, checks: &Checks, is_dataflow: bool) 
             (true, false) => {}
         }
     }
-    if needs_fibers || takes_turns || calls_kernel || checks.is_exact || !can_loop {
+    if calls_kernel || is_autorun || checks.is_exact || !can_loop {
         return vec![Mode::Copied(Copy::Fiber)];
+    } else if needs_fibers || takes_turns {
+        // Work-items that never take turns in a loop run in the same order either way.
+        let is_loop = facts.uses_ids && !facts.has_shared_loop;
+        return vec![Mode::Copied(if is_loop { Copy::FiberLoop } else { Copy::Fiber })];
     }
     let suits_pocl = !facts.has_barrier
         && !facts.has_locals
@@ -114,9 +118,13 @@ pub(super) fn lower(
         if is_reached(Mode::Copied(Copy::Fiber)) {
             copies += &fibers::definition(index, survey, &channels, &mut findings, own_checks)?;
         }
-        for (copy, checks) in [(Copy::ItemLoop, own_checks), (Copy::Unchecked, &none)] {
+        for (copy, checks) in
+            [(Copy::ItemLoop, own_checks), (Copy::FiberLoop, own_checks), (Copy::Unchecked, &none)]
+        {
             if is_reached(Mode::Copied(copy)) {
-                copies += &item_loops::definition(copy, index, survey, &mut findings, checks);
+                let calls = fibers::calls(copy, index, survey, &channels, &mut findings)?;
+                copies +=
+                    &item_loops::definition(copy, index, survey, &mut findings, (calls, checks));
             }
         }
         if is_reached(Mode::AsWritten) {
@@ -143,7 +151,8 @@ pub(super) fn lower(
     }
 
     let has = |copy| kernels.iter().any(|(_, modes)| modes.contains(&Mode::Copied(copy)));
-    let has_engine = is_dataflow || has(Copy::Fiber) || has(Copy::ItemLoop);
+    let has_engine =
+        is_dataflow || [Copy::Fiber, Copy::ItemLoop, Copy::FiberLoop].into_iter().any(has);
     let mut program = String::new();
     if has_engine || has(Copy::Unchecked) {
         program.extend([fpgart_dataflow::HEADER, include_str!("items.cl"), &checks.macros()]);
@@ -153,7 +162,7 @@ pub(super) fn lower(
     let (has_statics, mut layout) = (findings.has_statics, None);
     if has_engine {
         let for_engine = kernels.iter().filter_map(|(index, modes)| match modes.last()? {
-            Mode::Copied(copy @ (Copy::Fiber | Copy::ItemLoop)) => Some((*index, *copy)),
+            Mode::Copied(copy) if *copy != Copy::Unchecked => Some((*index, *copy)),
             _ => None,
         });
         let (main, described) =

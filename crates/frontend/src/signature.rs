@@ -12,15 +12,28 @@ use super::text::{Edits, Span, Text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Copy {
+    /// One work-item at each call.
     Fiber,
+    /// A whole group at each call, on any thread.
     ItemLoop,
+    /// A whole group at each call, on a fiber of the scheduler's.
+    FiberLoop,
     /// An item loop that pocl launches, and that so has no engine to call.
     Unchecked,
 }
 
 impl Copy {
     pub fn name(self, function: &Node) -> String {
-        format!("fpgart_{}_{}", ["fiber", "loop", "unchecked"][self as usize], function.name)
+        format!(
+            "fpgart_{}_{}",
+            ["fiber", "loop", "fiber_loop", "unchecked"][self as usize],
+            function.name
+        )
+    }
+
+    /// Whether it takes turns with other kernels.
+    pub fn is_scheduled(self) -> bool {
+        matches!(self, Self::Fiber | Self::FiberLoop)
     }
 
     /// Makes a call of a copy, with `hidden` before its arguments.
@@ -90,6 +103,10 @@ impl Copy {
         let (text, function, mut edits) = (survey.text, &survey.functions[index], Edits::default());
         // In this order, a check is the innermost of all that starts where it does.
         edits.insert(first_statement(function.body, text), &checks.prologue);
+        // pocl 7 deletes a call to a function that can be proved never to return.
+        if self != Self::Unchecked && function.node.type_name.desugared().starts_with("void (") {
+            edits.insert(first_statement(function.body, text), "if (!fpgart->actor) return; ");
+        }
         edits.add(own);
         edits.add(&checks.edits);
         function.body.walk(&mut |node| {

@@ -31,6 +31,8 @@ pub(super) struct Facts {
     pub reads: bool,
     pub writes: bool,
     pub uses_channels: bool,
+    /// Whether it has a call on a channel that may not wait.
+    pub polls: bool,
     /// Whether it has a loop in which work-items take turns on a channel.
     pub has_shared_loop: bool,
     /// Whether it may read memory that something else changes while it runs.
@@ -52,6 +54,7 @@ impl Facts {
         self.reads |= other.reads;
         self.writes |= other.writes;
         self.uses_channels |= other.uses_channels;
+        self.polls |= other.polls;
         self.has_shared_loop |= other.has_shared_loop;
         self.is_volatile |= other.is_volatile;
         self.waits_on_memory |= other.waits_on_memory;
@@ -179,6 +182,8 @@ impl<'a> Survey<'a> {
             facts.add_built_in(name, node);
         } else if let Some(Call { operation, .. }) = Call::of(node, self.text) {
             facts.uses_channels = true;
+            facts.polls |=
+                !operation.name.ends_with("_channel") && !operation.name.ends_with("_block");
             facts.reads |= operation.writes() == Some(false);
             facts.writes |= operation.writes() == Some(true);
         } else if node.cast_kind == "LValueToRValue" {

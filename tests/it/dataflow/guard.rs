@@ -15,10 +15,15 @@ const VARIABLES: usize = 3;
 
 /// What goes before the source, and what goes first in each kernel. A kernel that asks a pipe for
 /// its depth runs on fibers.
-const DRESSES: [(&str, &str); 4] = [
+const DRESSES: [(&str, &str); 5] = [
     ("", ""),
     ("#pragma OPENCL EXTENSION cl_intel_channels : enable\nchannel int unused;", ""),
     ("// Not for __xilinx__.", "_Pragma(\"ivdep\") for (int i = 0; i < 1; i++);"),
+    // A loop on a channel gives each work-item a fiber. One call outside any loop gives each group one.
+    (
+        "pipe int p __attribute__((xcl_reqd_pipe_depth(16)));",
+        "for (int i = 0; i < 1; i++) get_pipe_max_packets(p);",
+    ),
     ("pipe int p __attribute__((xcl_reqd_pipe_depth(16)));", "get_pipe_max_packets(p);"),
 ];
 
@@ -276,6 +281,7 @@ on_stacks!([Pocl] fn generated_kernels_match_the_model_with_a_vendors_pragma(_) 
 
 on_stacks!([Pocl] fn generated_kernels_match_the_model_on_fibers(_) {
     check("fallback", &generated(200), 5, DRESSES[3])?;
+    check("fallback", &generated(100), 5, DRESSES[4])?;
 });
 
 on_stacks!([Pocl] where |machine| machine.set("FPGART_CHECK", "1"); fn the_exact_checks_change_no_result_and_find_nothing(_) {

@@ -230,3 +230,45 @@ fn a_function_that_prints_is_not_lost() {
     assert_says!(machine.fpgart("run k.cl k out=out.bin:1").output(), "said 0");
     assert_eq!(machine.read("out.bin"), 1_i32.to_le_bytes());
 }
+
+on_stacks!([Pocl] fn shift_registers_give_what_their_loops_say(_) {
+    // The counter's first value, the condition, the step, and the offsets written and read.
+    let loops = [
+        (0, "i < 199", 1, 0, 1), (199, "i > 0", -1, 0, -1), (1, "i <= 199", 1, -1, 0), (198, "i >= 0", -1, 1, 0),
+        (0, "i < 184", 1, 0, 16), (190, "i >= 20", -1, 0, -7), (5, "i < 180", 1, 0, 3),
+        // These are no shifts, or too short to be worth a window.
+        (1, "i < 200", 1, 0, -1), (198, "i >= 0", -1, 0, 1), (0, "i < 20", 1, 0, 1),
+    ];
+    let mut source = String::new();
+    for (number, (first, condition, step, to, from)) in loops.into_iter().enumerate() {
+        let index = |offset: i32| format!("i {} {}", if offset < 0 { '-' } else { '+' }, offset.abs());
+        let (step, to, from) = (if step > 0 { "++" } else { "--" }, index(to), index(from));
+        source += &format!("kernel void k{number}(global int* out, int passes) {{
+            int ones[200] = {{1, 2, 3}}; int2 pairs[200];
+            for (int i = 0; i < 200; i++) pairs[i] = -i;
+            for (int pass = 0; pass < passes; pass++) {{
+                #pragma unroll
+                for (int i = {first}; {condition}; i{step}) {{ ones[{to}] = ones[{from}]; pairs[{to}] = pairs[{from}]; }}
+                ones[pass * 7 % 200] += pass; pairs[pass * 13 % 200].y += ones[100];
+            }}
+            for (int i = 0; i < 200; i++) out[i] = ones[i] + pairs[i].y;
+        }}\n");
+    }
+    let design = load(&source)?;
+    for (number, (first, condition, step, to, from)) in loops.into_iter().enumerate() {
+        let limit: i32 = condition.rsplit(' ').next().unwrap().parse()?;
+        let counters = std::iter::successors(Some(first), |i| Some(i + step));
+        let counters = Vec::from_iter(counters.take_while(|i| (limit - i) * step > 0 || (condition.contains('=') && *i == limit)));
+        let (mut ones, mut pairs, mut out) = (vec![0; 200], Vec::from_iter((0..200).map(|i| -i)), vec![0; 200]);
+        ones[..3].copy_from_slice(&[1, 2, 3]);
+        for pass in 0..700 {
+            for (to, from) in counters.iter().map(|i| ((i + to) as usize, (i + from) as usize)) {
+                (ones[to], pairs[to]) = (ones[from], pairs[from]);
+            }
+            ones[pass * 7 % 200] += pass as i32;
+            pairs[pass * 13 % 200] += ones[100];
+        }
+        design.kernel(&format!("k{number}"))?.run((&mut out, 700))?;
+        assert_eq!(out, Vec::from_iter(ones.iter().zip(pairs).map(|(one, pair)| one + pair)), "k{number}");
+    }
+});

@@ -9,6 +9,7 @@ use fpgart_bitstream::source::{
     BuildOptions, CHECK_FLAG, DEBUG_FLAG, OVERREAD_FLAG, Source, TranslationUnit,
 };
 use fpgart_bitstream::{KEPT_SOURCE_MAGIC, kept_source};
+use fpgart_frontend::checks::Level;
 use fpgart_frontend::{Lowered, Target, lower};
 use fpgart_opencl::api::{Handle, Raw, info, raw_list};
 
@@ -81,14 +82,14 @@ unsafe fn build(
 ) -> Result<(Build, i32), Refusal> {
     let has = |flag: &str| given.flags.iter().any(|given| given == flag);
     let mode = Mode { is_exact: has(CHECK_FLAG), allows_overread: has(OVERREAD_FLAG) };
+    let usual = if has("-fpgart-unchecked") { Level::None } else { Level::Guards };
+    let level = if mode.is_exact { Level::Exact } else { usual };
     // This line has what this very code made of the source, which spares clang the next time.
-    let kept_lowering =
-        format!("// fpgart {} {} made of it ", crate::host().code_hash, mode.is_exact);
+    let kept_lowering = format!("// fpgart {} {level:?} made of it ", crate::host().code_hash);
     let kept = unit.text.lines().find_map(|line| line.strip_prefix(&kept_lowering));
     let kept = kept.and_then(|json| serde_json::from_str::<Lowered>(json).ok());
     let is_kept = kept.is_some();
-    let lowered =
-        kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, mode.is_exact) }, Ok);
+    let lowered = kept.map_or_else(|| unsafe { lower_for(device, unit, &given.flags, level) }, Ok);
     let lowered = lowered.map_err(|log| (CL_BUILD_PROGRAM_FAILURE, log))?;
     let mut flags = vec!["-cl-kernel-arg-info"];
     let is_vendors = |flag: &&str| VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem));
@@ -138,7 +139,7 @@ unsafe fn lower_for(
     device: Handle,
     unit: &TranslationUnit,
     flags: &[String],
-    is_checked: bool,
+    checks: Level,
 ) -> Result<Lowered, String> {
     let ask = |what| unsafe { info!(pocl(), clGetDeviceInfo(device, what)) };
     let mut extensions = ask(CL_DEVICE_EXTENSIONS).text().unwrap_or_default();
@@ -152,7 +153,7 @@ unsafe fn lower_for(
         extensions += &format!(" {}", feature.to_string_lossy());
     }
     let has_images = ask(CL_DEVICE_IMAGE_SUPPORT).value::<u32>().is_ok_and(|it| it != 0);
-    lower(unit, &Target { flags, extensions: &extensions, has_images, is_checked })
+    lower(unit, &Target { flags, extensions: &extensions, has_images, checks })
 }
 
 /// Words pocl's messages as clang's own, and each once, though a function may have several copies.

@@ -154,7 +154,7 @@ unsafe fn range(
     // Intel's runtime also takes the largest groups that it can. Large arrays need the room more.
     let largest = || {
         let per_item =
-            record.dataflow().and_then(|(design, it)| design.layout.kernels[it].bytes_on_threads);
+            record.dataflow().and_then(|(design, it)| design.layout.kernels[it].item_bytes);
         let mut room = if per_item > Some(4096) { 16 } else { 256 };
         global.map(|size| {
             let fitting =

@@ -76,3 +76,23 @@ static __constant uchar fpgart_junk[128] __attribute__((aligned(128), unused)) =
 #define FPGART_COPY_ELEMENT(to, from) \
     (fpgart_site < 0 ? (void)(*to = *from) : (void)(*FPGART_IN_ANY_REGION(fpgart_site, false, 1, to) = *FPGART_IN_ANY_REGION(fpgart_site + 1, false, 1, from)))
 enum { fpgart_site = -1 };
+
+// Shift registers; see `shifts.rs`.
+#define FPGART_WINDOW(number, array) \
+    __typeof__(array) fpgart_room_##number[2], *fpgart_window_##number = fpgart_room_##number; \
+    __builtin_memcpy((__private void*)fpgart_window_##number, (__private void*)&array, sizeof array)
+
+// Gives the elements from `first` to before `end` the values of those `distance` further on. To
+// move the window does that for all of them, so the others are then put back.
+FPGART_INLINE char* fpgart_shift_window(char* window, char* room, long size, long first, long end, long distance) {
+    if (FPGART_UNLIKELY((size_t)(window + distance - room) > size))
+        window = __builtin_memmove(distance > 0 ? room : room + size, window, size);
+    if (distance > 0) __builtin_memmove(window + distance + end, window + end, size - end);
+    __builtin_memmove(window + distance, window, first);
+    if (distance < 0) __builtin_memmove(window + distance + end, window + end, size - end);
+    return window + distance;
+}
+#define FPGART_SHIFT(number, first, end, distance) { \
+    const long fpgart_each = sizeof **fpgart_window_##number; \
+    fpgart_window_##number = (__typeof__(fpgart_window_##number))fpgart_shift_window((char*)fpgart_window_##number, \
+        (char*)fpgart_room_##number, sizeof *fpgart_window_##number, first * fpgart_each, end * fpgart_each, distance * fpgart_each); }

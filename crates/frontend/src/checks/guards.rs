@@ -8,7 +8,7 @@ use super::access::{
     Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
 };
 use super::terms::{Condition, Interval, Operator, Term};
-use super::{Body, Instrumented, Site, Space, unset_variables};
+use super::{Body, Instrumented, Level, Site, Space, shifts, unset_variables};
 use crate::ast::{Kind, Node};
 use crate::operation::Call;
 
@@ -18,9 +18,11 @@ struct Guards<'a, 'b> {
     conditions: Option<Vec<(usize, Condition)>>,
     /// The parameters whose regions the checks use.
     regions: BTreeSet<usize>,
+    /// The ids of the loops that `shifts` has replaced.
+    shifts: Vec<&'a str>,
 }
 
-pub(super) fn instrument(body: Body<'_, '_>) -> Instrumented {
+pub(super) fn instrument(mut body: Body<'_, '_>, level: Level) -> Instrumented {
     let (function, survey) = (body.function, body.survey);
     // Only the engine can tell which kernel has crashed.
     let may_crash = unset_variables(function, survey).any(|it| it.node.type_name.is_pointer())
@@ -29,10 +31,19 @@ pub(super) fn instrument(body: Body<'_, '_>) -> Instrumented {
                 || node.kind == Kind::GCCAsmStmt
                 || survey.built_in(node).is_some_and(|name| name.starts_with("__builtin_"))
         });
-    let mut guards =
-        Guards { conditions: (!may_crash).then(Vec::new), regions: BTreeSet::new(), body };
-    guards.visit(function.body);
-    let Guards { body: Body { mut result, ranges, is_entry, .. }, conditions, regions } = guards;
+    let shifts = shifts::replace(&mut body);
+    let needs_engine = may_crash || !shifts.is_empty();
+    let mut guards = Guards {
+        shifts,
+        conditions: (!needs_engine).then(Vec::new),
+        regions: BTreeSet::new(),
+        body,
+    };
+    if level != Level::None {
+        guards.visit(function.body);
+    }
+    let Guards { body: Body { mut result, ranges, is_entry, .. }, conditions, regions, .. } =
+        guards;
     for (index, parameter) in
         function.node.all(Kind::ParmVarDecl).enumerate().filter(|it| regions.contains(&it.0))
     {
@@ -44,7 +55,7 @@ pub(super) fn instrument(body: Body<'_, '_>) -> Instrumented {
         };
         let _ = write!(result.prologue, "const fpgart_region fpgart_region_{index} = {region}; ");
     }
-    result.has_checks |= may_crash;
+    result.has_checks |= needs_engine;
     result.proof = conditions.map(|conditions| ranges.proof(&conditions));
     result
 }
@@ -76,7 +87,7 @@ impl<'a> Guards<'a, '_> {
 
     fn visit(&mut self, node: &'a Node) {
         let survey = self.body.survey;
-        if self.body.is_static(node) {
+        if self.body.is_static(node) || self.shifts.contains(&&*node.id) {
             return;
         }
         let (target, passed) = (accessed(node), Passed::by(node, survey));

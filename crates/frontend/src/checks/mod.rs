@@ -8,6 +8,7 @@ mod access;
 mod guards;
 mod promises;
 mod ranges;
+mod shifts;
 mod terms;
 mod tracking;
 
@@ -79,6 +80,15 @@ impl Request {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Level {
+    /// For measuring what the others cost.
+    None,
+    #[default]
+    Guards,
+    Exact,
+}
+
 /// What a message needs to know about one check.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Site {
@@ -136,8 +146,9 @@ impl Checks {
         survey: &'a Survey<'a>,
         declarations: &'a [Node],
         source: &Text,
-        is_exact: bool,
+        level: Level,
     ) -> Self {
+        let is_exact = level == Level::Exact;
         let (file, mut sites) = (Ranges::of_file(survey, declarations), Vec::new());
         let mut channels = HashSet::new();
         for declaration in declarations {
@@ -171,7 +182,11 @@ impl Checks {
                 sites: &mut sites,
                 result: Instrumented::default(),
             };
-            if is_exact { tracking::instrument(body, &promises) } else { guards::instrument(body) }
+            if is_exact {
+                tracking::instrument(body, &promises)
+            } else {
+                guards::instrument(body, level)
+            }
         };
         let functions = survey.functions.iter().enumerate().map(instrument).collect();
         Self { sites, functions, is_exact }

@@ -2,10 +2,9 @@
 
 use fpgart_bitstream::Vendor;
 
-use super::Design;
 use super::finding::MISTAKE;
 use super::hints::{Hint, Value};
-use super::intel_hints;
+use super::{Design, intel_hints};
 use crate::dialect::{self, ANNOTATED, HINTS, is_in};
 
 const XILINX_ATTRIBUTES: &str = "xcl_array_partition xcl_array_reshape xcl_data_pack xcl_dataflow \
