@@ -9,7 +9,9 @@ pub mod energy;
 pub mod names;
 pub mod order;
 pub mod paths;
+mod running_time;
 pub mod sysfs;
 pub mod text;
 
 pub use channels::ChannelReport;
+pub use running_time::RunningTime;

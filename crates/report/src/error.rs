@@ -53,9 +53,26 @@ pub enum ProfileError {
     /// The dump's counters are not those of the bitstream.
     #[error("{} is from another build than {design}: {why}", dump.display())]
     OtherBuild { dump: PathBuf, design: String, why: String },
+    /// The files are profiles, of a run in which nothing happened. The notes say what was passed over.
+    #[error("{}", nothing_in(files, notes))]
+    Empty { files: Vec<String>, notes: Vec<String> },
+    /// Two profiles have no figure in common.
+    #[error(
+        "the two runs have no time or energy in common: the baseline has {before}, and the other has {after}"
+    )]
+    NothingInCommon { before: String, after: String },
     /// Only bitstreams and sources were given.
     #[error(
         "there is no dump among the files: expected a profile.mon, XRT's summary.csv or a trace"
     )]
     NoDump,
+}
+
+fn nothing_in(files: &[String], notes: &[String]) -> String {
+    let mut text = match files {
+        [] => "there is no dump among the files".into(),
+        _ => format!("there is no launch, transfer or power reading in {}", files.join(", ")),
+    };
+    notes.iter().for_each(|note| text.extend(["\n  ", note]));
+    text
 }

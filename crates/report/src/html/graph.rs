@@ -1,32 +1,35 @@
-//! Kernels and the channels between them, from left to right in the order of the data.
+//! Kernels and the channels between them, from top to bottom in the order of the data.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 
 use fpgart_base::ChannelReport;
 use maud::{Markup, html};
 
+use super::layout::{self, Edge, Layout, Point};
 use super::{bar, table};
 use crate::ChannelSet;
+use crate::model::sum;
 
 /// With more links than this, the copies of a kernel are drawn as one. If there are still too
-/// many, those that stall most are drawn.
+/// many, those that carry most are drawn.
 const MOST_LINKS: usize = 48;
-const NODE: (usize, usize) = (132, 34);
-const CELL: (usize, usize) = (290, 96);
-const MARGIN: (usize, usize) = (12, 48);
-const ARCH: f64 = 36.0;
-const LONGEST_LABEL: usize = 17;
+/// What a window of 1,300 pixels leaves. The copies of a wider graph's kernels are drawn as one too.
+const WIDEST: f64 = 1200.0;
+const LONGEST_NAME: usize = 24;
+const LINES_IN_A_LABEL: usize = 4;
+/// The width of a letter and the height of a line, in the fonts of the style sheet.
+const LETTER: f64 = 7.3;
+const LINE: f64 = 14.0;
+const NODE_HEIGHT: f64 = 28.0;
+const BETWEEN_LAYERS: f64 = 22.0;
 
 /// The channels from one node to another.
-#[derive(Default)]
 struct Link<'a> {
+    ends: [&'a str; 2],
     channels: Vec<&'a ChannelReport>,
-    full: u64,
-    empty: u64,
 }
-
-type Links<'a> = BTreeMap<(&'a str, &'a str), Link<'a>>;
 
 fn ends(channel: &ChannelReport) -> [&str; 2] {
     [
@@ -39,172 +42,207 @@ fn without_index(name: &str) -> &str {
     name.split('[').next().unwrap_or(name)
 }
 
-fn stalls(channel: &ChannelReport) -> u64 {
-    channel.write_stalls.saturating_add(channel.read_stalls)
+fn items<'a>(channels: impl IntoIterator<Item = &'a &'a ChannelReport>) -> u64 {
+    sum(channels.into_iter().map(|channel| Some(channel.moved))).unwrap_or(0)
 }
 
-fn peak_percent(channel: &ChannelReport) -> f64 {
-    100.0 * channel.peak_fill as f64 / channel.depth.max(1) as f64
+fn counted(name: &str, count: usize) -> String {
+    let is_long = name.chars().count() > LONGEST_NAME;
+    let name = if is_long { format!("{name:.0$}…", LONGEST_NAME - 1) } else { name.into() };
+    if count > 1 { format!("{name} × {count}") } else { name }
 }
 
-fn links(channels: &[ChannelReport], node_of: fn(&str) -> &str) -> Links<'_> {
-    let mut links = Links::new();
-    for channel in channels {
-        let link = links.entry(ends(channel).map(node_of).into()).or_default();
-        link.channels.push(channel);
-        link.full = link.full.saturating_add(channel.write_stalls);
-        link.empty = link.empty.saturating_add(channel.read_stalls);
+fn width_of(text: &str) -> f64 {
+    text.chars().count() as f64 * LETTER
+}
+
+impl Link<'_> {
+    /// A line for each channel or array of channels.
+    fn label(&self) -> Vec<String> {
+        let mut arrays: BTreeMap<&str, Vec<&ChannelReport>> = BTreeMap::new();
+        self.channels
+            .iter()
+            .for_each(|it| arrays.entry(without_index(&it.name)).or_default().push(it));
+        let line = |(array, all): (&&str, &Vec<&ChannelReport>)| {
+            let name = if all.len() == 1 { &all[0].name } else { *array };
+            format!("{}: {}", counted(name, all.len()), items(all))
+        };
+        let mut lines: Vec<String> = arrays.iter().map(line).collect();
+        if lines.len() > LINES_IN_A_LABEL {
+            lines.splice(
+                LINES_IN_A_LABEL - 1..,
+                [format!("{} more", arrays.len() + 1 - LINES_IN_A_LABEL)],
+            );
+        }
+        lines
     }
-    links
-}
 
-/// Puts each node before those that it feeds, except where that would close a ring.
-fn visit<'a>(
-    node: &'a str,
-    links: &Links<'a>,
-    seen: &mut BTreeSet<&'a str>,
-    order: &mut VecDeque<&'a str>,
-) {
-    if seen.insert(node) {
-        let fed = links.keys().rev().filter(|link| link.0 == node);
-        fed.for_each(|link| visit(link.1, links, seen, order));
-        order.push_front(node);
-    }
-}
-
-/// The top left corner of each node, which stands to the right of all that feed it.
-fn place<'a>(links: &Links<'a>) -> BTreeMap<&'a str, (usize, usize)> {
-    let mut nodes: Vec<&str> = links.keys().flat_map(|&(from, to)| [from, to]).collect();
-    nodes.sort_by_key(|node| links.keys().any(|&(from, to)| to == *node && from != to));
-    let (mut seen, mut order) = (BTreeSet::new(), VecDeque::new());
-    nodes.into_iter().for_each(|node| visit(node, links, &mut seen, &mut order));
-    let mut corners: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-    for node in order {
-        let feeders =
-            links.keys().filter(|link| link.1 == node).filter_map(|link| corners.get(link.0));
-        let x = feeders.map(|corner| corner.0 + CELL.0).max().unwrap_or(MARGIN.0);
-        let above = corners.values().filter(|corner| corner.0 == x).count();
-        corners.insert(node, (x, MARGIN.1 + above * CELL.1));
-    }
-    corners
-}
-
-fn short(label: &str) -> String {
-    let cut = label.chars().count() > LONGEST_LABEL;
-    if cut { format!("{label:.0$}…", LONGEST_LABEL - 1) } else { label.into() }
-}
-
-fn arrow(link: &Link<'_>, from: (usize, usize), to: (usize, usize)) -> Markup {
-    let [(x0, y0), (x1, y1)] = [from, to].map(|(x, y)| (x as f64, y as f64));
-    let (width, height) = (NODE.0 as f64, NODE.1 as f64);
-    // A link that goes back arches over the nodes, and one that skips a column dips under them.
-    let arch = |[x0, y0, x1, y1]: [f64; 4], crown: f64| {
-        let path = format!("M{x0},{y0} C{x0},{crown} {x1},{crown} {x1},{y1}");
-        (path, (x0 + x1) / 2.0, (y0 + y1) / 8.0 + crown * 0.75)
-    };
-    let ends = |down: f64| [x0 + width * 0.85, y0 + down, x1 + width * 0.15, y1 + down];
-    let (path, x, y) = if to.0 == from.0 + CELL.0 {
-        let (x0, y0, y1) = (x0 + width, y0 + height / 2.0, y1 + height / 2.0);
-        let middle = (x0 + x1) / 2.0;
-        (format!("M{x0},{y0} C{middle},{y0} {middle},{y1} {x1},{y1}"), middle, (y0 + y1) / 2.0)
-    } else if to.0 > from.0 {
-        arch(ends(height), y0.max(y1) + height + ARCH)
-    } else {
-        arch(ends(0.0), y0.min(y1) - ARCH)
-    };
-    let fullest = link.channels.iter().max_by(|a, b| peak_percent(a).total_cmp(&peak_percent(b)));
-    let Some(fullest) = fullest else { return html! {} };
-    let name = match link.channels.len() {
-        1 => short(&fullest.name),
-        count => format!("{} × {count}", short(without_index(&fullest.name))),
-    };
-    let class = match (link.full, link.empty) {
-        (0, 0) => "flowing",
-        (full, empty) if full >= empty => "full",
-        _ => "empty",
-    };
-    html! {
-        g class={ "link " (class) } {
-            title { (fullest.name) ": " (link.full) " writes found it full, " (link.empty) " reads found it empty" }
-            path d=(path) marker-end="url(#tip)" {}
-            text x=(x) y=(y - 7.0) { (name) ": " (fullest.peak_fill) "/" (fullest.depth) }
-            text.quiet x=(x) y=(y + 15.0) { (link.full) " full · " (link.empty) " empty" }
+    fn class(&self) -> &'static str {
+        match self.channels.iter().any(|channel| channel.depth > channel.declared_depth) {
+            true => "deepened",
+            false if items(&self.channels) == 0 => "unused",
+            false => "used",
         }
     }
 }
 
-fn drawing(channels: &[ChannelReport]) -> Markup {
-    let mut node_of: fn(&str) -> &str = |name| name;
-    let mut all = links(channels, node_of);
-    if all.len() > MOST_LINKS {
-        node_of = without_index;
-        all = links(channels, node_of);
+struct Graph<'a> {
+    /// Each with its text.
+    nodes: Vec<(&'a str, String)>,
+    /// Each with the positions of its nodes, and its label.
+    links: Vec<(Link<'a>, [usize; 2], Vec<String>)>,
+    hidden_links: usize,
+    layout: Layout,
+}
+
+impl<'a> Graph<'a> {
+    fn of(channels: &'a [ChannelReport], node_of: fn(&str) -> &str) -> Self {
+        let mut by_ends: BTreeMap<[&str; 2], Vec<&ChannelReport>> = BTreeMap::new();
+        let mut copies: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for channel in channels {
+            by_ends.entry(ends(channel).map(node_of)).or_default().push(channel);
+            for kernel in ends(channel) {
+                copies.entry(node_of(kernel)).or_default().insert(kernel);
+            }
+        }
+        let mut all: Vec<Link<'_>> =
+            by_ends.into_iter().map(|(ends, channels)| Link { ends, channels }).collect();
+        all.sort_by_key(|link| (link.class() != "deepened", Reverse(items(&link.channels))));
+        let hidden_links = all.len().saturating_sub(MOST_LINKS);
+        all.truncate(MOST_LINKS);
+        let names: Vec<&str> =
+            BTreeSet::from_iter(all.iter().flat_map(|link| link.ends)).into_iter().collect();
+        let nodes: Vec<_> =
+            names.iter().map(|&name| (name, counted(name, copies[name].len()))).collect();
+        let complete = |link: Link<'a>| {
+            let (places, label) =
+                (link.ends.map(|end| names.partition_point(|&it| it < end)), link.label());
+            (link, places, label)
+        };
+        let links: Vec<_> = all.into_iter().map(complete).collect();
+        let edge = |(_, [from, to], label): &(_, [usize; 2], Vec<String>)| {
+            let widest = label.iter().map(|line| width_of(line)).fold(0.0, f64::max);
+            Edge { from: *from, to: *to, label_width: widest }
+        };
+        let widths: Vec<f64> = nodes.iter().map(|(_, text)| node_width(text)).collect();
+        let layout = layout::place(&widths, &Vec::from_iter(links.iter().map(edge)));
+        Self { nodes, links, hidden_links, layout }
     }
-    let mut ranked: Vec<_> = all.into_iter().collect();
-    ranked.sort_by_key(|(_, link)| Reverse(link.full.saturating_add(link.empty)));
-    let hidden = ranked.len().saturating_sub(MOST_LINKS);
-    let drawn: Links<'_> = ranked.into_iter().take(MOST_LINKS).collect();
-    let corners = place(&drawn);
-    let mut copies: BTreeMap<&str, usize> = BTreeMap::new();
-    for kernel in channels.iter().flat_map(ends).collect::<BTreeSet<_>>() {
-        *copies.entry(node_of(kernel)).or_default() += 1;
+
+    /// The top and the bottom of each layer.
+    fn bands(&self) -> Vec<[f64; 2]> {
+        let mut heights: Vec<f64> =
+            (0..self.layout.layers).map(|it| if it % 2 == 0 { NODE_HEIGHT } else { 0.0 }).collect();
+        for ((_, _, label), points) in self.links.iter().zip(&self.layout.edges) {
+            let height = &mut heights[points[0].layer];
+            *height = height.max(label.len() as f64 * LINE);
+        }
+        let band = |top: &mut f64, height: f64| {
+            let band = [*top, *top + height];
+            *top += height + BETWEEN_LAYERS;
+            Some(band)
+        };
+        heights.into_iter().scan(2.0, band).collect()
     }
-    let (right, bottom) =
-        corners.values().fold((0, 0), |most, at| (most.0.max(at.0), most.1.max(at.1)));
-    html! {
-        div.scroll { svg.graph width=(right + NODE.0 + 2 * MARGIN.0) height=(bottom + NODE.1 + MARGIN.1) {
-            marker #tip viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9"
-                markerUnits="userSpaceOnUse" orient="auto" { path d="M0,0 L8,4 L0,8 z" {} }
-            @for ((from, to), link) in &drawn { (arrow(link, corners[from], corners[to])) }
-            @for (name, &(x, y)) in &corners {
-                g.node {
-                    title { (name) }
-                    rect x=(x) y=(y) width=(NODE.0) height=(NODE.1) rx="6" {}
-                    text x=(x + NODE.0 / 2) y=(y + NODE.1 / 2 + 4) {
-                        (short(name)) @if copies[name] > 1 { " × " (copies[name]) }
-                    }
+
+    fn arrow(&self, number: usize, bands: &[[f64; 2]]) -> Markup {
+        let ((link, places, label), points) = (&self.links[number], &self.layout.edges[number]);
+        let [from, to] =
+            places.map(|node| (self.layout.nodes[node], node_width(&self.nodes[node].1)));
+        let (upper, lower) = if from.0.layer <= to.0.layer { (from, to) } else { (to, from) };
+        // An edge leaves its node on the side towards which it goes.
+        let towards = |(node, width): (Point, f64), next: &Point| {
+            node.x + ((next.x - node.x) / 4.0).clamp(-width * 0.4, width * 0.4)
+        };
+        let (mut x, mut y) = (towards(upper, &points[0]), bands[upper.0.layer][1]);
+        let [top, bottom] = bands[points[0].layer];
+        let mut path = String::new();
+        if places[0] == places[1] {
+            let _ =
+                write!(path, "M{:.1},{y} C{0:.1},{top} {:.1},{top} {1:.1},{y}", x - 9.0, x + 9.0);
+        } else {
+            let _ = write!(path, "M{x:.1},{y}");
+            let end = (towards(lower, &points[points.len() - 1]), [bands[lower.0.layer][0]; 2]);
+            for (next_x, [top, bottom]) in
+                points.iter().map(|it| (it.x, bands[it.layer])).chain([end])
+            {
+                let middle = (y + top) / 2.0;
+                let _ = write!(path, " C{x:.1},{middle} {next_x:.1},{middle} {next_x:.1},{top}");
+                let _ = if bottom > top { write!(path, " V{bottom}") } else { Ok(()) };
+                (x, y) = (next_x, bottom);
+            }
+        }
+        let goes_up = from.0.layer > to.0.layer;
+        let first_line = (top + bottom - label.len() as f64 * LINE) / 2.0;
+        let width = label.iter().map(|line| width_of(line)).fold(0.0, f64::max);
+        html! {
+            g class={ "link " (link.class()) } {
+                title { (link.ends[0]) " to " (link.ends[1]) }
+                path d=(path) marker-start=[goes_up.then_some("url(#tip)")] marker-end=[(!goes_up).then_some("url(#tip)")] {}
+                rect x=(format!("{:.1}", points[0].x - width / 2.0)) y=(first_line) width=(format!("{width:.1}")) height=(label.len() as f64 * LINE) {}
+                @for (row, line) in label.iter().enumerate() {
+                    text x=(format!("{:.1}", points[0].x)) y=(first_line + (row as f64 + 0.8) * LINE) { (line) }
                 }
             }
-        } }
-        @if hidden > 0 { p.quiet { "The " (MOST_LINKS) " links that stall most are drawn; " (hidden) " more are in the table." } }
+        }
     }
 }
 
-pub(super) fn section(ChannelSet { design, channels }: &ChannelSet) -> Markup {
+fn node_width(text: &str) -> f64 {
+    width_of(text) + 24.0
+}
+
+fn drawing(channels: &[ChannelReport], limit: Option<&str>) -> Markup {
+    let mut graph = Graph::of(channels, |name| name);
+    if graph.hidden_links > 0 || graph.layout.width > WIDEST {
+        graph = Graph::of(channels, without_index);
+    }
+    let bands = graph.bands();
+    let height = bands.last().map_or(0.0, |[_, bottom]| bottom + 2.0);
+    html! {
+        div.wide { svg.graph width=(graph.layout.width.ceil()) height=(height) {
+            marker #tip viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9"
+                markerUnits="userSpaceOnUse" orient="auto-start-reverse" { path d="M0,0 L8,4 L0,8 z" {} }
+            @for number in 0..graph.links.len() { (graph.arrow(number, &bands)) }
+            @for ((name, text), at) in graph.nodes.iter().zip(&graph.layout.nodes) {
+                @let (top, width) = (bands[at.layer][0], node_width(text));
+                g.node.limit[limit == Some(without_index(name))] {
+                    title { (name) }
+                    rect x=(format!("{:.1}", at.x - width / 2.0)) y=(top) width=(format!("{width:.1}")) height=(NODE_HEIGHT) rx="6" {}
+                    text x=(format!("{:.1}", at.x)) y=(top + NODE_HEIGHT / 2.0 + 4.0) { (text) }
+                }
+            }
+        } }
+        @if graph.hidden_links > 0 {
+            p.quiet { "The " (MOST_LINKS) " links that carry most are drawn; " (graph.hidden_links) " more are in the table." }
+        }
+    }
+}
+
+/// How often a channel was full or empty is not shown: on the fallback that comes of whose turn it was.
+pub(super) fn section(ChannelSet { design, channels }: &ChannelSet, limit: Option<&str>) -> Markup {
     let mut ranked: Vec<&ChannelReport> = channels.iter().collect();
-    ranked.sort_by_key(|channel| Reverse(stalls(channel)));
-    let columns = [
-        "Channel",
-        "From",
-        "To",
-        "#Items",
-        "#Fill now",
-        "#Peak / depth",
-        "",
-        "#Found full",
-        "#Found empty",
-    ];
+    ranked.sort_by_key(|channel| (channel.depth <= channel.declared_depth, Reverse(channel.moved)));
+    let most = channels.iter().map(|channel| channel.moved).max().unwrap_or(0).max(1);
+    let columns = ["Channel", "From", "To", "#Items", "", "#Left in it", "#Depth"];
     let rows = ranked.iter().map(|channel| html! {
         td.code { (channel.name) }
         @for end in ends(channel) { td.code { (end) } }
         td.n { (channel.moved) }
+        td { (bar(100.0 * channel.moved as f64 / most as f64, "kernel")) }
         td.n { (channel.fill) }
         td.n {
-            (channel.peak_fill) " / " (channel.depth)
-            @if channel.depth > channel.declared_depth { span.alarm { " (declared " (channel.declared_depth) ")" } }
+            (channel.declared_depth)
+            @if channel.depth > channel.declared_depth { span.alarm { ", needs " (channel.depth) } }
         }
-        td { (bar(peak_percent(channel), "kernel")) }
-        td.n { (channel.write_stalls) }
-        td.n { (channel.read_stalls) }
     });
     html! {
         @if !channels.is_empty() {
             section.channels {
                 h2 { "Channels " span.quiet { (design) } }
-                span.key { i.stall {} "mostly full: its reader is slower" }
-                span.key { i.kernel {} "mostly empty: its writer is slower" }
-                span.key { "labels give the peak fill over the depth" }
-                (drawing(channels))
+                span.key { "Labels give the items that went through." }
+                @if channels.iter().any(|it| it.depth > it.declared_depth) { span.key { i.stall {} "needs more depth" } }
+                (drawing(channels, limit))
                 div.tall { (table(&columns, rows)) }
             }
         }

@@ -1,28 +1,26 @@
 //! The report: one page with no script and no outside resource. `maud` escapes all text.
 
 mod graph;
+mod hardware;
+mod layout;
 mod source;
 mod timeline;
+mod verdict;
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Duration;
 
 use fpgart_base::text::size;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Profile, ProfileError, Table, Times};
+use crate::words::time;
+use crate::{Profile, ProfileError, Table, Times};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const PAGE_MARK: &str = "fpgart report";
 /// Longer tables are cut, and say so.
 const LONGEST_TABLE: usize = 2000;
 const SHOWN_BOTTLENECKS: usize = 12;
-
-fn time(nanos: u64) -> String {
-    let decimals = if nanos < 1000 { 0 } else { 2 };
-    format!("{:.decimals$?}", Duration::from_nanos(nanos))
-}
 
 fn figure(value: Option<f64>, decimals: usize, unit: &str) -> String {
     value.map_or(String::new(), |value| format!("{value:.decimals$}{unit}"))
@@ -70,14 +68,16 @@ impl Profile {
                 }
                 body {
                     header { h1 { "fpgart profile" } span.quiet { (self.files.join(" · ")) } }
+                    (verdict::section(&self.verdict))
                     @if !self.notes.is_empty() { ul.notes { @for note in self.notes.iter().take(LONGEST_TABLE) { li { (note) } } } }
                     (timelines.next().unwrap_or_default())
                     (self.power_section())
                     (self.kernel_section())
                     (self.bottleneck_section())
                     (source::sections(self))
-                    @for set in &self.channels { (graph::section(set)) }
+                    @for set in &self.channels { (graph::section(set, self.verdict.limiting_kernel.as_deref())) }
                     (self.transfer_section())
+                    (hardware::sections(self))
                     @for other in timelines { (other) }
                     @if !self.tables.is_empty() {
                         section #xrt { h2 { "XRT's summary" } @for one in &self.tables { (vendor_table(one)) } }
@@ -124,17 +124,24 @@ impl Profile {
         let has_files = kernels.iter().any(|kernel| kernel.file != kernels[0].file);
         let mut columns =
             vec!["Kernel", "#Launches", "", "#Total", "#Mean", "#Shortest", "#Longest"];
-        let optional = [(has_clock, "#Clock"), (has_energy, "#Energy"), (has_files, "From")];
+        let has_waits = kernels.iter().any(|kernel| kernel.waited_ns.is_some());
+        let optional = [
+            (has_waits, "#Waited"),
+            (has_clock, "#Clock"),
+            (has_energy, "#Energy"),
+            (has_files, "From"),
+        ];
         columns
             .extend(optional.into_iter().filter_map(|(is_shown, name)| is_shown.then_some(name)));
         let rows = kernels.iter().map(|kernel| html! {
             td.code { (kernel.name) }
             td.n {
-                @if kernel.autorun { "autorun" } @else { (kernel.launches) }
+                @if kernel.autorun { "autorun" } @else if let Some(count) = kernel.counted_launches { (count) }
                 @if kernel.unfinished > 0 { span.alarm { " + " (kernel.unfinished) " unfinished" } }
             }
             td { (bar(100.0 * kernel.times.total_ns.unwrap_or(0) as f64 / longest as f64, "kernel")) }
             (times(&kernel.times))
+            @if has_waits { td.n { (kernel.waited_ns.map(time).unwrap_or_default()) } }
             @if has_clock { td.n { (figure(kernel.clock_mhz, 1, " MHz")) } }
             @if has_energy { td.n { (figure(kernel.joules, 2, " J")) } }
             @if has_files { td.quiet { (kernel.file) } }
@@ -143,16 +150,16 @@ impl Profile {
     }
 
     fn bottleneck_section(&self) -> Markup {
-        let columns = ["Kernel", "Where", "What", "#Stall", "", "#Time lost", "Why"];
+        let columns = ["Kernel", "Where", "What", "#Stall", "", "#Stalled for", "Why"];
         let rows = self.bottlenecks.iter().take(SHOWN_BOTTLENECKS).map(|one| {
             html! {
                 td.code { (one.kernel) }
                 td.code title=[&one.code] { (one.place) }
                 td { (one.kind) }
                 td.n { (figure(Some(one.stall_percent), 1, "%")) }
-                td { (bar(one.stall_percent, "stall")) }
+                td { (bar(one.stall_percent, if one.is_effect { "idle" } else { "stall" })) }
                 td.n { (time(one.stalled_ns)) }
-                td { (one.advice) }
+                td.quiet[one.is_effect] { (one.advice) }
             }
         });
         html! { @if rows.len() > 0 { section #bottlenecks { h2 { "Bottlenecks" } (table(&columns, rows)) } } }

@@ -5,17 +5,19 @@ use std::fmt::Write;
 use fpgart_base::text::size;
 use maud::{Markup, html};
 
-use super::time;
-use crate::read::spans::{Curve, Device, Shade, Span, Timeline};
+use crate::timeline::{Curve, Device, Shade, Span, Timeline};
+use crate::words::time;
 
 /// The style sheet has a rule for each.
 const ZOOMS: [u64; 4] = [1, 5, 25, 125];
 const TICKS_IN_VIEW: u64 = 10;
 const CURVE_POINTS: usize = 2000;
-const SHADES: [(Shade, &str, &str); 5] = [
+const SHADES: [(Shade, &str, &str); 7] = [
     (Shade::Kernel, "kernel", "kernel"),
     (Shade::ToDevice, "write", "to the device"),
     (Shade::FromDevice, "read", "from the device"),
+    (Shade::Load, "load", "loading"),
+    (Shade::Stall, "stall", "stall"),
     (Shade::Other, "other", "other or mixed"),
     (Shade::Unfinished, "unfinished", "unfinished or failed"),
 ];
@@ -67,7 +69,7 @@ pub(super) fn section(number: usize, timeline: &Timeline) -> Markup {
             }
             div.scroll { div.sheet {
                 div.row.axis { div.name {} div.lane { @for zoom in ZOOMS { (axis.ticks(zoom)) } } }
-                @for one in timeline.devices.values() { (device(one, axis)) }
+                @for one in timeline.devices.values().filter(|it| !it.rows.is_empty() || it.power.is_some()) { (device(one, axis)) }
             } }
         }
     }

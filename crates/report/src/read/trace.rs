@@ -2,24 +2,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::io::BufReader;
-use std::path::Path;
 
-use fpgart_base::ChannelReport;
-use fpgart_base::energy::Integral;
+use fpgart_base::{ChannelReport, RunningTime};
+use fpgart_bitstream::MAX_ROWS;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-use super::spans::{Curve, Shade, Span, Timeline};
-use super::text::{self, Named};
-use super::{ChannelSet, KernelProfile, Profile, TransferProfile};
-use crate::{ProfileError, TRACE_VERSION as VERSION};
+use super::intervals::{Interval, Intervals};
+use super::part::{Activity, Lane, Part};
+use super::text;
+use crate::run::Target;
+use crate::timeline::Shade;
+use crate::{BufferProfile, ChannelSet, ProfileError, TRACE_VERSION, Times};
 
-const HEADER: &str = "fpgart_trace";
-
-pub(super) fn starts_like_trace(path: &Path) -> bool {
-    text::start_of(path).is_ok_and(|start| start.contains(HEADER))
-}
+pub(super) const HEADER: &str = "fpgart_trace";
+/// Parts of the names of devices whose times are a processor's.
+const PROCESSORS: [&str; 3] = ["the fallback", "virtual card", "Emulat"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,6 +38,7 @@ struct Event {
 struct Args {
     version: u64,
     unix_micros: u64,
+    process: Option<u64>,
     rank: Option<u32>,
     name: String,
     queued: Option<f64>,
@@ -51,187 +50,176 @@ struct Args {
     celsius: Option<f64>,
     design: String,
     channels: Vec<ChannelReport>,
+    load: u64,
+    kernels: Vec<RunningTime>,
 }
 
-#[derive(Default)]
-struct Board {
-    curve: Curve,
-    resolution: f64,
-    integral: Integral,
-}
-
-impl Board {
-    /// `None` unless the samples cover the time, and can resolve it.
-    fn joules(&self, start: u64, end: u64) -> Option<f64> {
-        let points = &self.curve.points;
-        let first = points.partition_point(|&(at, _)| at <= start).checked_sub(1)?;
-        let last = points.partition_point(|&(at, _)| at < end).min(points.len() - 1);
-        let slack = (self.resolution * 1e9) as u64;
-        if end - start < slack || points[last].0.saturating_add(slack) < end {
-            return None;
-        }
-        let mut integral = Integral::default();
-        for &(at, watts) in points.get(first..=last)? {
-            integral.add(at.clamp(start, end) as f64 / 1e9, watts);
-        }
-        integral.energy(String::new(), String::new(), (end - start) as f64 / 1e9, 0.0)?.joules
-    }
-}
-
-#[derive(Default)]
-struct Kernel {
-    profile: KernelProfile,
-    /// The device, start and end of each launch, for as long as each may have an energy.
-    launches: Vec<(u64, u64, u64)>,
-}
-
-/// The traces of several processes share one timeline, placed by their wall clocks.
-#[derive(Default)]
-pub(super) struct Traces {
-    timeline: Timeline,
-    count: u64,
-}
-
-#[derive(Default)]
-struct Reader {
-    file: String,
-    /// Added to a device's number to keep the devices of the files apart.
-    first_device: u64,
-    /// The start in nanoseconds since 1970. `None` until the header has been read.
+struct Reader<'a> {
+    part: &'a mut Part,
+    intervals: &'a mut Intervals,
+    /// The start in nanoseconds since 1970, which puts all traces on one clock. `None` until the
+    /// header has been read.
     origin: Option<u64>,
     rank: Option<u32>,
     last_time: u64,
     tracks: HashMap<(u32, u32), String>,
     /// By track: the command that was marked as unfinished, and has not ended since.
     unfinished: BTreeMap<(u32, u32), Event>,
-    kernels: Named<Kernel>,
-    transfers: Named<TransferProfile>,
-    boards: BTreeMap<u64, Board>,
+    /// By device: when the load that is under way began.
+    loads: BTreeMap<u32, u64>,
     channels: BTreeMap<String, Vec<ChannelReport>>,
-    timeline: Timeline,
+    /// For each load of a design on the fallback, its last report.
+    running: BTreeMap<u64, Vec<RunningTime>>,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn time(&self, micros: f64) -> u64 {
         self.origin.unwrap_or(0).saturating_add((micros * 1e3).round() as u64)
     }
 
     fn take(&mut self, event: Event) -> Result<(), String> {
-        let (device, at) = (self.first_device + u64::from(event.pid), self.time(event.ts));
+        let (device, at) = (u64::from(event.pid), self.time(event.ts));
+        let (track, args) = ((event.pid, event.tid), &event.args);
         self.last_time = self.last_time.max(at);
-        let args = &event.args;
         match (event.ph.as_str(), event.name.as_str()) {
-            ("M", HEADER) if args.version > VERSION => {
+            ("M", HEADER) if args.version > TRACE_VERSION => {
                 return Err(format!(
-                    "it is a trace of version {}, and this fpgart reads up to {VERSION}",
+                    "it is a trace of version {}, and this fpgart reads up to {TRACE_VERSION}",
                     args.version
                 ));
             }
             ("M", HEADER) => {
-                (self.origin, self.rank) = (Some(args.unix_micros.saturating_mul(1000)), args.rank)
+                self.origin = Some(args.unix_micros.saturating_mul(1000));
+                (self.rank, self.part.process) = (args.rank, args.process);
             }
             _ if self.origin.is_none() => return Err("it is not a trace that fpgart wrote".into()),
             ("M", "process_name") => {
                 let rank = self.rank.map_or(String::new(), |rank| format!("rank {rank}: "));
-                self.timeline.device(device).name = rank + &args.name;
+                self.part.devices.insert(device, rank + &args.name);
+                if PROCESSORS.iter().any(|name| args.name.contains(name)) {
+                    self.part.target = Some(Target::Processor);
+                }
             }
-            ("M", "thread_name") => {
-                drop(self.tracks.insert((event.pid, event.tid), event.args.name))
-            }
+            ("M", "thread_name") => drop(self.tracks.insert(track, event.args.name)),
             ("M", "fpgart_channels") => {
                 drop(self.channels.insert(event.args.design, event.args.channels))
             }
+            ("M", "fpgart_kernels") => drop(self.running.insert(args.load, event.args.kernels)),
             ("M", "fpgart_sensor") => {
-                let board = self.boards.entry(device).or_default();
-                (board.curve.source, board.resolution) = (args.source.clone(), args.resolution);
+                let board = self.part.boards.entry(device).or_default();
+                (board.source, board.resolution) = (args.source.clone(), args.resolution);
             }
             ("C", _) => {
-                let board = self.boards.entry(device).or_default();
+                let board = self.part.boards.entry(device).or_default();
                 board.integral.add_temperature(args.celsius);
-                if let Some(watts) = args.watts {
-                    board.curve.points.push((at, watts));
-                    board.integral.add(event.ts / 1e6, watts);
-                }
+                args.watts.inspect(|&watts| board.add(at, watts));
             }
-            ("i", _) => drop(self.unfinished.insert((event.pid, event.tid), event)),
+            ("B", "load") => drop(self.loads.insert(event.pid, at)),
+            ("E", "load") => {
+                let load = Interval::new(self.loads.remove(&event.pid).unwrap_or(at), at);
+                self.part.add(Lane { device, ..Lane::load() }, load, self.intervals)?;
+            }
+            ("i", _) => drop(self.unfinished.insert(track, event)),
             ("X", _) => {
-                self.unfinished.remove(&(event.pid, event.tid));
+                self.unfinished.remove(&track);
                 let end = at.saturating_add((event.dur * 1e3).round() as u64);
                 self.last_time = self.last_time.max(end);
-                self.command(event, end)?;
+                self.command(&event, end)?;
             }
-            _ => {}
+            (phase, _) => self.part.pass_over(&format!("of phase {phase:.8}"), 1),
         }
         Ok(())
     }
 
-    fn command(&mut self, event: Event, end: u64) -> Result<(), String> {
-        let Event { name, cat, pid, tid, ts, args: Args { queued, bytes, state, .. }, .. } = event;
-        let (device, file) = (self.first_device + u64::from(pid), &self.file);
-        let mut span = Span::new(self.time(ts), end, Shade::Unfinished);
-        (span.queued, span.bytes) = (queued.map(|queued| self.time(queued)), bytes);
-        if cat == "kernel" {
-            let new =
-                || KernelProfile { name: name.clone(), file: file.clone(), ..Default::default() };
-            let kernel =
-                self.kernels.entry(&name, || Kernel { profile: new(), launches: vec![] })?;
-            match state.as_deref() {
-                None => kernel.profile.add_launch(span.busy),
-                Some("untimed") => kernel.profile.launches += 1,
-                Some(_) => kernel.profile.unfinished += 1,
-            }
-            let resolution = self.boards.get(&device).map(|board| board.resolution * 1e9);
-            if state.is_none() && resolution.is_some_and(|nanos| span.busy as f64 >= nanos) {
-                kernel.launches.push((device, span.start, span.end));
-            }
-        } else if state.is_none() {
-            let new =
-                || TransferProfile { name: cat.clone(), file: file.clone(), ..Default::default() };
-            self.transfers.entry(&cat, new)?.add(span.busy, bytes);
-        }
-        if state.is_none() {
-            span.shade = if cat == "kernel" { Shade::Kernel } else { Shade::of_transfer(&cat) };
-        }
-        let row = self.tracks.get(&(pid, tid)).unwrap_or(&name);
-        span.name = match state {
-            Some(state) => Some(format!("{name}, {state}").into()),
-            None => (*row != name).then(|| name.as_str().into()),
+    fn command(&mut self, event: &Event, end: u64) -> Result<(), String> {
+        let Event { name, cat, args: Args { queued, bytes, state, .. }, .. } = event;
+        let span = Interval::new(self.time(event.ts), end);
+        let span = span.with(queued.map(|queued| self.time(queued)), *bytes);
+        let (part, times) = (&mut *self.part, Times::of_one(span.length()));
+        let mut lane = match cat.as_str() {
+            "kernel" => Lane::new(Activity::Launch, Shade::Kernel, name),
+            _ => Lane { name: &**name, ..Lane::transfer(cat) },
         };
-        self.timeline.add(device, row, span);
+        match (lane.activity, state.as_deref()) {
+            (Activity::Launch, None) => part.kernel(name)?.add_launches(1, times),
+            (Activity::Launch, Some("untimed")) => part.kernel(name)?.launches += 1,
+            (Activity::Launch, Some(_)) => part.kernel(name)?.unfinished += 1,
+            (_, None) => {
+                part.transfer(cat)?.add(1, times, *bytes);
+                add_to_buffer(part, cat, name, *bytes);
+            }
+            (_, Some(_)) => {}
+        }
+        // A host may give each of its buffers a label of its own, without end.
+        if lane.activity == Activity::Transfer && part.lanes.items.len() > MAX_ROWS / 2 {
+            lane.name = cat;
+        }
+        lane.shade = if state.is_some() { Shade::Unfinished } else { lane.shade };
+        lane.row = self.tracks.get(&(event.pid, event.tid)).unwrap_or(name);
+        part.add(Lane { device: event.pid.into(), ..lane }, span, self.intervals)
+    }
+
+    /// From its start to its end, a kernel on the fallback mostly waits for its turn. The scheduler's
+    /// own count of the time in which it ran takes the place of that.
+    fn take_running_times(&mut self) -> Result<(), String> {
+        let mut totals: BTreeMap<&str, (u64, Times)> = BTreeMap::new();
+        for one in self.running.values().flatten().filter(|one| one.total_ns > 0) {
+            let (launches, times) = totals.entry(&one.name).or_default();
+            *launches = launches.saturating_add(one.launches);
+            let (total_ns, mean_ns) = (Some(one.total_ns), one.total_ns.checked_div(one.launches));
+            times.add(
+                Times { total_ns, min_ns: one.min_ns, mean_ns, max_ns: one.max_ns },
+                *launches,
+            );
+            self.part.kernel(&one.name)?.autorun = one.autorun;
+            self.part.unit_counts.insert(one.name.clone(), one.copies);
+        }
+        for (name, (launches, times)) in totals {
+            let kernel = self.part.kernel(name)?;
+            let waited =
+                kernel.times.total_ns.unwrap_or(0).saturating_sub(times.total_ns.unwrap_or(0));
+            (kernel.times, kernel.waited_ns) = (times, (!kernel.autorun).then_some(waited));
+            if !kernel.autorun && launches < kernel.launches {
+                let (all, file) = (kernel.launches, &self.part.file);
+                let note = format!(
+                    "{file} has the running time of only {launches} of the {all} launches of {name}"
+                );
+                self.part.notes.push(note);
+            }
+            self.part.has_running_times = true;
+        }
         Ok(())
     }
 
-    fn finish(mut self, profile: &mut Profile) -> Timeline {
+    fn finish(mut self) {
         for event in std::mem::take(&mut self.unfinished).into_values() {
-            profile.notes.push(format!("{} had not ended when {} stops", event.name, self.file));
-            profile.notes.extend(self.command(event, self.last_time).err());
+            let note = format!("{} had not ended when {} stops", event.name, self.part.file);
+            let fault = self.command(&event, self.last_time).err();
+            self.part.notes.extend([note].into_iter().chain(fault));
         }
-        for Kernel { profile: mut kernel, launches } in self.kernels.items {
-            if kernel.launches > 0 && launches.len() as u64 == kernel.launches {
-                let joules = |&(device, start, end)| self.boards.get(&device)?.joules(start, end);
-                kernel.joules = launches.iter().map(joules).sum();
-            }
-            profile.kernels.push(kernel);
-        }
-        for (device, Board { curve, resolution, integral }) in self.boards {
-            let device = self.timeline.device(device);
-            let (name, source) = (device.name.clone(), curve.source.clone());
-            match integral.energy(name, source, integral.covered(), resolution) {
-                Some(energy) => profile.power.push(energy),
-                None => profile
-                    .notes
-                    .push(format!("{} gave no reading for {}", curve.source, device.name)),
-            }
-            device.power = Some(curve).filter(|curve| !curve.points.is_empty());
-        }
-        profile.transfers.extend(self.transfers.items);
+        let fault = self.take_running_times().err();
+        self.part.notes.extend(fault);
         let set = |(design, channels)| ChannelSet { design, channels };
-        profile.channels.extend(self.channels.into_iter().map(set));
-        self.timeline
+        self.part.channels.extend(self.channels.into_iter().map(set));
     }
 }
 
-impl<'de> Visitor<'de> for &mut Reader {
+/// A transfer is named after its kind and its buffer, as in `write weights`.
+fn add_to_buffer(part: &mut Part, kind: &str, name: &str, bytes: Option<u64>) {
+    let Some(((_, label), bytes)) = name.split_once(' ').zip(bytes) else { return };
+    let new = || BufferProfile { name: label.into(), ..BufferProfile::default() };
+    let Ok(buffer) = part.buffers.entry(label, new) else {
+        return part.pass_over("for buffers past the limit of names", 1);
+    };
+    let total = match kind {
+        "write" => &mut buffer.written_bytes,
+        "read" => &mut buffer.read_bytes,
+        _ => &mut buffer.other_bytes,
+    };
+    *total = total.saturating_add(bytes);
+}
+
+impl<'de> Visitor<'de> for &mut Reader<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -246,38 +234,34 @@ impl<'de> Visitor<'de> for &mut Reader {
     }
 }
 
-impl Traces {
-    pub fn read(&mut self, path: &Path, profile: &mut Profile) -> Result<(), ProfileError> {
-        let (file, timeline) = (path.display().to_string(), std::mem::take(&mut self.timeline));
-        let mut reader =
-            Reader { file, first_device: self.count << 32, timeline, ..Reader::default() };
-        let mut json = serde_json::Deserializer::from_reader(BufReader::new(text::open(path)?));
-        match json.deserialize_seq(&mut reader) {
-            Ok(()) if reader.origin.is_some() => {}
-            Ok(()) => {
-                return Err(ProfileError::Unusable {
-                    path: path.into(),
-                    why: "it has no events".into(),
-                });
-            }
-            Err(cut) if cut.is_eof() && reader.origin.is_some() => {
-                profile.notes.push(format!("{} is cut off at line {}", reader.file, cut.line()));
-            }
-            Err(cause) => {
-                let (line, why) = (cause.line() as u64, cause.to_string());
-                let why = why.rsplit_once(" at line ").map_or(&*why, |(why, _)| why).into();
-                return Err(ProfileError::Malformed { path: path.into(), line, why });
-            }
+pub(super) fn read(part: &mut Part, intervals: &mut Intervals) -> Result<(), ProfileError> {
+    let path = part.path.clone();
+    let mut json = serde_json::Deserializer::from_reader(text::open(&path)?);
+    let (tracks, unfinished, loads, channels, running) = Default::default();
+    let mut reader = Reader {
+        part,
+        intervals,
+        origin: None,
+        rank: None,
+        last_time: 0,
+        tracks,
+        unfinished,
+        loads,
+        channels,
+        running,
+    };
+    match json.deserialize_seq(&mut reader) {
+        Ok(()) if reader.origin.is_some() => {}
+        Ok(()) => return Err(ProfileError::Unusable { path, why: "it has no events".into() }),
+        Err(cut) if cut.is_eof() && reader.origin.is_some() => {
+            reader.part.notes.push(format!("{} is cut off at line {}", path.display(), cut.line()));
         }
-        self.count += 1;
-        reader.timeline.title =
-            if self.count == 1 { reader.file.clone() } else { format!("{} traces", self.count) };
-        self.timeline = reader.finish(profile);
-        Ok(())
+        Err(cause) => {
+            let (line, why) = (cause.line() as u64, cause.to_string());
+            let why = why.rsplit_once(" at line ").map_or(&*why, |(why, _)| why).into();
+            return Err(ProfileError::Malformed { path, line, why });
+        }
     }
-
-    pub fn finish(self, profile: &mut Profile) {
-        profile.timelines.insert(0, self.timeline);
-        profile.timelines.retain(|timeline| timeline.extent().is_some());
-    }
+    reader.finish();
+    Ok(())
 }

@@ -1,13 +1,12 @@
-//! From counters to stall, occupancy and bandwidth, and from those to a ranking.
+//! From counters to stall, occupancy and bandwidth.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use super::channels;
 use super::counter_map::{Connection, CounterMap, Instance};
-use super::{Access, Bottleneck, KernelProfile, Profile};
+use crate::model::sum;
+use crate::{Access, KernelProfile};
 
-/// A stall below this share is no bottleneck.
-const NOTICEABLE_PERCENT: f64 = 0.05;
 /// Counters are read a few cycles apart, and the two clocks are not exact.
 const TOLERANCE: f64 = 1.05;
 /// A shorter run's time says little about the clock.
@@ -82,6 +81,16 @@ fn with_figures(
     }
     kernel.accesses.sort_by_cached_key(|one| (one.file.clone(), one.line, one.column));
 
+    // The accesses of one pipeline stall in the same cycles, so their stalls do not add up. A kernel
+    // seldom waits to read and to write at once, though.
+    let worst = |wanted: fn(&Access) -> bool| {
+        kernel.accesses.iter().filter(|one| wanted(one)).filter_map(|one| one.stalled_ns).max()
+    };
+    let reading = worst(|one| one.is_channel() && !one.writes());
+    let waiting = sum([reading, worst(|one| one.is_channel() && one.writes())]);
+    kernel.stalls.memory_ns = worst(|one| !one.is_channel());
+    kernel.stalls.channel_ns = waiting.zip(nanos).map(|(waiting, all)| waiting.min(all as u64));
+
     let (name, origin) = (&kernel.name, &map.origin);
     let is_over = |share: Option<f64>| share.is_some_and(|share| share > 100.0 * TOLERANCE);
     if let Some((found, built)) = kernel.clock_mhz.zip(map.clock_mhz)
@@ -119,8 +128,9 @@ fn access(
     let entered = count(&["ivalid", "chread_ivalid", "chwrite_ivalid"]);
     let stalls = count(&["memorystalls", "chread_fifo_stall", "chwrite_fifo_stall"]);
     let moved = count(&["bandwidth"]);
-    let width =
-        rest.get(1).and_then(|bits| bits.parse::<u32>().ok()).map(|bits| f64::from(bits) / 8.0);
+    let bits = |at: usize| rest.get(at).and_then(|bits| bits.parse::<u32>().ok());
+    let (width, is_channel) = (bits(1).map(|bits| f64::from(bits) / 8.0), *space == "__channel");
+    let channel = channels::in_instance(&counters[0].0.instance).filter(|_| is_channel);
     let used =
         count(&["totalreq"]).or(entered).zip(width).map(|(requests, width)| requests * width);
     Some(Access {
@@ -129,7 +139,10 @@ fn access(
         column: instance.column,
         compute_unit: counters[0].0.compute_unit,
         kind: format!("{} {direction}", space.trim_start_matches('_')),
+        channel: channel.map(String::from),
         style: style.to_lowercase(),
+        width_bits: bits(1),
+        memory_width_bits: bits(2).filter(|_| !is_channel),
         stall_percent: percent(stalls, cycles),
         stalled_ns: ratio(stalls, cycles).zip(nanos).map(|(share, nanos)| (share * nanos) as u64),
         occupancy_percent: percent(entered, cycles),
@@ -137,50 +150,4 @@ fn access(
         efficiency_percent: percent(used, moved),
         mean_burst: ratio(count(&["burstcount"]), count(&["readwritecount"])),
     })
-}
-
-fn advice(access: &Access) -> String {
-    let poor_use = access.efficiency_percent.filter(|&share| share < 50.0);
-    match (access.kind.as_str(), poor_use, access.mean_burst) {
-        ("channel read", ..) => "the channel is empty: its writer is slower".into(),
-        ("channel write", ..) => "the channel is full: its reader is slower".into(),
-        (kind, ..) if kind.starts_with("local") => {
-            "accesses compete for local memory's ports".into()
-        }
-        (_, Some(share), _) => format!("it uses {share:.0}% of the bytes that it moves"),
-        (_, _, Some(burst)) if burst < 2.0 => format!("its bursts are short, {burst:.1} words"),
-        _ => "it waits for memory".into(),
-    }
-}
-
-/// Lists the worst access of each kind on each line, by the time that it loses.
-pub(super) fn rank(profile: &mut Profile) {
-    let lines: BTreeMap<&String, Vec<&str>> =
-        profile.sources.iter().map(|(path, text)| (path, text.lines().collect())).collect();
-    let code = |access: &Access| {
-        let line = lines.get(access.file.as_ref()?)?.get(access.line? as usize - 1)?;
-        Some(line.trim().to_owned())
-    };
-    for kernel in &profile.kernels {
-        let stalled = |access: &Access| {
-            Some(Bottleneck {
-                stall_percent: access.stall_percent?,
-                stalled_ns: access.stalled_ns.unwrap_or(0),
-                occupancy_percent: access.occupancy_percent,
-                bandwidth_mb_per_s: access.bandwidth_mb_per_s,
-                kernel: kernel.name.clone(),
-                place: access.place(),
-                code: code(access),
-                kind: access.kind.clone(),
-                advice: advice(access),
-            })
-        };
-        profile.bottlenecks.extend(kernel.accesses.iter().filter_map(stalled));
-    }
-    profile.bottlenecks.sort_by_key(|one| Reverse((one.stalled_ns, one.stall_percent.to_bits())));
-    let mut listed = HashSet::new();
-    profile.bottlenecks.retain(|one| {
-        one.stall_percent >= NOTICEABLE_PERCENT
-            && listed.insert([&one.kernel, &one.place, &one.kind].map(String::clone))
-    });
 }

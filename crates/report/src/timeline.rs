@@ -13,6 +13,8 @@ pub(crate) enum Shade {
     Kernel,
     ToDevice,
     FromDevice,
+    Load,
+    Stall,
     Other,
     Unfinished,
 }
@@ -69,9 +71,9 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    fn add(&mut self, span: Span, room: usize) {
+    fn add(&mut self, span: Span, name: Option<&str>, room: usize) {
         if !self.spans.last_mut().is_some_and(|last| last.absorb(&span, self.grain)) {
-            self.spans.push(span);
+            self.spans.push(Span { name: name.map(Box::from), ..span });
         }
         if self.spans.len() > room {
             self.thin_to(room / 2);
@@ -79,7 +81,6 @@ impl Row {
     }
 
     fn thin_to(&mut self, room: usize) {
-        self.spans.sort_by_key(|span| span.start);
         while self.spans.len() > room {
             let grain = self.grain.saturating_mul(2).max(1);
             self.spans.dedup_by(|next, kept| kept.absorb(next, grain));
@@ -116,18 +117,20 @@ impl Timeline {
     }
 
     pub fn device(&mut self, number: u64) -> &mut Device {
-        let new = || Device { name: format!("device {number}"), ..Device::default() };
+        let new = || Device { name: format!("device {}", number as u32), ..Device::default() };
         self.devices.entry(number).or_insert_with(new)
     }
 
-    pub fn add(&mut self, device: u64, row: &str, span: Span) {
-        let room = self.room();
+    /// Spans come in the order of their starts.
+    pub fn add(&mut self, device: u64, row: &str, name: &str, span: Span) {
+        let (room, name) =
+            (self.room(), Some(name).filter(|name| !name.is_empty() && *name != row));
         let known = self.devices.get_mut(&device).and_then(|device| device.rows.get_mut(row));
         if let Some(row) = known {
-            row.add(span, room);
+            row.add(span, name, room);
         } else if self.rows < MAX_ROWS {
             self.rows += 1;
-            self.device(device).rows.entry(row.into()).or_default().add(span, room);
+            self.device(device).rows.entry(row.into()).or_default().add(span, name, room);
         }
     }
 

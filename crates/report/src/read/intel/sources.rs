@@ -1,28 +1,26 @@
 //! Finds the text of the source files that the counters point into.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use fpgart_base::text::{decode, read_text};
 use fpgart_bitstream::Bitstream;
 
-use super::Profile;
-
-/// Builds on Windows record their paths with backslashes.
-pub(super) fn base_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
+use super::channels;
+use crate::Profile;
+use crate::model::base_name;
+use crate::run::Run;
 
 /// The compiler's own copy comes first, since a file on disk may have changed since the build.
 /// A recorded path is never opened: a bitstream from elsewhere must not pull a file into a page.
-pub(super) fn attach<'a>(
+pub(in crate::read) fn attach_sources<'a>(
     profile: &mut Profile,
+    runs: &mut [Run],
     designs: impl Iterator<Item = &'a Bitstream>,
-    packages: impl Iterator<Item = &'a Path>,
-    given: impl Iterator<Item = &'a Path>,
+    (packages, given): (impl Iterator<Item = &'a Path>, impl Iterator<Item = &'a Path>),
 ) {
-    let accesses = profile.kernels.iter().flat_map(|kernel| &kernel.accesses);
+    let accesses = runs.iter().flat_map(|run| &run.kernels).flat_map(|kernel| &kernel.accesses);
     let wanted: BTreeSet<&String> = accesses.filter_map(|access| access.file.as_ref()).collect();
     let texts = |files: Vec<(String, &[u8])>| -> Vec<(String, String)> {
         let text = |bytes| decode(bytes).trim_end_matches('\0').to_owned();
@@ -56,4 +54,18 @@ pub(super) fn attach<'a>(
             )),
         }
     }
+    runs.iter_mut().for_each(|run| name_channels(run, &profile.sources));
+}
+
+/// The source's name for a channel comes first, as the compiler's has an array's subscript in it.
+fn name_channels(run: &mut Run, sources: &BTreeMap<String, String>) {
+    let lines: BTreeMap<&String, Vec<&str>> =
+        sources.iter().map(|(path, text)| (path, text.lines().collect())).collect();
+    let accesses = run.kernels.iter_mut().flat_map(|kernel| &mut kernel.accesses);
+    for access in accesses.filter(|access| access.is_channel()) {
+        let line = || lines.get(access.file.as_ref()?)?.get(access.line? as usize - 1);
+        let name = line().and_then(|line| channels::in_line(line, access.column, access.writes()));
+        access.channel = name.map(String::from).or(access.channel.take());
+    }
+    sources.values().for_each(|text| channels::add_ends(text, &mut run.channel_ends));
 }

@@ -31,7 +31,7 @@ pub(super) struct Connection {
 }
 
 #[derive(Default)]
-pub(super) struct CounterMap {
+pub(in crate::read) struct CounterMap {
     pub origin: String,
     pub clock_mhz: Option<f64>,
     connections: Vec<Connection>,
@@ -127,12 +127,12 @@ impl CounterMap {
         }
     }
 
-    pub fn instance(&self, counter: &Connection) -> Option<&Instance> {
+    pub(super) fn instance(&self, counter: &Connection) -> Option<&Instance> {
         self.instances.get(&(counter.kernel.clone(), counter.instance.clone()))
     }
 
     /// The i-th of these is the i-th counter of the rows of that name.
-    pub fn connections(&self, row: &str) -> impl ExactSizeIterator<Item = &Connection> {
+    pub(super) fn connections(&self, row: &str) -> impl ExactSizeIterator<Item = &Connection> {
         let positions = self.rows.get(row).map_or(&[][..], Vec::as_slice);
         positions.iter().map(|&position| &self.connections[position])
     }
