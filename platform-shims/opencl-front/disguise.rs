@@ -6,7 +6,7 @@ use cl_sys::*;
 use fpgart::DeviceKind;
 use fpgart_opencl::layer::{Reply, Table, refuse, store};
 
-use super::{Disguise, Handle, below, front, unaligned};
+use super::{Disguise, Handle, below, front, trace, unaligned};
 
 const CL_PLATFORM_ICD_SUFFIX_KHR: u32 = 0x920;
 const CL_KERNEL_COMPUTE_UNIT_COUNT: u32 = 0x1300;
@@ -165,10 +165,10 @@ unsafe extern "system" fn buffer(
             let wanted = if front().settings.disguise.is_some() { VECTOR_ALIGNMENT } else { 16 };
             flags &= STANDARD_MEMORY_FLAGS;
             if flags & CL_MEM_USE_HOST_PTR != 0 && !host.addr().is_multiple_of(wanted) {
-                return unaligned::create(context, flags, size, host, status);
+                return trace::buffer_made(unaligned::create(context, flags, size, host, status));
             }
         }
-        below().clCreateBuffer(context, flags, size, host, status)
+        trace::buffer_made(below().clCreateBuffer(context, flags, size, host, status))
     }
 }
 
@@ -184,9 +184,10 @@ pub(super) unsafe extern "system" fn buffer_with_properties(
     unsafe {
         match front().is_fallback() {
             true => buffer(context, flags, size, host, status),
-            false => {
-                below().clCreateBufferWithProperties(context, properties, flags, size, host, status)
-            }
+            false => trace::buffer_made(
+                below()
+                    .clCreateBufferWithProperties(context, properties, flags, size, host, status),
+            ),
         }
     }
 }

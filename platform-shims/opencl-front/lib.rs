@@ -11,6 +11,7 @@ mod commands;
 mod disguise;
 mod errors;
 mod kernels;
+mod native;
 mod objects;
 mod platform;
 mod programs;

@@ -23,15 +23,20 @@ static TRACER: Mutex<Tracer> = Mutex::new(Tracer {
     rows: BTreeMap::new(),
     queues: BTreeMap::new(),
     kernels: BTreeMap::new(),
+    buffers: BTreeMap::new(),
+    numbered_buffers: 0,
 });
 
 struct Tracer {
     devices: BTreeMap<Raw, DeviceTrace>,
-    /// By queue, and in an out-of-order queue also by name.
-    rows: BTreeMap<(Raw, Option<Arc<str>>), Row>,
+    /// By queue and title.
+    rows: BTreeMap<(Raw, Arc<str>), Row>,
     /// Each with its device, and whether it is in order.
     queues: BTreeMap<Raw, (Raw, bool)>,
     kernels: BTreeMap<Raw, Arc<str>>,
+    /// OpenCL gives a buffer no name, so each has its number in the order of creation.
+    buffers: BTreeMap<Raw, u64>,
+    numbered_buffers: u64,
 }
 
 struct Row {
@@ -77,6 +82,15 @@ pub(super) fn kernel_made(kernel: Handle) {
     }
 }
 
+pub(super) fn buffer_made(buffer: Handle) -> Handle {
+    if !buffer.is_null() && trace::is_on() {
+        let tracer = &mut *TRACER.lock();
+        tracer.numbered_buffers += 1;
+        tracer.buffers.insert(Raw(buffer), tracer.numbered_buffers);
+    }
+    buffer
+}
+
 /// Lets go of the events that have ended. XRT refuses another design while one lives.
 pub(super) fn collect() {
     if trace::is_on() {
@@ -113,8 +127,7 @@ pub(super) unsafe fn enqueued(command: &Command<'_>, (kind, stamp): (Kind, Stamp
             .entry(Raw(kernel))
             .or_insert_with(|| unsafe { kernels::name(kernel) }.into())
             .clone(),
-        None if command.call.contains("Migrate") => "migrate".into(),
-        None => kind.word().into(),
+        None => tracer.transfer_name(command, kind).into(),
     };
     let size = |&memory: &Handle| {
         unsafe { info!(below(), clGetMemObjectInfo(memory, CL_MEM_SIZE)) }.value::<usize>().ok()
@@ -122,7 +135,7 @@ pub(super) unsafe fn enqueued(command: &Command<'_>, (kind, stamp): (Kind, Stamp
     let bytes = command
         .bytes
         .or_else(|| command.memories.first().and(command.memories.iter().map(size).sum()));
-    if let Some(row) = tracer.row(Raw(command.queue), &name) {
+    if let Some(row) = tracer.row(Raw(command.queue), &name, kind) {
         let label = Label { track: row.track, name, kind, bytes: bytes.map(|bytes| bytes as u64) };
         row.pending.push_back((event, label, stamp));
         if command.blocking || row.pending.len() % COLLECT_EVERY == 0 {
@@ -132,13 +145,30 @@ pub(super) unsafe fn enqueued(command: &Command<'_>, (kind, stamp): (Kind, Stamp
 }
 
 impl Tracer {
-    fn row(&mut self, queue: Raw, name: &Arc<str>) -> Option<&mut Row> {
+    /// Such as `write buffer 2`. A copy goes by its target.
+    fn transfer_name(&self, command: &Command<'_>, kind: Kind) -> String {
+        let verb = if command.call.contains("Migrate") { "migrate" } else { kind.word() };
+        let moved = command.memories.iter().chain(command.buffers.last().map(|(buffer, _)| buffer));
+        let numbers = moved.map(|&buffer| Some(self.buffers.get(&Raw(buffer))?.to_string()));
+        match numbers.collect::<Option<Vec<_>>>().as_deref() {
+            None | Some([]) => verb.into(),
+            Some([only]) => format!("{verb} buffer {only}"),
+            Some(all) => format!("{verb} buffers {}", all.join(", ")),
+        }
+    }
+
+    /// Each kernel of a queue has a row. So has each kind of transfer, if they can overlap.
+    fn row(&mut self, queue: Raw, name: &Arc<str>, kind: Kind) -> Option<&mut Row> {
         let &(device, is_in_order) = self.queues.get(&queue)?;
         let (trace, number) = (self.devices.get(&device)?, self.rows.len());
-        let key = (queue, (!is_in_order).then(|| name.clone()));
-        Some(self.rows.entry(key).or_insert_with_key(|(_, name)| {
-            let title = name.as_deref().map_or(format!("queue {number}"), String::from);
-            Row { device, track: trace.track(number, &title), pending: VecDeque::new() }
+        let title = match kind {
+            Kind::Kernel => name.clone(),
+            _ => if is_in_order { "transfers" } else { kind.word() }.into(),
+        };
+        Some(self.rows.entry((queue, title)).or_insert_with_key(|(_, title)| Row {
+            device,
+            track: trace.track(number, title),
+            pending: VecDeque::new(),
         }))
     }
 

@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fpgart::shim::CARDS_VARIABLE;
@@ -24,26 +24,6 @@ pub use nix::libc;
 use super::driver::Card;
 use super::sysfs::{DEVICE_FILE_STEM, DEVICES, PCI_DOMAIN};
 use super::{MACHINE, machine, stand_in};
-
-/// The C library's own function of some name.
-pub struct Next(&'static str, AtomicPtr<c_void>);
-
-impl Next {
-    /// `name` ends in a NUL.
-    pub const fn new(name: &'static str) -> Self {
-        Self(name, AtomicPtr::new(null_mut()))
-    }
-
-    /// `F` is its type. A caller has been linked against it, so it exists.
-    pub unsafe fn get<F>(&self) -> F {
-        let mut function = self.1.load(Ordering::Relaxed);
-        if function.is_null() {
-            function = unsafe { libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr().cast()) };
-            self.1.store(function, Ordering::Relaxed);
-        }
-        unsafe { std::mem::transmute_copy(&function) }
-    }
-}
 
 /// The descriptors that are open on a card, each with that card's number.
 static OPEN: [(AtomicI32, AtomicUsize); 256] =

@@ -4,6 +4,7 @@
 
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 
+use fpgart::shim::Next;
 use nix::libc;
 
 use crate::hooks;
@@ -15,7 +16,7 @@ macro_rules! hook {
         unsafe extern "C" fn $name($($arg: $type),*) -> $result {
             #[allow(dead_code)]
             unsafe fn $name($($arg: $type),*) -> $result {
-                static NEXT: hooks::Next = hooks::Next::new(concat!(stringify!($name), "\0"));
+                static NEXT: Next = Next::new(concat!(stringify!($name), "\0"));
                 unsafe { NEXT.get::<unsafe extern "C" fn($($type),*) -> $result>()($($arg),*) }
             }
             unsafe { $body }

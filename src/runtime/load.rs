@@ -1,6 +1,7 @@
 //! The one way in which a file becomes a program, for the Rust API and for hosts under `exec`.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_bitstream::{Bitstream, Format, OtherKernel};
@@ -34,11 +35,13 @@ impl Loader<'_> {
     /// Loads a file that fits the device and has passed [`Self::check`].
     pub fn load(&self, file: &Bitstream, options: &BuildOptions) -> Result<(Built, Confirmation)> {
         let options = &self.with_switches(file, options)?;
+        let start = Instant::now();
         let (mut built, confirmation) = match file.description().format {
             Format::Source => (compile::source(self, file, options)?, Confirmation::Confirmed),
             Format::Spirv => (compile::spirv(self, file, options)?, Confirmation::Confirmed),
             _ => self.binary(file)?,
         };
+        crate::trace::record_load(self.context.device.key(), self.info, start);
         if self.driver.quirks().refuses_other_source {
             file.match_original(&mut built.kernels).map_err(
                 |OtherKernel { bitstream, built, found }| Error::OtherSource {

@@ -3,11 +3,13 @@
 
 mod cards;
 mod design;
+mod next;
 mod process;
 mod settings;
 
 pub use self::cards::{CARDS_VARIABLE, CardSettings, Ending};
 pub use self::design::explain;
+pub use self::next::Next;
 pub use self::process::{give_up, hint_for, report_channels_at_exit, start_logging};
 pub use self::settings::{Disguise, Settings};
 pub use crate::driver::instruments::{let_others_start, trace_of};
@@ -19,6 +21,6 @@ pub use crate::runtime::{Loader, cache_folder, for_board, pause_after};
 /// The live timeline.
 pub mod trace {
     pub use crate::trace::{
-        DeviceTrace, Kind, Label, Stamp, Track, ignore_environment, is_on, watch,
+        DeviceTrace, Kind, Label, Stamp, Track, ignore_environment, is_on, record_load, watch,
     };
 }

@@ -49,6 +49,8 @@ pub struct Settings {
 impl Settings {
     /// Holds them as JSON.
     pub const VARIABLE: &str = "FPGART_EXEC";
+    /// Is set where the front is to put XRT's calls to a real card on the timeline.
+    pub const WATCH_VARIABLE: &str = "FPGART_EXEC_WATCH";
 
     /// `None` in a process that `fpgart exec` has not started.
     pub fn from_environment() -> Option<Self> {

@@ -32,6 +32,12 @@ impl Stamp {
     pub fn now() -> Self {
         Self { enqueued: Instant::now(), is_marked: false }
     }
+
+    /// When it was taken.
+    #[cfg(feature = "fallback")]
+    pub fn enqueued(&self) -> Instant {
+        self.enqueued
+    }
 }
 
 /// How a command appears on the timeline.
@@ -100,9 +106,15 @@ impl DeviceTrace {
     /// For a command that has run from its stamp until now, on a device with no clock of its own.
     #[cfg(feature = "fallback")]
     pub fn completed_now(&self, label: Label, stamp: &Stamp) {
-        let [start, end] = [stamp.enqueued, Instant::now()]
+        self.completed_between(label, stamp, stamp.enqueued, Instant::now());
+    }
+
+    /// For a command whose start and end are known on the host's clock.
+    #[cfg(feature = "fallback")]
+    pub fn completed_between(&self, label: Label, stamp: &Stamp, start: Instant, end: Instant) {
+        let [queued, start, end] = [stamp.enqueued, start, end]
             .map(|at| at.saturating_duration_since(self.recorder.started).as_nanos() as u64);
-        self.record(label, stamp, Outcome::Ran(DeviceTimes { queued: Some(start), start, end }));
+        self.record(label, stamp, Outcome::Ran(DeviceTimes { queued: Some(queued), start, end }));
     }
 
     pub fn failed(&self, label: Label, stamp: &Stamp) {

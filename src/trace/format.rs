@@ -5,12 +5,11 @@ use std::process;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use fpgart_base::ChannelReport;
 use fpgart_base::names::rank;
 use fpgart_report::TRACE_VERSION as VERSION;
 use serde_json::{Value, json};
 
-use super::{Command, DeviceTimes, Kind, Outcome, Record, Track};
+use super::{Command, DeviceTimes, Kind, Outcome, Record, Report, Track};
 
 /// Every trace starts with these bytes.
 pub(super) const MAGIC: &str = "[\n{\"name\":\"fpgart_trace\"";
@@ -73,15 +72,17 @@ impl Encoder {
     }
 
     /// The events, each after a comma.
-    pub fn encode(
-        &mut self,
-        records: &[Record],
-        channels: &[(String, Vec<ChannelReport>)],
-    ) -> &mut Vec<u8> {
+    pub fn encode(&mut self, records: &[Record], reports: &[Report]) -> &mut Vec<u8> {
         self.text.clear();
         for record in records {
             match record {
                 Record::Command(command) => self.command(command),
+                // As a pair, so that an `X` stays a launch or a transfer for those who count them.
+                &Record::Load { device, start, end } => {
+                    for (phase, at) in [("B", start), ("E", end)] {
+                        self.add("load", phase, whole(device), self.on_host(at), json!({}));
+                    }
+                }
                 Record::Device { device, name } => {
                     self.metadata("process_name", whole(*device), json!({"name": name}))
                 }
@@ -100,9 +101,8 @@ impl Encoder {
                 }
             }
         }
-        for (design, channels) in channels {
-            let args = json!({"design": design, "channels": channels});
-            self.metadata("fpgart_channels", whole(0), args);
+        for Report { event, args, .. } in reports {
+            self.metadata(event, whole(0), args());
         }
         &mut self.text
     }

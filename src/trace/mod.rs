@@ -1,21 +1,26 @@
 //! The recorder of the timeline. Callers only queue their records; a thread writes them.
 
 mod device;
+#[cfg(feature = "fallback")]
+mod fallback;
 mod file;
 mod format;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
-use fpgart_base::ChannelReport;
 use fpgart_base::background::{self, Ticker, Turn};
 use fpgart_report::ProfileError;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 pub use self::device::{DeviceTrace, Label, Stamp, watch};
+#[cfg(feature = "fallback")]
+pub use self::fallback::record_channels;
 use self::file::TraceFile;
 use self::format::Encoder;
 use crate::power::{PowerError, Sampler, Sensor};
@@ -23,7 +28,7 @@ use crate::power::{PowerError, Sampler, Sensor};
 /// The most that a killed process loses.
 const WRITE_PERIOD: Duration = Duration::from_millis(25);
 /// A report of a large design is long, and each replaces the one before.
-const CHANNEL_PERIOD: Duration = Duration::from_secs(1);
+const REPORT_PERIOD: Duration = Duration::from_secs(1);
 /// A caller that gets this far ahead of the disk does the writing itself.
 const LONGEST_BACKLOG: usize = 1 << 15;
 
@@ -85,17 +90,27 @@ pub struct Command {
 
 enum Record {
     Command(Command),
+    Load { device: u32, start: Instant, end: Instant },
     Device { device: u32, name: String },
     Track { track: Track, name: String },
     Sensor { device: u32, source: String, resolution: Duration },
     Power { device: u32, at: Instant, watts: f64, celsius: Option<f64> },
 }
 
+/// What the fallback has seen of a design so far.
+struct Report {
+    event: &'static str,
+    #[cfg(feature = "fallback")]
+    subject: String,
+    /// Most reports are replaced before they are written, so none is turned into JSON until then.
+    args: Box<dyn Fn() -> Value + Send>,
+}
+
 #[derive(Default)]
 struct Backlog {
     records: Vec<Record>,
-    /// By design. Only the latest report counts, so only that waits here.
-    channels: Vec<(String, Vec<ChannelReport>)>,
+    /// Only the latest of each subject counts, so only that waits here.
+    reports: Vec<Report>,
     /// The thread has stopped, as the process is ending.
     is_unattended: bool,
 }
@@ -111,7 +126,7 @@ struct Writer {
     file: Option<TraceFile>,
     encoder: Encoder,
     spare: Vec<Record>,
-    channels_due: Instant,
+    reports_due: Instant,
 }
 
 struct Recorder {
@@ -152,7 +167,7 @@ pub fn trace_to(path: impl AsRef<Path>) -> Result<PathBuf, ProfileError> {
             file: Some(file),
             encoder,
             spare: Vec::new(),
-            channels_due: Instant::now(),
+            reports_due: Instant::now(),
         }),
         _ticker: Ticker::start("fpgart-trace", WRITE_PERIOD, write).map_err(refused)?,
     };
@@ -182,15 +197,13 @@ pub fn is_on() -> bool {
     recorder().is_some()
 }
 
-/// Records the state of a design's channels. The last call for a design counts.
-#[cfg(feature = "fallback")]
-pub fn record_channels(design: &str, report: &dyn Fn() -> Vec<ChannelReport>) {
-    let Some(recorder) = recorder() else { return };
-    let channels = report();
-    recorder.queue(|backlog| {
-        backlog.channels.retain(|(known, _)| known != design);
-        backlog.channels.push((design.into(), channels));
-    });
+/// Records that a design has been loaded, from `start` until now. The device is given as to
+/// [`DeviceTrace::named`].
+pub fn record_load(key: usize, name: &dyn Display, start: Instant) {
+    if let Some(recorder) = recorder() {
+        let device = recorder.device(key, name.to_string());
+        recorder.push(Record::Load { device, start, end: Instant::now() });
+    }
 }
 
 impl Recorder {
@@ -212,16 +225,16 @@ impl Recorder {
         if background::is_forked_copy() {
             return self.backlog.lock().records.clear();
         }
-        let Writer { file, encoder, spare, channels_due } = &mut *self.writer.lock();
+        let Writer { file, encoder, spare, reports_due } = &mut *self.writer.lock();
         let mut backlog = self.backlog.lock();
         mem::swap(&mut backlog.records, spare);
-        let is_due = backlog.is_unattended || Instant::now() >= *channels_due;
-        let channels = if is_due { mem::take(&mut backlog.channels) } else { Vec::new() };
-        if !channels.is_empty() {
-            *channels_due = Instant::now() + CHANNEL_PERIOD;
+        let is_due = backlog.is_unattended || Instant::now() >= *reports_due;
+        let reports = if is_due { mem::take(&mut backlog.reports) } else { Vec::new() };
+        if !reports.is_empty() {
+            *reports_due = Instant::now() + REPORT_PERIOD;
         }
         drop(backlog);
-        let outcome = file.as_mut().map(|file| file.append(encoder.encode(spare, &channels)));
+        let outcome = file.as_mut().map(|file| file.append(encoder.encode(spare, &reports)));
         spare.clear();
         if let Some(Err(cause)) = outcome {
             *file = None;

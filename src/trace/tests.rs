@@ -1,3 +1,4 @@
+use fpgart_base::ChannelReport;
 use serde_json::Value;
 
 use super::*;

@@ -183,6 +183,36 @@ fn source_text_is_found_beside_a_build_that_has_none() {
 }
 
 #[test]
+fn a_folders_bitstream_is_used_if_it_fits() {
+    let machine = with_dump(DUMP).file("host", b"\x7fELF").file("notes.txt", "dear diary");
+    let profile = machine.fpgart("profile . --json").json();
+    assert_eq!(profile["verdict"]["limiting_line"], "design.cl:14");
+    assert_says!(profile["notes"], "not used in .: host, icd and notes.txt");
+    let profile =
+        machine.file("filter.aocx", Aocx::of(FILTER).bytes()).fpgart("profile . --json").json();
+    assert_eq!(
+        (&profile["kernels"][0]["launches"], &profile["kernels"][0]["accesses"]),
+        (&json!(2), &json!([]))
+    );
+    assert_says!(profile["notes"], "another build than ./filter.aocx", "that file is not used");
+}
+
+#[test]
+fn a_dump_and_the_trace_of_its_run_give_each_kernel_once() {
+    let stored = include_str!("../../stored/trace-v1.json").replace("feed", "smooth");
+    let row = |start| format!("0,2,smooth,{start},2000000000,6,1000,8,1,1,4,900\n");
+    let machine = with_dump(row(0)).file("run.json", stored).file("twice.mon", row(0) + &row(1));
+    let kernels =
+        &machine.fpgart("profile profile.mon run.json filter.aocx --json").json()["kernels"];
+    assert_eq!(each(kernels, "name"), json!(["smooth", "drain"]));
+    assert_eq!(kernels[0]["accesses"][0]["stall_percent"], 90.0);
+    assert_near(&kernels[0]["joules"], 70.0);
+    let apart = machine.fpgart("profile twice.mon run.json --json").json();
+    assert_eq!(each(&apart["kernels"], "launches"), json!([1, 1, 2]));
+    assert_says!(apart["verdict"]["caveats"], "The files hold 2 runs");
+}
+
+#[test]
 fn files_that_hold_no_dump_are_refused_with_the_reason() {
     let machine =
         with_dump("").file("notes.txt", "dear diary").file("long.mon", vec![b'1'; 17 << 20]);

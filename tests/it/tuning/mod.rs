@@ -1,10 +1,15 @@
 //! Timelines, counter dumps, power and reports.
 
+mod compare;
 mod counters;
 mod dumps;
+mod pipelines;
 mod power;
 mod report;
 mod timeline;
+mod verdict;
+mod xrt_files;
+mod xrt_runs;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

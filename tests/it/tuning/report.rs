@@ -69,7 +69,6 @@ fn with_instruments(machine: Machine) -> Machine {
         .set("FPGART_PROFILE", "launch")
 }
 
-// Its screenshot, in the target folder's tmp/, is the picture in the docs.
 on_stacks!([Board] where with_instruments; fn a_whole_run_shows_in_the_browser(_) {
     let (design, size) = (fpgart::load("filter")?, 1 << 22);
     let data: Vec<i32> = (0..size).collect();
@@ -92,7 +91,8 @@ on_stacks!([Board] where with_instruments; fn a_whole_run_shows_in_the_browser(_
     let files = ["run.json", "profile.mon", "filter.aocx", "channels.json"];
     Profile::read(files, BadRows::Refuse)?.save_html("report.html")?;
     let Some(page) = browse("report.html".as_ref(), "--dump-dom") else { return Ok(()) };
-    assert_says!(page, "<rect class=\"kernel\"", "<polyline", "46.00 W", "62.0%", "design.cl:7", "9120 full");
+    assert_says!(page, "<rect class=\"kernel\"", "<polyline", "46.00 W", "62.0%", "design.cl:7", "raw: 65536");
+    assert_says!(page, "The limiting kernel is", "id=\"verdict\"");
     assert_says!(page, "style=\"background:rgba(226,74,51,0.372)\"><td class=\"n quiet\">7<");
     assert!(!page.contains("src=") && !page.contains("href=") && !page.contains("<script"));
     let picture = Path::new(env!("CARGO_TARGET_TMPDIR")).join("report.png");
@@ -148,7 +148,26 @@ fn a_thousand_kernels_and_many_launches_make_a_small_page() {
         "952 more are in the table",
         "commands: busy for"
     );
-    assert_eq!(page.matches("class=\"node\"").count(), 1 + 49);
+    assert_eq!(page.matches("class=\"link ").count(), 1 + 48);
+}
+
+#[test]
+fn a_large_graph_fits_the_window_and_says_nothing_of_turns() {
+    let stage = |number: u64| format!("a_stage_of_the_network_{number}");
+    let skipping = (0..12).flat_map(|from| [1, 3].map(|step| (from, from + step)));
+    let stages = skipping.map(|(from, to)| {
+        channel(&format!("from_{from}_to_{to}"), [&stage(from), &stage(to)], [9, 7, 5])
+    });
+    let lanes = (0..16).map(|lane| {
+        channel(&format!("weights[{lane}]"), [&stage(0), &format!("lane[{lane}]")], [9, 7, 5])
+    });
+    let machine = Machine::bare().file("run.json", trace_of("net.cl", stages.chain(lanes)));
+    let text = machine.fpgart("profile run.json --html report.html").output();
+    let page = String::from_utf8(machine.read("report.html")).unwrap();
+    let width = page.split_once("class=\"graph\" width=\"").unwrap().1.split('"').next().unwrap();
+    assert!(width.parse::<u32>().unwrap() <= 1200, "{width}");
+    assert_says!(page, "lane × 16", "weights × 16: 1048576", "from_11_to_14: 65536");
+    assert!(!page.contains("slower") && !text.contains("slower") && !text.contains("found full"));
 }
 
 #[test]

@@ -61,6 +61,8 @@ fn an_unchanged_program_is_traced_on_every_stack() {
         let profile = machine.fpgart("profile run.json --json").json();
         assert_eq!(each(&profile["kernels"], "name"), json!(["vadd"]));
         assert_eq!(profile["power"], json!([]));
+        assert_eq!(profile["verdict"]["limiting_kernel"], "vadd");
+        assert!(profile["verdict"]["loading_ns"].as_u64() > Some(0), "{stack:?}");
     }
 }
 
@@ -85,7 +87,8 @@ on_stacks!([Pocl, Xrt, Board] where traced; fn work_that_nobody_waits_for_is_rec
     let x = design.device().buffer::<i32>(1)?.labelled("a \"quoted\"\n<name>");
     x.write(&[1])?;
     design.kernel("step_up")?.launch((&x, 1, 1))?.detach();
-    while Profile::read(["run.json"], BadRows::Refuse)?.kernels.iter().all(|kernel| kernel.launches == 0) {
+    let has_launch = |profile: Profile| profile.kernels.iter().any(|kernel| kernel.launches > 0);
+    while !Profile::read(["run.json"], BadRows::Refuse).is_ok_and(has_launch) {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     assert_says!(fs::read_to_string("run.json")?, r#"write a \"quoted\"\n<name>"#);
@@ -222,8 +225,13 @@ fn a_stored_trace_opens_whole_or_cut_anywhere() {
 
     for cut in (stored.find("}},").unwrap() + 2..stored.len() - 2).step_by(7) {
         let path = crate::support::write(machine.path("cut.json"), &stored[..cut]);
-        let notes = Profile::read([path], BadRows::Refuse).unwrap().notes;
-        assert_says!(notes[0], "is cut off at line");
+        match Profile::read([path], BadRows::Refuse) {
+            Ok(profile) => assert_says!(profile.notes[0], "is cut off at line"),
+            Err(error) => {
+                assert!(cut < stored.find("temperature").unwrap(), "at {cut}");
+                assert_says!(error, "no launch, transfer or power reading", "is cut off at line");
+            }
+        }
     }
     let machine = machine
         .file("new.json", stored.replace("\"version\":1", "\"version\":2"))

@@ -6,7 +6,7 @@ use super::registers::steered;
 use super::streaming;
 use crate::support::machine::{Ran, link_flags, xrt};
 use crate::support::xclbin::Xclbin;
-use crate::support::{Machine, repository};
+use crate::support::{Machine, Stack, repository};
 
 const SOURCE: &str = "
 kernel void vadd(global const int* a, global int* b, global int* sum, int n) {
@@ -161,6 +161,56 @@ fn an_ip_has_registers_and_an_interrupt() {
         "count_1: the buffer of 24 bytes in DDR[1] is argument `out_r`",
         "reaches only DDR[0]"
     );
+}
+
+/// The card is preloaded as a kernel driver would be installed, and `exec` takes it for a real one.
+#[test]
+fn a_real_card_gets_the_timeline_and_the_power_too() {
+    let Some(files) = machine() else { return };
+    let machine = ["native", "vadd.cl", "vadd.xclbin"]
+        .into_iter()
+        .fold(Machine::with(Stack::Xrt).unwrap(), |machine, name| {
+            machine.file(name, files.read(name))
+        })
+        .cards(r#"[{"watts": 42.5}]"#)
+        .set("FPGART_DEVICE", "xilinx");
+    machine.run("chmod", "+x native").output();
+    let mut machine = machine;
+    for (case, launches, rows) in
+        [("plain", 3, "vadd"), ("c-api", 1, "vadd"), ("units", 2, "vadd_1 vadd_2")]
+    {
+        machine = machine.set("FPGART_TRACE", format!("{case}.json"));
+        let ran = machine.fpgart(&format!("exec --source vadd.cl -- ./native {case} vadd.xclbin"));
+        assert_eq!(ran.output(), "sum[21] = 63\n");
+        // The card writes a trace of its own, and the two take their names in either order.
+        let traces =
+            std::fs::read_dir(machine.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+        let mut traces =
+            traces.map(|name| name.into_string().unwrap()).filter(|name| name.starts_with(case));
+        let text = |name: &str| String::from_utf8(machine.read(name)).unwrap();
+        let trace = traces.find(|name| text(name).contains("\"card ")).unwrap();
+        let profile = machine.fpgart(&format!("profile {trace} --json")).json();
+        let kernel = &profile["kernels"][0];
+        assert_eq!(
+            (&kernel["name"], &kernel["launches"], &kernel["unfinished"]),
+            (&"vadd".into(), &launches.into(), &0.into()),
+            "{case}"
+        );
+        let moved = |field| {
+            Vec::from_iter(
+                profile["buffers"].as_array().unwrap().iter().map(|it| it[field].as_u64().unwrap()),
+            )
+        };
+        assert_eq!(
+            [moved("written_bytes"), moved("read_bytes")],
+            [[4096, 4096, 0], [0, 0, 4096]],
+            "{case}"
+        );
+        assert_eq!(profile["power"][0]["peak_watts"], 42.5);
+        assert!(profile["verdict"]["loading_ns"].as_u64() > Some(0));
+        rows.split(' ')
+            .for_each(|row| assert_says!(text(&trace), format!(r#"{{"name":"{row}"}}"#)));
+    }
 }
 
 #[test]

@@ -134,3 +134,30 @@ pub(super) fn place(node_widths: &[f64], edges: &[Edge]) -> Layout {
         layers,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn nothing_covers_anything_else(links in prop::collection::vec((0..9_usize, 0..9_usize, 20.0..200.0), 1..30)) {
+            let edges = Vec::from_iter(links.iter().map(|&(from, to, label_width)| Edge { from, to, label_width }));
+            let layout = place(&[90.0; 9], &edges);
+            let labels = layout.edges.iter().zip(&edges).map(|(points, edge)| (points[0], edge.label_width));
+            let passages = layout.edges.iter().flat_map(|points| &points[1..]).map(|&point| (point, PASSAGE));
+            let all = Vec::from_iter(layout.nodes.iter().map(|&point| (point, 90.0)).chain(labels).chain(passages));
+            for (number, (at, width)) in all.iter().enumerate() {
+                prop_assert!(at.x >= width / 2.0 && at.x + width / 2.0 <= layout.width);
+                for (other, other_width) in all[..number].iter().filter(|(other, _)| other.layer == at.layer) {
+                    prop_assert!((at.x - other.x).abs() >= (width + other_width) / 2.0);
+                }
+            }
+        }
+    }
+}

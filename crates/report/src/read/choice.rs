@@ -43,8 +43,8 @@ fn is_whole(parts: &[&mut Part], source: Source, notes: &mut Vec<String>) -> boo
     is_whole
 }
 
-/// XRT turns cycles into time with the clock that it takes the design to have. On embedded boards
-/// that has been seen to be twice the real one, so that the last execution ends before it is launched.
+/// XRT turns cycles into time with the clock that it takes the design to have. Some traces from
+/// embedded boards run at twice the host's pace, so that the last execution ends before it is launched.
 fn has_wrong_clock(parts: &[&mut Part]) -> bool {
     let launches = parts.iter().filter(|part| part.source != Source::NativeTrace);
     let launch = launches.filter_map(|part| part.last_launch).max();

@@ -75,21 +75,20 @@ fn doubt(run: &Run, stages: &Stages<'_>, start: &Stage<'_>) -> Option<String> {
 fn blame_uncounted(
     stages: &Stages<'_>,
     best: usize,
-    reached: &BTreeSet<usize>,
+    pipeline: &BTreeSet<usize>,
     verdict: &mut Verdict,
 ) -> bool {
     let is_blaming = |stage: usize, end: &End<'_>| {
-        end.share >= BLAMING
-            && stages.partners(end).iter().all(|&partner| partner == stage)
-            && stages.partner_name(end) != Some(stages.all[stage].name)
+        let has_no_partner = stages.partner_name(end).is_none()
+            && stages.partners(end).iter().all(|&partner| partner == stage);
+        end.share >= BLAMING && (has_no_partner || stages.uncounted_partner(end).is_some())
     };
     let Some(wait) = stages.all[best].longest_wait().filter(|end| is_blaming(best, end)) else {
         return false;
     };
-    let pipeline = (0..stages.all.len())
-        .filter(|stage| reached.contains(stage) || stages.all[*stage].is_overlapped());
-    let ends =
-        pipeline.flat_map(|stage| stages.all[stage].ends.iter().map(move |end| (stage, end)));
+    let ends = pipeline
+        .iter()
+        .flat_map(|&stage| stages.all[stage].ends.iter().map(move |end| (stage, end)));
     let blaming = ends.filter(|(stage, end)| is_blaming(*stage, end));
     let suspects: BTreeSet<Option<&str>> =
         blaming.map(|(_, end)| stages.uncounted_partner(end)).collect();

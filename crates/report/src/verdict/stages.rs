@@ -3,6 +3,7 @@
 //! Intel counts the stalls of each channel call. XRT counts each compute unit's stalls on all of
 //! its streams together, and each stream's own. Both come to the same shape here.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::model::sum;
@@ -75,6 +76,10 @@ pub(super) struct Stages<'a> {
     at_ends: HashMap<(&'a str, bool), Vec<usize>>,
     /// The stages with an end whose other end is unknown, by whether that end writes.
     loose: [Vec<usize>; 2],
+    /// By a kernel that has no counters: its cluster of such kernels. And for each cluster, the
+    /// stages around it, between which a wait passes through it.
+    clusters: HashMap<&'a str, usize>,
+    around: Vec<Vec<usize>>,
     /// The stages that did not run by themselves.
     overlapped: Vec<usize>,
     run: &'a Run,
@@ -181,14 +186,18 @@ impl<'a> Stages<'a> {
         }
         at_ends.values_mut().for_each(Vec::dedup);
         let overlapped = (0..all.len()).filter(|&place| !all[place].runs_alone()).collect();
-        let mut stages = Self { all, at_ends, loose: Default::default(), overlapped, run };
+        let (clusters, (loose, around)) = (clusters(run, &all), Default::default());
+        let mut stages = Self { all, at_ends, loose, clusters, around, overlapped, run };
         let mut loose: [BTreeSet<usize>; 2] = Default::default();
+        let mut around = vec![Vec::new(); stages.clusters.len()];
         for (place, end) in ends(&stages.all) {
-            if stages.named_partners(end).is_none() && stages.uncounted_partner(end).is_none() {
+            if let Some(kernel) = stages.uncounted_partner(end) {
+                around[stages.clusters[kernel]].push(place);
+            } else if stages.named_partners(end).is_none() {
                 loose[usize::from(end.writes == Some(true))].insert(place);
             }
         }
-        stages.loose = loose.map(Vec::from_iter);
+        (stages.loose, stages.around) = (loose.map(Vec::from_iter), around);
         stages
     }
 
@@ -205,9 +214,11 @@ impl<'a> Stages<'a> {
     /// The stages that may be at the other end, its own among them for a ring. Where the channel
     /// has no name, as in a helper function, those are all that could be.
     pub fn partners(&self, end: &End<'a>) -> &[usize] {
+        if let Some(&cluster) = self.uncounted_partner(end).and_then(|it| self.clusters.get(it)) {
+            return &self.around[cluster];
+        }
         match (self.named_partners(end), end.writes) {
             (Some(named), _) => named,
-            _ if self.uncounted_partner(end).is_some() => &[],
             (None, Some(_)) if !self.run.streams.is_empty() => &[],
             (None, Some(writes)) => &self.loose[usize::from(!writes)],
             (None, None) => &self.overlapped,
@@ -221,6 +232,30 @@ impl<'a> Stages<'a> {
             _ => self.uncounted_partner(end),
         }
     }
+}
+
+/// Numbers the kernels that the source shows at channels, so that those without counters which are
+/// joined directly have one number.
+fn clusters<'a>(run: &'a Run, all: &[Stage<'a>]) -> HashMap<&'a str, usize> {
+    let counted: BTreeSet<&str> =
+        all.iter().filter(|it| !it.ends.is_empty()).map(|it| it.name).collect();
+    let mut neighbours: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for ((channel, writes), kernel) in &run.channel_ends {
+        let other = run.channel_ends.get(&(channel.clone(), !writes)).map(String::as_str);
+        let is_joined = |other: &&str| !counted.contains(&**kernel) && !counted.contains(other);
+        neighbours.entry(kernel).or_default().extend(other.filter(is_joined));
+    }
+    let mut clusters = HashMap::new();
+    for (number, &first) in neighbours.keys().enumerate() {
+        let mut pending = vec![first];
+        while let Some(kernel) = pending.pop() {
+            if let Entry::Vacant(place) = clusters.entry(kernel) {
+                place.insert(number);
+                pending.extend(&neighbours[kernel]);
+            }
+        }
+    }
+    clusters
 }
 
 fn ends<'a, 'b>(all: &'b [Stage<'a>]) -> impl Iterator<Item = (usize, &'b End<'a>)> {

@@ -25,7 +25,7 @@ fn computing(run: &Run, from_totals: &mut Vec<&str>, caveats: &mut Vec<String>) 
     let is_comparable = is_from_units && run.target != Some(Target::HardwareEmulation);
     let on_device = work.filter(|_| is_comparable && !run.has_wrong_clock);
     if run.has_wrong_clock {
-        caveats.push("By the device's trace, the last kernel ended before it was launched. XRT has probably taken the design's clock to be faster than it is, so the times of the units and their ports are too short. This verdict goes by the host's.".into());
+        caveats.push("By the device's trace, the last kernel ended before it was launched. XRT may have taken the design's clock to be faster than it is, which would make the times of the units and their ports too short. This verdict goes by the host's.".into());
     }
     match run.evidence {
         Evidence::Executions => Some(traced),

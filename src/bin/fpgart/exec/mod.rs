@@ -193,7 +193,11 @@ impl HostFlags {
             true => name.into(),
             false => own.join(name),
         };
-        let front = (needs.vendor_library && !skips_front).then(|| preload(library::FRONT));
+        let is_traced = env::var_os("FPGART_TRACE").is_some_and(|path| !path.is_empty());
+        let watches = is_traced && !has_card && (!is_fallback || needs.native || needs.pyxrt);
+        host.envs(watches.then_some((Settings::WATCH_VARIABLE, "1")));
+        let front =
+            (watches || (needs.vendor_library && !skips_front)).then(|| preload(library::FRONT));
         let preloaded = [front, has_card.then(|| preload(library::CARD))];
         let preloaded = Vec::from_iter(preloaded.iter().flatten().map(|path| path.as_os_str()));
         host.envs(

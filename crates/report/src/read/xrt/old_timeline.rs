@@ -175,10 +175,12 @@ pub(super) fn read(
             _ if first.eq_ignore_ascii_case("Time_msec") => reader.section = Section::Events,
             _ if first.eq_ignore_ascii_case("Footer") => reader.section = Section::Footer,
             Section::Head => {
-                drop(first.split_once(':').map(|(key, it)| take_heading(part, key, it)))
+                if let Some((key, value)) = first.split_once(':') {
+                    take_heading(part, key, value);
+                }
             }
             Section::Events => reader.event(row, part, intervals)?,
-            Section::Footer => drop(take_heading(part, first, row.cell(1))),
+            Section::Footer => _ = take_heading(part, first, row.cell(1)),
         }
         Ok(true)
     })?;

@@ -1,0 +1,28 @@
+//! The fallback's reports on a design.
+
+use fpgart_base::ChannelReport;
+use serde_json::{Value, json};
+
+use super::{Recorder, Report, recorder};
+
+impl Recorder {
+    fn replace(
+        &self,
+        event: &'static str,
+        subject: String,
+        args: impl Fn() -> Value + Send + 'static,
+    ) {
+        self.queue(|backlog| {
+            backlog.reports.retain(|known| (known.event, &known.subject) != (event, &subject));
+            backlog.reports.push(Report { event, subject, args: Box::new(args) });
+        });
+    }
+}
+
+/// Records the state of a design's channels. The last call for a design counts.
+pub fn record_channels(design: &str, report: &dyn Fn() -> Vec<ChannelReport>) {
+    let Some(recorder) = recorder() else { return };
+    let (name, channels) = (design.to_owned(), report());
+    let args = move || json!({"design": name, "channels": channels});
+    recorder.replace("fpgart_channels", design.into(), args);
+}
