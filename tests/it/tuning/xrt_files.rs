@@ -70,6 +70,7 @@ fn native() -> Trace {
         .call("WRITE", [5.25, 5.75])
         .call("xrt::run::start", [6.0, 6.1])
         .call("xrt::run::wait", [7.0, 9.0])
+        .call("xrt::bo::sync", [5.0, 5.1])
 }
 
 fn whole_summary() -> String {
@@ -150,8 +151,8 @@ fn a_native_trace_gives_syncs_and_the_time_from_start_to_wait() {
     // Until 2022.1 a sync and its transfer have the same ids.
     let doubled = native()
         .text()
-        .replace("3,0,5.25", "3,0,5.25,1,API_CALL,9\n3,0,5.25")
-        .replace("4,3,5.75", "4,3,5.75,1,API_CALL,9\n4,3,5.75");
+        .replace("3,0,5.25", "3,0,5.25,1,API_CALL,5\n3,0,5.25")
+        .replace("4,3,5.75", "4,3,5.75,1,API_CALL,5\n4,3,5.75");
     assert_eq!(read(doubled), profile);
     let polling =
         read(Trace::native().call("READ", [3.0, 4.0]).call("xrt::run::start", [1.0, 1.1]).text());
@@ -422,6 +423,18 @@ fn a_file_that_has_been_through_a_spreadsheet_reads_the_same() {
             assert_eq!(figures(variant), expected, "variant {number} of:\n{text}");
         }
     }
+    assert_eq!(figures(b"0.00,2,k,1.0E+01,2.000E+01,0\n"), figures(b"0,2,k,10,20,0\n"));
+    let titled =
+        EMULATED_TABLES.replacen("Stalls\n", "Stalls\nMy second try\n", 1).replace("(us)", "(US)");
+    assert_eq!(read(&titled)["units"], read(EMULATED_TABLES)["units"]);
+    let grouped =
+        Machine::bare().file("power.csv", "timestamp;12v_pex_curr;12v_pex_vol\n0,5;900;12.000\n");
+    assert_says!(
+        grouped.fpgart("profile power.csv").error(),
+        "line 2",
+        "12.000",
+        "separate thousands"
+    );
     let rounded =
         Machine::bare().file("profile.mon", "0,2,k,4.80667E+11,4.807E+11,0\n0,2,k,1,2,0\n");
     assert_says!(

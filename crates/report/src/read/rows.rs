@@ -38,8 +38,7 @@ pub(super) struct Row<'a> {
     /// The cells, one after another, and where each ends.
     text: &'a str,
     ends: &'a [usize],
-    /// A spreadsheet that writes decimal commas separates its cells with something else.
-    has_decimal_commas: bool,
+    dialect: Dialect,
 }
 
 impl<'a> Row<'a> {
@@ -62,21 +61,36 @@ impl<'a> Row<'a> {
     /// `what` names the cell for the error, as in `its start`.
     pub fn integer(&self, at: usize, what: &str) -> Result<u64, String> {
         let cell = self.cell(at);
-        let digits = match cell.split_once('.') {
-            Some((digits, "0" | "00")) => digits,
-            _ => cell,
-        };
-        digits.parse().map_err(|_| match cell {
-            _ if at >= self.len() => format!("the row ends before {what}"),
-            _ if cell.contains("E+") => format!("a spreadsheet has rounded {what} to {cell:.32}"),
-            _ => format!("expected a number as {what}, but found {cell:.32?}"),
+        cell.parse().or_else(|_| {
+            // A spreadsheet may write 12 as `12.00` or `1.2E+01`, and a large number in few digits.
+            let digits = cell.bytes().take_while(|byte| !b"eE".contains(byte));
+            let exact_below = 10_f64.powi(digits.filter(u8::is_ascii_digit).count().min(15) as i32);
+            match self.figure(cell, what) {
+                _ if at >= self.len() => Err(format!("the row ends before {what}")),
+                Ok(Some(number)) if number.fract() == 0.0 && number < exact_below => {
+                    Ok(number as u64)
+                }
+                Ok(Some(_)) if cell.contains(['e', 'E']) => {
+                    Err(format!("a spreadsheet has rounded {what} to {cell:.32}"))
+                }
+                _ => Err(format!("expected a number as {what}, but found {cell:.32?}")),
+            }
         })
     }
 
     /// A number that is not negative, or `None` where the writer had no figure.
     pub fn figure(&self, cell: &str, what: &str) -> Result<Option<f64>, String> {
-        let number = match cell.split_once(',').filter(|_| self.has_decimal_commas) {
+        let has_thousands =
+            |(whole, rest): (&str, &str)| whole.len() <= 3 && whole != "0" && rest.len() == 3;
+        let number = match cell.split_once(',').filter(|_| self.dialect.separator != b',') {
             Some((whole, fraction)) => format!("{}.{fraction}", whole.replace('.', "")).parse(),
+            None if self.dialect.has_decimal_commas
+                && cell.split_once('.').is_some_and(has_thousands) =>
+            {
+                return Err(format!(
+                    "the file has decimal commas, so the point in {cell}, {what}, may or may not separate thousands; save it without such separators"
+                ));
+            }
             None => cell.parse::<f64>(),
         };
         match number {
@@ -93,15 +107,29 @@ impl<'a> Row<'a> {
     }
 }
 
-/// A cell holds at most one decimal comma, so another separator wins a tie.
-fn separator_of(start: &str) -> u8 {
-    let count = |&separator: &u8| start.bytes().filter(|&byte| byte == separator).count();
-    let others = [b';', b'\t'].into_iter().filter(|other| count(other) > 0);
-    [b','].into_iter().chain(others).max_by_key(count).unwrap_or(b',')
+#[derive(Clone, Copy)]
+struct Dialect {
+    separator: u8,
+    /// A spreadsheet that writes these separates its cells with something else.
+    has_decimal_commas: bool,
+}
+
+impl Dialect {
+    /// A cell holds at most one decimal comma, so another separator wins a tie.
+    fn of(start: &str) -> Self {
+        let count = |&separator: &u8| start.bytes().filter(|&byte| byte == separator).count();
+        let others = [b';', b'\t'].into_iter().filter(|other| count(other) > 0);
+        let separator = [b','].into_iter().chain(others).max_by_key(count).unwrap_or(b',');
+        let is_decimal = |three: &[u8]| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9']);
+        Self {
+            separator,
+            has_decimal_commas: separator != b',' && start.as_bytes().windows(3).any(is_decimal),
+        }
+    }
 }
 
 struct Splitter {
-    separator: u8,
+    dialect: Dialect,
     /// One that heeds quotes, and one for a line whose quote never closes.
     readers: [csv_core::Reader; 2],
     text: Vec<u8>,
@@ -109,14 +137,16 @@ struct Splitter {
 }
 
 impl Splitter {
-    fn new(separator: u8) -> Self {
-        let reader = |quoting| ReaderBuilder::new().delimiter(separator).quoting(quoting).build();
-        Self { separator, readers: [true, false].map(reader), text: Vec::new(), ends: Vec::new() }
+    fn new(start: &str) -> Self {
+        let dialect = Dialect::of(start);
+        let reader =
+            |quoting| ReaderBuilder::new().delimiter(dialect.separator).quoting(quoting).build();
+        Self { dialect, readers: [true, false].map(reader), text: Vec::new(), ends: Vec::new() }
     }
 
     /// `line` ends in a line feed.
     fn split(&mut self, line: &str, number: u64, has_line_end: bool) -> Row<'_> {
-        let most_cells = memchr::memchr_iter(self.separator, line.as_bytes()).count() + 1;
+        let most_cells = memchr::memchr_iter(self.dialect.separator, line.as_bytes()).count() + 1;
         self.text.resize(self.text.len().max(line.len()), 0);
         self.ends.resize(self.ends.len().max(most_cells), 0);
         let record = self.readers.iter_mut().find_map(|reader| {
@@ -131,7 +161,7 @@ impl Splitter {
             is_whole: has_line_end,
             text: str::from_utf8(&self.text[..bytes]).unwrap_or_default(),
             ends: &self.ends[..cells],
-            has_decimal_commas: self.separator != b',',
+            dialect: self.dialect,
         };
         while row.len() > 0 && row.cell(row.len() - 1).is_empty() {
             (row.ends, row.is_whole) = (&row.ends[..row.len() - 1], true);
@@ -160,7 +190,7 @@ fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
 
 /// What `test` makes of the first row of `start` that it knows. `start` is the start of a file.
 pub(super) fn find_in<T>(start: &str, test: impl Fn(&Row<'_>) -> Option<T>) -> Option<T> {
-    let mut splitter = Splitter::new(separator_of(start));
+    let mut splitter = Splitter::new(start);
     start.split(['\n', '\r']).find_map(|line| test(&splitter.split(&format!("{line}\n"), 0, true)))
 }
 
@@ -170,7 +200,7 @@ pub(super) fn each_row(
     bad_rows: BadRows,
     mut take: impl FnMut(&Row<'_>) -> Result<bool, Fault>,
 ) -> Result<Vec<String>, ProfileError> {
-    let mut splitter = Splitter::new(separator_of(&text::start_of(path)?));
+    let mut splitter = Splitter::new(&text::start_of(path)?);
     let (mut reader, mut line) = (text::open(path)?, Vec::new());
     let (mut notes, mut skipped) = (Vec::new(), 0);
     for number in 1.. {

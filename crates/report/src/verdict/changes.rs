@@ -175,7 +175,7 @@ fn widen_access(run: &Run, stage: &Stage<'_>) -> Option<Change> {
         faults if share >= SIGNIFICANT || stalled.is_some() => widen(
             Some(port.name.clone()),
             share.max(stalled.unwrap_or(0.0)),
-            format!("Widen {what}: it {faults}."),
+            format!("Widen the accesses on {what}: it {faults}."),
         ),
         _ => None,
     }

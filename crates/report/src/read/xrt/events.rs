@@ -118,15 +118,15 @@ impl Recorder {
                 };
                 *nanos = Some(span.length());
                 part.unit(unit, None)?.stalls.add(stalls);
-                let row = format!("{unit}: {name} stall");
+                let row = format!("{name} stall: {unit}");
                 part.add(Lane::new(Activity::Detail, Shade::Stall, &row), span, all)
             }
             Event::Stream { monitor, state } => {
                 self.streams.add(monitor, *state, span.length())?;
                 let (shade, row) = match state {
                     State::Flowing => (Shade::Other, monitor.clone()),
-                    State::Full => (Shade::Stall, format!("{monitor}: full")),
-                    State::Empty => (Shade::Stall, format!("{monitor}: empty")),
+                    State::Full => (Shade::Stall, format!("full: {monitor}")),
+                    State::Empty => (Shade::Stall, format!("empty: {monitor}")),
                 };
                 part.add(Lane::new(Activity::Detail, shade, &row), span, all)
             }

@@ -74,7 +74,7 @@ fn monitored(names: &[&str], event: &str) -> Option<Event> {
         "stream_starve" => stream(State::Empty),
         "read" | "write" if names.len() >= 3 => {
             let port = if monitor.is_empty() { "memory" } else { &monitor };
-            Some(Event::Detail { row: format!("{port} {event}") })
+            Some(Event::Detail { row: format!("{event} {port}") })
         }
         _ => None,
     }

@@ -6,7 +6,7 @@
 
 use fpgart_bitstream::MAX_ROWS;
 
-use super::tables::{Cells, Interpreter};
+use super::tables::{Cells, Interpreter, is_known};
 use super::take_heading;
 use crate::read::intervals::Intervals;
 use crate::read::part::{Part, Source};
@@ -46,6 +46,10 @@ pub(super) fn read(
         } else if let Some(column) = text::strip_prefix(first, "COLUMN:") {
             table.columns.extend((table.columns.len() < MAX_ROWS).then(|| column_name(column)));
         } else if let Some(title) = title_in(row, &table) {
+            if table.columns.is_empty() && is_known(&table.title) && !is_known(title) {
+                part.pass_over("between a table's title and its columns", 1);
+                return Ok(true);
+            }
             let next = Table { title: title.into(), ..Table::default() };
             close(std::mem::replace(&mut table, next), part);
         } else if table.columns.is_empty() {

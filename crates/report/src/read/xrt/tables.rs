@@ -107,10 +107,18 @@ impl Cells<'_> {
     }
 
     fn nanos(&self, column: &str) -> Result<Option<u64>, String> {
-        let is_micros = self.position(column).is_some_and(|at| self.columns[at].contains("(us)"));
-        Ok(self
-            .number(column)?
-            .map(|time| (time * if is_micros { 1e3 } else { 1e6 }).round() as u64))
+        let Some(at) = self.position(column) else { return Ok(None) };
+        let unit = match self.columns[at].to_lowercase() {
+            name if name.contains("(us)") => 1e3,
+            name if name.contains("(ms)") || name == "value" => 1e6,
+            _ => {
+                return Err(format!(
+                    "the column \"{}\" is in neither (ms) nor (us)",
+                    self.columns[at]
+                ));
+            }
+        };
+        Ok(self.number(column)?.map(|time| (time * unit).round() as u64))
     }
 
     fn times(&self) -> Result<Times, String> {
