@@ -74,13 +74,13 @@ impl Choice {
         let is_simulated = parts.iter().any(|part| part.target == Some(Target::HardwareEmulation));
         let is_whole = executions.is_some_and(|&source| is_whole(parts, source, notes));
         let has_wrong_clock = is_whole && !is_simulated && has_wrong_clock(parts);
-        let is_on_host_clock = !has_wrong_clock && !(is_simulated && launches.is_some());
+        let is_off_host_clock = has_wrong_clock || (is_simulated && launches.is_some());
         let misses_kernels = executions.is_some()
             || expected_executions(parts) > 0
             || parts.iter().any(|part| part.misses_kernels)
             || !parts.iter().any(|part| part.source.shows_all_commands());
         let evidence = match launches {
-            _ if is_whole && is_on_host_clock => Evidence::Executions,
+            _ if is_whole && !is_off_host_clock => Evidence::Executions,
             Some(Source::NativeTrace) => Evidence::Waits,
             None if misses_kernels => Evidence::None,
             _ => Evidence::Launches,
