@@ -207,6 +207,10 @@ fn a_dump_and_the_trace_of_its_run_give_each_kernel_once() {
     assert_eq!(each(kernels, "name"), json!(["smooth", "drain"]));
     assert_eq!(kernels[0]["accesses"][0]["stall_percent"], 90.0);
     assert_near(&kernels[0]["joules"], 70.0);
+    assert_says!(
+        machine.fpgart("profile run.json filter.aocx").exits(0).stderr,
+        "filter.aocx is not used"
+    );
     let apart = machine.fpgart("profile twice.mon run.json --json").json();
     assert_eq!(each(&apart["kernels"], "launches"), json!([1, 1, 2]));
     assert_says!(apart["verdict"]["caveats"], "The files hold 2 runs");

@@ -118,7 +118,7 @@ fn kernels_in_turn_may_overlap_and_kernels_together_cannot_be_told_apart() {
 
 #[test]
 fn a_narrow_port_is_named_with_its_arguments() {
-    let verdict = of(summary(&[
+    let text = summary(&[
         (runs::UNITS, "card-0,sort_1,sort,1,10,10,10,10,300"),
         (
             runs::PORTS,
@@ -126,7 +126,10 @@ fn a_narrow_port_is_named_with_its_arguments() {
         ),
         (runs::STALLS, "sort_1,1,10,0,6,0"),
         (runs::GUIDANCE, "PORT_BIT_WIDTH,sort_1/m_axi_keys,32 PORT_BIT_WIDTH,sort_1/m_axi_out,512"),
-    ]));
+    ]);
+    let old = of(text.replace("Flow mode", "Tool version: 2019.1\nFlow mode"));
+    assert_eq!(assert_proposes(&old, "widen_access", 6.0)["place"], json!(null));
+    let verdict = of(text);
     let advice = &assert_proposes(&verdict, "widen_access", 8.0)["advice"];
     assert_says!(advice, "m_axi_keys (keys, order)", "32 of 512", "reads 4 bytes in a burst");
 }

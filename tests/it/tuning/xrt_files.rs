@@ -198,12 +198,14 @@ fn an_old_timeline_pairs_its_rows_by_their_events() {
     assert_says!(profile["notes"], "covers only a part of the run");
 
     let group =
-        |at: u32, stage| format!("{at},KERNEL|card|design|sort|4:1:1|sort_1,{stage},0X99,4,\n");
+        |at: u32, stage| format!("{at},KERNEL|card|design|sort|4:1:1|sort_1|,{stage},0X99,4,\n");
     let groups = [group(2, "START"), group(3, "END"), group(4, "START"), group(5, "END")].concat();
     let oldest = format!(
         "SDAccel Timeline Trace\nTime_msec,Name,Event,\n1,clEnqueueNDRangeKernel|7,START,\n1.5,clEnqueueNDRangeKernel|7,END,\n{groups}"
     );
-    assert_eq!(fields(&read(oldest)["kernels"], TIMES), json!([["sort", 1, 3_000_000]]));
+    let profile = read(oldest);
+    assert_eq!(fields(&profile["kernels"], TIMES), json!([["sort", 1, 3_000_000]]));
+    assert_eq!(fields(&profile["units"], "name,executions"), json!([["sort_1", 2]]));
 }
 
 #[test]

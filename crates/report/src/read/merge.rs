@@ -153,7 +153,8 @@ pub(super) fn add_design(run: &mut Run, design: &Description) -> bool {
         }
         let count = |it: &fpgart_bitstream::KernelInfo| (it.name.clone(), it.units.len() as u64);
         run.unit_counts.extend(design.kernels.iter().map(count));
-        run.has_no_channels = design.streams.is_empty() && run.streams.is_empty();
+        let has_pipes = design.kernels.iter().any(|kernel| kernel.has_pipes);
+        run.has_no_channels = design.streams.is_empty() && run.streams.is_empty() && !has_pipes;
     }
     fits
 }

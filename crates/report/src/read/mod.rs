@@ -268,5 +268,11 @@ fn read_parts(
         }
         parts.push(part);
     }
+    if !parts.iter().any(|part| part.source == Source::IntelDump) && !parts.is_empty() {
+        let unused = designs.iter().filter(|it| it.file.description().format == Format::Aocx);
+        let note =
+            |it: &Design| format!("{} is not used: there is no profile.mon", it.file.origin());
+        profile.notes.extend(unused.map(note));
+    }
     Ok(parts)
 }

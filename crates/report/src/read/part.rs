@@ -90,6 +90,8 @@ pub(super) struct Part {
     /// When it was written, in seconds on the local clock.
     pub written: Option<i64>,
     pub target: Option<Target>,
+    /// That of the vendor's tools, such as `2019.1`.
+    pub release: Option<String>,
     pub devices: BTreeMap<u64, String>,
     pub kernels: Named<KernelProfile>,
     pub units: Named<UnitProfile>,

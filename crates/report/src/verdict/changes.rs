@@ -9,7 +9,7 @@ use super::stages::{Stage, Stages};
 use super::{Change, ChangeKind, Verdict};
 use crate::Access;
 use crate::model::sum;
-use crate::run::{Run, Target};
+use crate::run::{Evidence, Run, Target};
 use crate::words::{list, percent};
 
 const MOST_CHANGES: usize = 5;
@@ -57,7 +57,8 @@ fn for_host(run: &Run, verdict: &Verdict) -> Vec<Change> {
         None => "Keep the device busy: queue the next launch, and its transfers, while one runs.",
     };
     // Without a trace of the kernels, nothing shows where in the run the device was idle.
-    let within_launches = run.coverage.computing.map(|traced| traced.saturating_sub(computing));
+    let traced = (run.evidence != Evidence::None).then(|| run.coverage.computing.unwrap_or(0));
+    let within_launches = traced.map(|traced| traced.saturating_sub(computing));
     let between = within_launches.map_or(idle, |it| idle.min(it.saturating_add(run.coverage.gaps)));
     changes.push(change(ChangeKind::KeepBusy, between, advice.into()));
     let advice = "Shorten what the host does before its first command and after its last.";

@@ -78,18 +78,12 @@ pub(super) fn listed_files(index: &Path) -> Result<Vec<PathBuf>, ProfileError> {
 
 /// Takes in a line of a file's head, such as `Flow mode: System Run`. False if it is none.
 fn take_heading(part: &mut Part, key: &str, value: &str) -> bool {
-    const IGNORED: [&str; 7] = [
-        "msec since",
-        "profiled app",
-        "target platform",
-        "tool v",
-        "xrt build",
-        "build v",
-        "xrt v",
-    ];
+    const IGNORED: [&str; 6] =
+        ["msec since", "profiled app", "target platform", "xrt build", "build v", "xrt v"];
     let value = value.trim();
     match key.trim().to_lowercase().as_str() {
         "pid" => part.process = value.parse().ok(),
+        "tool version" => part.release = Some(value.into()),
         "generated on" => part.written = seconds_of(value),
         "flow mode" | "target" => {
             part.target = match value.to_lowercase().as_str() {

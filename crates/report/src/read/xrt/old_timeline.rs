@@ -83,9 +83,11 @@ fn monitored(names: &[&str], event: &str) -> Option<Event> {
 impl Reader {
     fn event(&mut self, row: &Row<'_>, part: &mut Part, all: &mut Intervals) -> Result<(), String> {
         let (at, stage) = (row.moment(0)?, row.cell(2).to_lowercase());
-        let names: Vec<&str> = row.cell(1).split('|').collect();
+        // Software emulation ends a unit's name with a bar.
+        let name = row.cell(1).trim_end_matches('|');
+        let names: Vec<&str> = name.split('|').collect();
         let address = row.cell(3).split('|').next().unwrap_or_default();
-        let key = || format!("{}|{address}|{}", row.cell(1), row.cell(EVENT_ID));
+        let key = || format!("{name}|{address}|{}", row.cell(EVENT_ID));
         // A monitor's rows have no address, and its clock may be far off the host's.
         if names.len() <= 2 && stage != "read" && stage != "write" {
             part.extend_to(at);

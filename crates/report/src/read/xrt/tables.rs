@@ -314,6 +314,8 @@ fn port(row: &Cells<'_>, part: &mut Part) -> Result<(), String> {
     let Some((unit, name)) = named else { return Ok(()) };
     let bursts = row.count("Number Of Transfers")?;
     let (bytes, rate) = (row.bytes(bursts)?, row.number("Transfer Rate")?);
+    // Before 2019.2 the rate was taken over all of the unit's time, and not over the port's.
+    let is_own_rate = part.release.as_deref().is_none_or(|release| release >= "2019.2");
     let busy = |(bytes, rate): (u64, f64)| (bytes as f64 * 1e3 / rate) as u64;
     let port = PortProfile {
         unit: unit.into(),
@@ -323,7 +325,7 @@ fn port(row: &Cells<'_>, part: &mut Part) -> Result<(), String> {
         width_bits: None,
         bursts: Some(bursts),
         bytes,
-        busy_ns: bytes.zip(rate.filter(|&rate| rate > 0.0)).map(busy),
+        busy_ns: bytes.zip(rate.filter(|&rate| rate > 0.0 && is_own_rate)).map(busy),
     };
     add_port(part, port);
     Ok(())
