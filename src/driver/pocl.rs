@@ -18,8 +18,8 @@ use crate::fallback::Dataflow;
 pub(super) struct Fallback;
 
 pub(super) fn with_fallback(pocl: Platform) -> Platform {
-    let observe_channels = crate::trace::record_channels;
-    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observe_channels })
+    let observer = crate::trace::OBSERVER;
+    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observer })
 }
 
 impl Driver for Fallback {

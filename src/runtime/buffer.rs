@@ -57,6 +57,13 @@ impl Device {
         buffer.write(data).map(|_| buffer)
     }
 
+    /// Like [`Self::upload`], with a [label](Buffer::labelled) that the timeline has for this
+    /// first transfer too.
+    pub fn upload_labelled<T: Pod>(&self, label: &str, data: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.unwritten(data.len(), Site::Anywhere)?.labelled(label);
+        buffer.write(data).map(|_| buffer)
+    }
+
     /// A buffer of `len` zeros in one of the loaded design's [banks](crate::bitstream::Description::banks).
     ///
     /// It stays there: a kernel that cannot reach that bank gets an error, where another buffer
@@ -127,7 +134,7 @@ impl Device {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Gives it a name to go by in errors.
+    /// Gives it a name to go by in errors and on the timeline.
     pub fn labelled(self, label: impl Into<String>) -> Self {
         *self.storage.tag.label.lock() = Some(label.into());
         self

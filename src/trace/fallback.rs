@@ -1,9 +1,13 @@
 //! The fallback's reports on a design.
 
-use fpgart_base::ChannelReport;
+use fpgart_base::{ChannelReport, RunningTime};
+use fpgart_fallback::Observer;
 use serde_json::{Value, json};
 
 use super::{Recorder, Report, recorder};
+
+pub const OBSERVER: Observer =
+    Observer { channels: record_channels, times: || recorder().and(Some(record_times)) };
 
 impl Recorder {
     fn replace(
@@ -20,9 +24,16 @@ impl Recorder {
 }
 
 /// Records the state of a design's channels. The last call for a design counts.
-pub fn record_channels(design: &str, report: &dyn Fn() -> Vec<ChannelReport>) {
+fn record_channels(design: &str, report: &dyn Fn() -> Vec<ChannelReport>) {
     let Some(recorder) = recorder() else { return };
     let (name, channels) = (design.to_owned(), report());
     let args = move || json!({"design": name, "channels": channels});
     recorder.replace("fpgart_channels", design.into(), args);
+}
+
+/// Records how long each kernel has run. The last call for a load counts.
+fn record_times(load: u64, kernels: Vec<RunningTime>) {
+    let Some(recorder) = recorder().filter(|_| !kernels.is_empty()) else { return };
+    let args = move || json!({"load": load, "kernels": kernels});
+    recorder.replace("fpgart_kernels", load.to_string(), args);
 }

@@ -45,7 +45,7 @@ fn the_last_report_of_a_designs_channels_reaches_the_file() {
     for moved in 1..=1000 {
         let mut report = ChannelReport::default();
         report.moved = moved;
-        record_channels("ring.cl", &|| vec![report.clone()]);
+        (OBSERVER.channels)("ring.cl", &|| vec![report.clone()]);
     }
     background::stop_all();
     let events: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();

@@ -157,7 +157,9 @@ fn a_full_disk_or_a_death_in_mid_write_costs_only_the_cache_and_the_timeline() {
         (full.status.code(), entries(&machine), machine.read("sum.bin")),
         (Some(0), 0, 2.0_f32.to_le_bytes().into())
     );
-    machine.fpgart("profile trace.json").output();
+    // It has kept what was written before the disk was full, and is still whole JSON.
+    let trace: serde_json::Value = serde_json::from_slice(&machine.read("trace.json")).unwrap();
+    assert_eq!(trace[0]["name"], "fpgart_trace");
 
     assert!(run_with_room(&machine, 1 << 30, false).status.success());
     assert_eq!(entries(&machine), 1);

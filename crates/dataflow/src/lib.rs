@@ -24,6 +24,7 @@ mod port;
 mod schedule;
 mod settle;
 mod spawn;
+mod stopwatch;
 mod task;
 mod threads;
 mod wires;
@@ -36,6 +37,7 @@ pub use self::launch::{Argument, Fault, FaultKind, Launch, Range};
 pub use self::mailbox::{Hold, Mailbox, Settings};
 pub use self::network::{ChannelSize, Grid, LARGEST_GROUP, Network, Observer};
 pub use self::port::{Backlog, Link, State};
+pub use self::stopwatch::TimeObserver;
 
 /// The text of `dataflow.h`.
 pub const HEADER: &str = include_str!("dataflow.h");

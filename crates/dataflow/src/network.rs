@@ -7,6 +7,7 @@ use fpgart_base::ChannelReport;
 use parking_lot::Mutex;
 
 use crate::Leftover;
+use crate::TimeObserver;
 use crate::abi::{Ring, address, pointer};
 use crate::layout::{End, Layout};
 
@@ -18,7 +19,19 @@ pub const LARGEST_GROUP: u64 = 1 << 20;
 pub(crate) const LARGEST_RING_BYTES: u64 = 1 << 30;
 
 /// Is given a name for a design, and a way to get its report, which can be long.
-pub type Observer = fn(&str, &dyn Fn() -> Vec<ChannelReport>);
+type ChannelObserver = fn(&str, &dyn Fn() -> Vec<ChannelReport>);
+
+/// Who is shown what the engine has seen of a design.
+#[derive(Clone, Copy)]
+pub struct Observer {
+    pub channels: ChannelObserver,
+    /// Says who wants the kernels timed, if anyone does.
+    pub times: fn() -> Option<TimeObserver>,
+}
+
+impl Observer {
+    pub const NONE: Self = Self { channels: |_, _| {}, times: || None };
+}
 
 #[derive(PartialEq)]
 pub struct ChannelSize {
@@ -112,7 +125,7 @@ pub struct Network {
     pub(crate) actors: boxcar::Vec<Actor>,
     /// For each kernel, and then for the actors that are made.
     first_actors: Vec<usize>,
-    observer: Observer,
+    pub(crate) observer: Observer,
     /// The rings that held items when the last launch ended, unless the host has been told.
     pub(crate) unread: Mutex<Vec<Leftover>>,
 }
@@ -329,7 +342,7 @@ impl Network {
     pub(crate) fn record(&self) {
         let kernels = self.layout.kernels.iter().take(4).map(|kernel| &*kernel.name);
         if self.rings.len() > 0 {
-            (self.observer)(&Vec::from_iter(kernels).join(", "), &|| self.report());
+            (self.observer.channels)(&Vec::from_iter(kernels).join(", "), &|| self.report());
         }
     }
 

@@ -16,6 +16,7 @@ use crate::launch::{Argument, Fault, Launch};
 use crate::network::Network;
 use crate::settle::Watch;
 use crate::spawn::{Family, Made};
+use crate::stopwatch::Stopwatch;
 use crate::task::{Need, Spares, Stop, Task};
 use crate::wires::{Attached, Wire};
 use crate::{Backlog, FaultKind, Mailbox, Settings};
@@ -78,6 +79,7 @@ pub(crate) struct Scheduler {
     /// What the design waits for, and since when if that has not been logged.
     pub notice: (String, Option<Instant>),
     mailbox: Arc<Mailbox>,
+    pub stopwatch: Option<Box<Stopwatch>>,
 }
 
 impl Scheduler {
@@ -108,6 +110,7 @@ impl Scheduler {
             quiet: 0,
             quiet_limit: 0,
             notice: (String::new(), None),
+            stopwatch: Stopwatch::of(&network),
             network,
             code,
             mailbox,
@@ -178,7 +181,7 @@ impl Scheduler {
             && (settled.is_err() || self.are_live_outputs_written())
         {
             self.settings.is_finishing = false;
-            self.network.record();
+            self.record();
             self.mailbox.answer(settled.and_then(|()| self.leftovers()));
         }
     }
@@ -322,7 +325,11 @@ impl Scheduler {
             return Ok(Stop::Ended);
         };
         task.item.budget.set(budget);
-        let stop = match task.run(&self.network, spares) {
+        let outcome = match &mut self.stopwatch {
+            Some(stopwatch) => stopwatch.run(task, &self.network, spares),
+            None => task.run(&self.network, spares),
+        };
+        let stop = match outcome {
             Ok(stop) => stop,
             Err(why) => {
                 return Err(kernel_fault(format!(
@@ -447,7 +454,7 @@ impl Scheduler {
             return Ok(());
         }
         if self.running == 0 && !self.ended.is_empty() {
-            self.network.record();
+            self.record();
             self.note_unread();
         }
         self.ended
@@ -471,7 +478,7 @@ impl Scheduler {
 
     /// Abandons every kernel, and returns the launches that have not ended.
     pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
-        self.network.record();
+        self.record();
         let running = self.slots.drain(..).filter_map(|slot| slot.task?.launch.clone());
         let pending = self.pending.launches().cloned();
         running.chain(pending).chain(self.ended.drain(..)).collect()

@@ -47,7 +47,8 @@ fn start() -> Engine {
     let layout =
         Layout { kernels: vec![kernel("sum"), kernel("bypass")], sites, ..Layout::default() };
     let grids = [Grid { copies: [1; 3], local_size: [1; 3] }; 2];
-    let network = Network::new(layout.into(), Vec::new(), &grids, |_, _| {}).unwrap();
+    let network =
+        Network::new(layout.into(), Vec::new(), &grids, fpgart_dataflow::Observer::NONE).unwrap();
     Engine::start(network, Arc::new(code)).unwrap()
 }
 

@@ -16,8 +16,9 @@ use std::sync::OnceLock;
 
 pub use checks::{FINDING_TARGET, has_findings};
 pub use dataflow::Dataflow;
+pub use fpgart_dataflow::Observer;
+use fpgart_dataflow::layout;
 pub use fpgart_dataflow::{DataflowError, FAULT_TARGET, Leftover, keep_reports, kept_reports};
-use fpgart_dataflow::{Observer, layout};
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
     ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, review,
@@ -31,8 +32,8 @@ pub use table::channel_table;
 pub struct Host {
     /// Tells this build of fpgart from others, whose lowering of a source may differ.
     pub code_hash: &'static str,
-    /// Is shown a design's channels whenever it comes to rest.
-    pub observe_channels: Observer,
+    /// Is shown a design's channels and times whenever it comes to rest.
+    pub observer: Observer,
 }
 
 static HOST: OnceLock<Host> = OnceLock::new();

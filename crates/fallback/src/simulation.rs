@@ -61,7 +61,7 @@ impl Simulation {
             Grid { copies: three(), local_size: three() }
         });
         let grids = Vec::from_iter(grids);
-        let network = Network::new(layout, sizes, &grids, host().observe_channels)?;
+        let network = Network::new(layout, sizes, &grids, host().observer)?;
         let simulation = Self { engine: Engine::start(network, Arc::new(code))?, element_types };
         simulation.link_ports_to_folder();
         Ok(simulation)

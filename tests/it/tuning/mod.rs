@@ -3,6 +3,7 @@
 mod compare;
 mod counters;
 mod dumps;
+mod fallback;
 mod pipelines;
 mod power;
 mod report;

@@ -136,6 +136,15 @@ impl Reader<'_> {
         let span = Interval::new(self.time(event.ts), end);
         let span = span.with(queued.map(|queued| self.time(queued)), *bytes);
         let (part, times) = (&mut *self.part, Times::of_one(span.length()));
+        // pocl ends its build of a kernel only when that is first launched.
+        let is_first = cat == "kernel" && part.kernels.get(name).is_none();
+        let is_built_late =
+            is_first && part.target == Some(Target::Processor) && part.has(Activity::Load);
+        let waiting_since = span.queued().max(part.extent.map(|(_, end)| end));
+        if let Some(since) = waiting_since.filter(|&since| is_built_late && since < span.start) {
+            let load = Lane { device: event.pid.into(), ..Lane::load() };
+            part.add(load, Interval::new(since, span.start), self.intervals)?;
+        }
         let mut lane = match cat.as_str() {
             "kernel" => Lane::new(Activity::Launch, Shade::Kernel, name),
             _ => Lane { name: &**name, ..Lane::transfer(cat) },
@@ -163,7 +172,7 @@ impl Reader<'_> {
     /// own count of the time in which it ran takes the place of that.
     fn take_running_times(&mut self) -> Result<(), String> {
         let mut totals: BTreeMap<&str, (u64, Times)> = BTreeMap::new();
-        for one in self.running.values().flatten().filter(|one| one.total_ns > 0) {
+        for one in self.running.values().flatten() {
             let (launches, times) = totals.entry(&one.name).or_default();
             *launches = launches.saturating_add(one.launches);
             let (total_ns, mean_ns) = (Some(one.total_ns), one.total_ns.checked_div(one.launches));

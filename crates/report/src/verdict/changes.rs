@@ -245,10 +245,7 @@ fn for_limit(run: &Run, stages: &Stages<'_>, limit: &Limit<'_>) -> Vec<Change> {
         );
         inside(stage, None, change(ChangeKind::BalanceStages, part(stage.busy, share), advice))
     }));
-    let gain = match run.has_running_times {
-        true => stage.kernel.and_then(|kernel| kernel.times.total_ns).unwrap_or(0),
-        false => stage.own(),
-    } / 2;
+    let gain = stage.own() / 2;
     if changes.iter().all(|it| it.max_gain_ns < Some(gain / 2)) {
         let place = limit.access.filter(|it| it.line.is_some()).map(Access::place);
         let at =

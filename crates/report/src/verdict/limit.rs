@@ -126,8 +126,10 @@ fn explain_kernel(run: &Run, stages: &Stages<'_>, limit: &Limit<'_>, verdict: &m
         format!("{name} waits {} of its time for {}", percent(end.share), channel_in_words(end))
     };
     let (name, busy) = (stage.name, time(stage.busy));
+    let copies = run.unit_counts.get(name).filter(|&&copies| copies > 1);
+    let in_copies = copies.map_or(String::new(), |copies| format!(" in its {copies} copies"));
     verdict.reasons.push(match stage.waiting.filter(|_| limit.pipeline.len() > 1) {
-        _ if run.has_running_times => format!("{name} ran longest, for {busy}, not counting the time in which it waited for a channel or for its turn."),
+        _ if run.has_running_times => format!("{name} ran longest, for {busy}{in_copies}, not counting the time in which it waited for a channel or for its turn."),
         Some(share) if waiters.is_empty() => format!("{name} has the most work in its pipeline: it runs for {busy}, and waits for channels {} of that.", percent(share)),
         Some(share) => format!("{}; but {name} waits for channels only {} of its time.", Vec::from_iter(waiters.iter().take(3).map(wait)).join("; "), percent(share)),
         None if stages.all.len() == 1 => format!("{name} is the only kernel that was timed, at {busy}."),

@@ -94,13 +94,10 @@ fn time_of_snapshot(kernel: &KernelProfile) -> Option<u64> {
 fn stage<'a>(run: &Run, kernel: &'a KernelProfile, units: Vec<&'a UnitProfile>) -> Stage<'a> {
     let traced = run.coverage.kernels.get(&kernel.name).filter(|_| !run.has_running_times);
     let work = run.work_ns(kernel, &units).or_else(|| time_of_snapshot(kernel));
-    let copies = run.unit_counts.get(&kernel.name).map_or(1, |&copies| copies.max(1));
     let busiest_unit = units.iter().filter_map(|unit| unit.times.total_ns).max();
     let busy = match (traced, work) {
         (Some(traced), Some(work)) if kernel.unfinished == 0 => traced.busy.min(work),
         (Some(traced), _) => traced.busy,
-        // The fallback runs the copies of a kernel in turns, and a board runs them together.
-        (None, Some(work)) if run.has_running_times => work / copies,
         (None, work) => busiest_unit.or(work).unwrap_or(0),
     };
     let alone = traced.map(|traced| traced.alone);

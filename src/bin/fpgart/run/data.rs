@@ -171,16 +171,17 @@ impl<'a> Data<'a> {
                 }
             }
         };
+        let label = arg.name.as_deref().unwrap_or(text);
         let buffer = match start {
-            Start::Bytes(bytes) => self.device.upload(&bytes)?,
-            Start::Zeros(size) => self.device.buffer(size)?,
+            Start::Bytes(bytes) => self.device.upload_labelled(label, &bytes)?,
+            Start::Zeros(size) => self.device.buffer(size)?.labelled(label),
         };
         if let Some(output) = output {
             let file = FileId::of(output.path());
             self.saved.push(Saved { file, request, buffer: self.buffers.len(), kernel });
             self.outputs.push(output);
         }
-        self.buffers.push(buffer.labelled(arg.name.as_deref().unwrap_or(text)));
+        self.buffers.push(buffer);
         Ok(self.buffers.len() - 1)
     }
 
