@@ -85,8 +85,11 @@ enum { fpgart_site = -1 };
 // Gives the elements from `first` to before `end` the values of those `distance` further on. To
 // move the window does that for all of them, so the others are then put back.
 FPGART_INLINE char* fpgart_shift_window(char* window, char* room, long size, long first, long end, long distance) {
-    if (FPGART_UNLIKELY((size_t)(window + distance - room) > size))
-        window = __builtin_memmove(distance > 0 ? room : room + size, window, size);
+    if (FPGART_UNLIKELY((size_t)(window + distance - room) > size)) {
+        char* other_end = distance > 0 ? room : room + size;
+        __builtin_memmove(other_end, window, size);
+        window = other_end;
+    }
     if (distance > 0) __builtin_memmove(window + distance + end, window + end, size - end);
     __builtin_memmove(window + distance, window, first);
     if (distance < 0) __builtin_memmove(window + distance + end, window + end, size - end);
