@@ -41,7 +41,7 @@ lint: stacks
 		cargo fmt --check --manifest-path $$crate/Cargo.toml && \
 		cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit; \
 	done
-	clang-tidy --quiet tests/hosts/extensions.c tests/hosts/for_boards.c tests/hosts/mistakes.c --
+	clang-tidy --quiet tests/hosts/extensions.c tests/hosts/for_boards.c tests/hosts/mistakes.c tests/hosts/parts.c --
 	for vendor in intel xilinx; do \
 		clang-tidy --quiet --header-filter=sdk-headers tests/hosts/banks.c -- -Iplatform-shims/sdk-headers/$$vendor || exit; \
 	done

@@ -82,7 +82,10 @@ fn measure(file: &str, device: &str, options: &str) -> Result<()> {
 fn in_own_process(file: &str, device: &str, options: &str) -> Result<Option<(f64, f64)>> {
     let mut command = Command::new("timeout");
     command.args(["-sKILL", "60"]).arg(env::current_exe()?).args(["one", file, device, options]);
-    command.envs((device == "Oclgrind").then_some(("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so")));
+    command.envs(
+        (device == "Oclgrind")
+            .then_some(("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so")),
+    );
     command.envs([("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_UNINITIALIZED", "1")]);
     let output = String::from_utf8(command.output()?.stdout)?;
     Ok(output

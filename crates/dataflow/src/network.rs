@@ -6,10 +6,9 @@ use std::sync::Arc;
 use fpgart_base::ChannelReport;
 use parking_lot::Mutex;
 
-use crate::Leftover;
-use crate::TimeObserver;
 use crate::abi::{Ring, address, pointer};
 use crate::layout::{End, Layout};
+use crate::{Leftover, TimeObserver};
 
 const MOST_RINGS: u64 = 1 << 20;
 const MOST_COPIES: u64 = 1 << 14;

@@ -16,9 +16,10 @@ use std::sync::OnceLock;
 
 pub use checks::{FINDING_TARGET, has_findings};
 pub use dataflow::Dataflow;
-pub use fpgart_dataflow::Observer;
 use fpgart_dataflow::layout;
-pub use fpgart_dataflow::{DataflowError, FAULT_TARGET, Leftover, keep_reports, kept_reports};
+pub use fpgart_dataflow::{
+    DataflowError, FAULT_TARGET, Leftover, Observer, keep_reports, kept_reports,
+};
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
     ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, review,

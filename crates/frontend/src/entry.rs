@@ -8,6 +8,7 @@ use fpgart_dataflow::layout::{End, Kernel, Layout};
 
 use super::ast::{Kind, Node};
 use super::channels::Channels;
+use super::checks::PROVED;
 use super::fibers::Findings;
 use super::signature::Copy;
 use super::survey::Survey;
@@ -21,16 +22,17 @@ const COPIES_OF_A_VARIABLE: u64 = 4;
 /// For values that have no variable. The widest takes 128 bytes, and at least 4 characters.
 const STACK_BYTES_FOR_EACH_CHARACTER: u64 = 32;
 
-/// The kernel's text, and what the scheduler must know. `kernels` are those that it runs.
+/// The kernel's text, and what the scheduler must know. `kernels` are those that it runs,
+/// each with whether it has a second copy. One more argument then says whether its proof holds.
 pub(super) fn main(
-    kernels: &[(usize, Copy)],
+    kernels: &[(usize, Copy, bool)],
     survey: &Survey<'_>,
     mut channels: Channels<'_>,
     findings: Findings,
 ) -> Result<(String, Layout), String> {
     let (text, mut numbers, mut starts) = (survey.text, describe(&channels), String::new());
     let mut described = Vec::new();
-    for (number, &(index, copy)) in kernels.iter().enumerate() {
+    for (number, &(index, copy, has_proved_copy)) in kernels.iter().enumerate() {
         let kernel = &survey.functions[index];
         let (node, facts) = (kernel.node, &kernel.facts);
         let autorun = node.annotation("autorun", text).is_some();
@@ -67,6 +69,12 @@ pub(super) fn main(
             }
         }
         let mut call = format!("{}({arguments});", copy.name(node));
+        if has_proved_copy {
+            let (name, last) = (copy.name(node) + PROVED, node.all(Kind::ParmVarDecl).count());
+            call = format!(
+                "if (*FPGART_AT(char, FPGART_AT(ulong, fpgart->args)[{last}])) {name}({arguments}); else {call}"
+            );
+        }
         if autorun {
             call = format!("do {{ {call} fpgart_tick(fpgart); }} while (!fpgart->has_peers);");
         }

@@ -62,20 +62,19 @@ struct Body<'a> {
     passes: usize,
 }
 
+/// `edits` are those of the function's calls.
 pub(super) fn definition(
     function: usize,
     survey: &Survey<'_>,
-    channels: &Channels<'_>,
     findings: &mut Findings,
-    checks: &Instrumented,
-) -> Result<String, String> {
-    let (own, mut edits) =
-        (&survey.functions[function], calls(Copy::Fiber, function, survey, channels, findings)?);
+    (mut edits, checks): (Edits, &Instrumented),
+) -> String {
+    let own = &survey.functions[function];
     let locals = ("fpgart_local(fpgart, ", &mut findings.locals);
     findings.has_statics |=
         move_storage(own.body, &survey.variables, survey.text, locals, &mut edits);
     fill_unset(own, survey, |variable| variable.node.name.clone(), &mut edits);
-    Ok(Copy::Fiber.definition(function, survey, &edits, checks))
+    Copy::Fiber.definition(function, survey, &edits, checks)
 }
 
 /// The edits of a function's calls and loops, for any of its copies.

@@ -45,6 +45,10 @@
     bool fpgart_is_resuming = false, fpgart_any_waits = false; \
     fpgart->saved = fpgart_areas;
 
+// With no barrier there is one round, in plain loops that the compiler can vectorize.
+#define FPGART_EACH_ID(d) for (fpgart->local_id[d] = 0; fpgart->local_id[d] < fpgart->local_size[d]; fpgart->local_id[d]++)
+#define FPGART_EACH_ITEM FPGART_EACH_ID(2) FPGART_EACH_ID(1) FPGART_EACH_ID(0)
+
 #define FPGART_ITEM_START fpgart_start_item: fpgart->is_waiting = fpgart_is_resuming;
 #define FPGART_ITEM_HAS_ENDED fpgart->is_waiting = false; goto fpgart_next_item;
 

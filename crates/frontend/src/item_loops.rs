@@ -310,6 +310,14 @@ fn body(
         arguments.clone().map(|it| format!("FPGART_{how}({}) ", it.name)).collect()
     };
     let (keep, reset) = (each("KEEP_ARGUMENT"), each("RESET_ARGUMENT"));
+    if !function.facts.has_barrier {
+        edits.fill(
+            prologue,
+            format!("FPGART_GROUP_START(0, {locals}) {keep}FPGART_EACH_ITEM {{ {{ {reset}"),
+        );
+        edits.insert(function.body.span.end - 1, " } fpgart_next_item:; } ");
+        return edits;
+    }
     let start = format!("FPGART_GROUP_START({bytes}, {locals}) {keep}FPGART_ITEM_START ");
     edits.fill(prologue, format!("{start}{dispatch}default: FPGART_ITEM_HAS_ENDED }} {reset}"));
     edits.insert(function.body.span.end - 1, format!(" FPGART_ITEM_END({point}) "));

@@ -80,8 +80,10 @@ pub struct KernelFacts {
     /// Whether it asks which work-item or work-group it is.
     pub uses_ids: bool,
     pub arguments: Vec<Parameter>,
-    /// For a kernel that pocl can run as it was written, if a launch is shown to need no check.
+    /// When a launch can take a copy with fewer checks.
     pub proof: Option<checks::Proof>,
+    /// Whether that copy is the kernel as it was written, for pocl to launch.
+    pub is_in_pocl: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -66,7 +66,7 @@ fn modes(index: usize, survey: &Survey<'_>, checks: &Checks, is_dataflow: bool) 
     let suits_pocl = !facts.has_barrier
         && !facts.has_locals
         && survey.private_bytes(kernel) <= MOST_PRIVATE_BYTES_IN_POCL
-        && checks.functions[index].proof.is_some()
+        && !checks.functions[index].needs_engine
         && others().all(|&it| !checks.functions[it].has_checks);
     match (suits_pocl, checks.functions[index].has_checks) {
         (true, false) => vec![Mode::AsWritten],
@@ -89,6 +89,15 @@ pub(super) fn lower(
     let kernels = (0..functions.len()).filter(|&index| functions[index].node.is_kernel());
     let kernels =
         Vec::from_iter(kernels.map(|index| (index, modes(index, survey, checks, is_dataflow))));
+    // A kernel that pocl runs when its proof holds needs no second copy for that.
+    let proved = |index: usize| {
+        let is_only_copied = kernels.iter().any(|it| {
+            it.0 == index
+                && !is_autorun(&functions[index])
+                && matches!(it.1[..], [Mode::Copied(copy)] if copy != Copy::Unchecked)
+        });
+        checks.functions[index].proved.as_deref().filter(|_| is_only_copied)
+    };
     let mut warnings = String::new();
     for (index, modes) in &kernels {
         let Function { node, facts, .. } = &functions[*index];
@@ -115,16 +124,19 @@ pub(super) fn lower(
             })
         };
         let mut copies = String::new();
-        if is_reached(Mode::Copied(Copy::Fiber)) {
-            copies += &fibers::definition(index, survey, &channels, &mut findings, own_checks)?;
-        }
-        for (copy, checks) in
-            [(Copy::ItemLoop, own_checks), (Copy::FiberLoop, own_checks), (Copy::Unchecked, &none)]
-        {
-            if is_reached(Mode::Copied(copy)) {
+        let all = [Copy::Fiber, Copy::ItemLoop, Copy::FiberLoop, Copy::Unchecked];
+        for copy in all.into_iter().filter(|&copy| is_reached(Mode::Copied(copy))) {
+            let usual = if copy == Copy::Unchecked { &none } else { own_checks };
+            for checks in [usual].into_iter().chain(proved(index)) {
                 let calls = fibers::calls(copy, index, survey, &channels, &mut findings)?;
-                copies +=
-                    &item_loops::definition(copy, index, survey, &mut findings, (calls, checks));
+                copies += &match copy {
+                    Copy::Fiber => {
+                        fibers::definition(index, survey, &mut findings, (calls, checks))
+                    }
+                    _ => {
+                        item_loops::definition(copy, index, survey, &mut findings, (calls, checks))
+                    }
+                };
             }
         }
         if is_reached(Mode::AsWritten) {
@@ -132,7 +144,7 @@ pub(super) fn lower(
         } else if !node.is_kernel() {
             edits.replace(node.span.start..body.end, "");
         } else if is_reached(Mode::Copied(Copy::Unchecked)) {
-            let prototype = Copy::Unchecked.signature(function, text);
+            let prototype = Copy::Unchecked.signature(function, "", text);
             edits.insert(node.span.start, format!("{prototype};{}", text.mark(node.span.start)));
             edits.replace(body.clone(), item_loops::kernel_body(node));
         } else {
@@ -162,7 +174,9 @@ pub(super) fn lower(
     let (has_statics, mut layout) = (findings.has_statics, None);
     if has_engine {
         let for_engine = kernels.iter().filter_map(|(index, modes)| match modes.last()? {
-            Mode::Copied(copy) if *copy != Copy::Unchecked => Some((*index, *copy)),
+            Mode::Copied(copy) if *copy != Copy::Unchecked => {
+                Some((*index, *copy, proved(*index).is_some()))
+            }
             _ => None,
         });
         let (main, described) =
@@ -178,7 +192,11 @@ pub(super) fn lower(
         name: functions[*index].node.name.clone(),
         uses_ids: functions[*index].facts.uses_ids,
         arguments: functions[*index].node.all(Kind::ParmVarDecl).map(parameter).collect(),
-        proof: checks.functions[*index].proof.clone().filter(|_| modes.len() > 1),
+        proof: checks.functions[*index]
+            .proof
+            .clone()
+            .filter(|_| modes.len() > 1 || proved(*index).is_some()),
+        is_in_pocl: modes.contains(&Mode::AsWritten),
     };
     Ok(Program {
         text: program,

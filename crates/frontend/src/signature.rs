@@ -45,7 +45,7 @@ impl Copy {
     }
 
     /// The copy's text up to its body.
-    pub fn signature(self, function: &Function<'_>, text: &Text) -> String {
+    pub fn signature(self, function: &Function<'_>, suffix: &str, text: &Text) -> String {
         let (node, mut edits) = (function.node, Edits::default());
         let (list, has_parameters) =
             (parameter_list(node, text), node.all(Kind::ParmVarDecl).count() > 0);
@@ -69,7 +69,7 @@ impl Copy {
             edits.replace(text.span(index), "");
         }
         if node.is_kernel() {
-            let (name, parameters) = (self.name(node), text.edited(&list, &edits));
+            let (name, parameters) = (self.name(node) + suffix, text.edited(&list, &edits));
             return format!(
                 "__attribute__((noinline)) void {name}({}{parameters})",
                 text.mark(list.start)
@@ -89,7 +89,7 @@ impl Copy {
         let body = survey.functions[index].body;
         body.walk(&mut |call| later.extend(survey.definition(call).filter(|&it| it > index)));
         let later = later.into_iter().map(|callee| &survey.functions[callee]);
-        later.map(|it| self.signature(it, survey.text) + ";").collect()
+        later.map(|it| self.signature(it, "", survey.text) + ";").collect()
     }
 
     /// The whole copy, with the edits of its body.
@@ -120,7 +120,8 @@ impl Copy {
         let waits = self != Self::Fiber && function.facts.has_barrier;
         let is_inlined = (waits || checks.wants_inlining) && !function.node.is_kernel();
         let inline = if is_inlined { " __attribute__((always_inline))" } else { "" };
-        let (signature, mark) = (self.signature(function, text), text.mark(body.start));
+        let (signature, mark) =
+            (self.signature(function, checks.suffix, text), text.mark(body.start));
         format!("{prototypes}{inline} {signature}{mark}{}", text.edited(body, &edits))
     }
 }

@@ -53,7 +53,9 @@ const FITTING: [(&str, usize); 28] = [
 ];
 
 on_stacks!([Pocl] fn a_write_is_caught_from_the_first_byte_past_a_buffer(_) {
-    let design = fpgart::load(cases(HELPERS, FITTING.map(|case| case.0)))?;
+    // With local memory a kernel is not for pocl to launch, and a proof picks the engine's other copy.
+    let dressed = FITTING.iter().enumerate().map(|(number, case)| format!("{}{}", if number % 2 == 1 { "local int unused; " } else { "" }, case.0));
+    let design = fpgart::load(cases(HELPERS, Vec::from_iter(dressed).iter().map(String::as_str)))?;
     for (number, (body, length)) in FITTING.into_iter().enumerate() {
         println!("{body}");
         let error = error_of(run(&design, number, 8, length - 1, 8));

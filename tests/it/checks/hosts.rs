@@ -98,3 +98,11 @@ fn gdb_stops_at_a_line_and_shows_variables() {
         .output();
     assert_says!(output, "o[i] = i;", "$1 = 804");
 }
+
+#[test]
+fn a_program_that_is_linked_from_parts_has_its_barriers_and_checks() {
+    let ran =
+        Machine::pocl().host("parts", &["-lOpenCL".as_ref()]).fpgart("exec -- ./parts").exits(0);
+    assert_eq!(ran.stdout, "0 6\n-14 6\n");
+    assert_says!(ran.stderr, "writes outside buffer `o`: index 7");
+}

@@ -1,4 +1,4 @@
-//! Where each undefined byte of on-chip memory comes from. The front end's `tracking.rs` explains.
+//! Where each undefined byte of on-chip memory comes from. The front end's `tracking` explains.
 
 use super::pages::{PAGE_BYTES, Pages};
 

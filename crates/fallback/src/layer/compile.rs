@@ -55,14 +55,18 @@ pub(super) unsafe fn compile(
     (Build { options, ..build }, status)
 }
 
-fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), Refusal> {
-    let text = String::from_utf8_lossy(source);
-    let kept = text.lines().find_map(|line| line.strip_prefix(KEPT_FLAGS)).unwrap_or_default();
-    // No shell stands between a host and its compiler, so `-DSEPARATOR='x'` is a character.
+/// No shell stands between a host and its compiler, so `-DSEPARATOR='x'` is a character.
+pub(super) fn with_characters_escaped(line: &str) -> String {
     let is_character = |word: &str| matches!(word.as_bytes(), [.., b'=', b'\'', _, b'\'']);
     let escaped =
         |word: &str| if is_character(word) { word.replace('\'', "\\'") } else { word.into() };
-    let line = Vec::from_iter(line.split(' ').chain([kept]).map(escaped)).join(" ");
+    Vec::from_iter(line.split(' ').map(escaped)).join(" ")
+}
+
+fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), Refusal> {
+    let text = String::from_utf8_lossy(source);
+    let kept = text.lines().find_map(|line| line.strip_prefix(KEPT_FLAGS)).unwrap_or_default();
+    let line = with_characters_escaped(&format!("{line} {kept}"));
     let mut options = BuildOptions::default();
     options.parse(&line).map_err(|error| (CL_INVALID_BUILD_OPTIONS, format!("error: {error}")))?;
     // A kept source has the environment's macros and models in it.

@@ -103,12 +103,10 @@ impl Launched for Given<'_> {
     }
 }
 
-/// Whether pocl can run the kernel as it was written, since this launch needs none of its checks.
-fn suits_pocl(kernel: &KernelRecord, sizes: Sizes<'_>) -> bool {
-    let items = sizes.local.iter().fold(1, |items: usize, &size| items.saturating_mul(size));
-    kernel.proof().is_some_and(|proof| {
-        items <= LARGEST_GROUP_IN_POCL && proof.holds_for(&Given(&kernel.settings.lock(), sizes))
-    })
+/// Whether this launch can do without the checks that its kernel's proof is about.
+fn is_proved(kernel: &KernelRecord, sizes: Sizes<'_>) -> bool {
+    let proof = kernel.facts().and_then(|facts| facts.proof.as_ref());
+    proof.is_some_and(|proof| proof.holds_for(&Given(&kernel.settings.lock(), sizes)))
 }
 
 unsafe fn enqueue(
@@ -118,15 +116,27 @@ unsafe fn enqueue(
     in_pocl: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
     // A range with no work-item runs no code, so even an empty kernel will do for it.
-    let record =
-        dataflow_kernel(kernel).filter(|it| !sizes.global.contains(&0) && !suits_pocl(it, sizes));
+    let record = dataflow_kernel(kernel).filter(|_| !sizes.global.contains(&0));
+    let is_proved = record.as_ref().is_some_and(|record| is_proved(record, sizes));
+    let items = sizes.local.iter().fold(1, |items: usize, &size| items.saturating_mul(size));
+    let suits_pocl = |record: &KernelRecord| {
+        is_proved
+            && items <= LARGEST_GROUP_IN_POCL
+            && record.facts().is_some_and(|it| it.is_in_pocl)
+    };
+    let record = record.filter(|record| !suits_pocl(record));
     let Some(record) = record else {
         return unsafe { events::follow(command, |_, event| Ok((in_pocl(event), None))) };
     };
     events::start_tracking();
     unsafe {
         events::follow(command, |earlier, event| {
-            launch(Command { event, ..command }, earlier, &record, range(kernel, &record, sizes)?)
+            launch(
+                Command { event, ..command },
+                earlier,
+                &record,
+                (range(kernel, &record, sizes)?, is_proved),
+            )
         })
     }
 }

@@ -6,7 +6,7 @@ use std::slice;
 use std::sync::Arc;
 
 use cl_sys::*;
-use fpgart_frontend::checks::Proof;
+use fpgart_frontend::KernelFacts;
 use fpgart_opencl::api::{Handle, Raw, info};
 use fpgart_opencl::layer::{Reply, Table, refuse, store, text};
 use parking_lot::Mutex;
@@ -43,9 +43,8 @@ impl KernelRecord {
         self.build.design.as_ref().zip(self.number)
     }
 
-    /// For a kernel whose own handle has its code too, without the checks.
-    pub fn proof(&self) -> Option<&Proof> {
-        self.build.kernels[self.position?].proof.as_ref()
+    pub fn facts(&self) -> Option<&KernelFacts> {
+        self.build.kernels.get(self.position?)
     }
 
     pub fn is_pipe(&self, index: u32) -> bool {

@@ -9,6 +9,7 @@ mod enqueue;
 mod events;
 mod kernels;
 mod launch;
+mod linking;
 mod pipes;
 mod programs;
 mod shared_memory;
@@ -55,6 +56,7 @@ pub(super) fn over(api: Api) -> Option<Api> {
             kernels::answer,
             enqueue::answer,
             events::answer,
+            linking::answer,
             pipes::answer,
             shared_memory::answer,
             user_events::answer,

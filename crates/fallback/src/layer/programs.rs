@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 
 use super::compile::compile;
 use super::kernels::as_written;
+use super::linking::Part;
 use super::{Registry, counted, pocl};
 use crate::checks::Checks;
 use crate::simulation::Simulation;
@@ -27,7 +28,9 @@ pub(super) static PROGRAMS: Registry<Program> = Registry::new();
 
 pub(super) struct Program {
     pub handle: Raw,
-    source: Vec<u8>,
+    pub source: Vec<u8>,
+    /// What `clCompileProgram` has made of it.
+    pub part: Mutex<Option<Arc<Part>>>,
     pub build: Mutex<Option<Arc<Build>>>,
 }
 
@@ -99,7 +102,7 @@ pub(super) fn answer(table: Table) -> Table {
 
 counted!(PROGRAMS, clRetainProgram, clReleaseProgram);
 
-unsafe extern "system" fn from_source(
+pub(super) unsafe extern "system" fn from_source(
     context: Handle,
     count: u32,
     texts: *const *const u8,
@@ -128,7 +131,12 @@ unsafe extern "system" fn from_source(
             }
             PROGRAMS.add(
                 handle,
-                Arc::new(Program { handle: Raw(handle), source, build: Mutex::default() }),
+                Arc::new(Program {
+                    handle: Raw(handle),
+                    source,
+                    part: Mutex::default(),
+                    build: Mutex::default(),
+                }),
             );
         }
         handle
@@ -177,7 +185,7 @@ unsafe fn first_of(program: Handle, what: u32) -> Handle {
     handles[0]
 }
 
-unsafe extern "system" fn build(
+pub(super) unsafe extern "system" fn build(
     handle: Handle,
     count: u32,
     devices: *const Handle,

@@ -8,14 +8,21 @@ use super::access::{
     Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
 };
 use super::terms::{Condition, Interval, Operator, Term};
-use super::{Body, Instrumented, Level, Site, Space, shifts, unset_variables};
+use super::{Body, Instrumented, Level, PROVED, Site, Space, shifts, unset_variables};
 use crate::ast::{Kind, Node};
 use crate::operation::Call;
 
+/// A longer kernel is not compiled twice. It also spends little of its time on such checks.
+const MOST_BYTES_FOR_TWO_COPIES: usize = 8000;
+
 struct Guards<'a, 'b> {
     body: Body<'a, 'b>,
-    /// What must hold at a launch for all checks so far to be needless. `None` if nothing will do.
-    conditions: Option<Vec<(usize, Condition)>>,
+    /// Whether this is the copy for launches at which the conditions hold.
+    assumes_conditions: bool,
+    /// What must hold at a launch for some of the checks so far to be needless.
+    conditions: Vec<(usize, Condition)>,
+    /// Whether there are checks beside those.
+    has_others: bool,
     /// The parameters whose regions the checks use.
     regions: BTreeSet<usize>,
     /// The ids of the loops that `shifts` has replaced.
@@ -32,35 +39,46 @@ pub(super) fn instrument(mut body: Body<'_, '_>, level: Level) -> Instrumented {
                 || survey.built_in(node).is_some_and(|name| name.starts_with("__builtin_"))
         });
     let shifts = shifts::replace(&mut body);
-    let needs_engine = may_crash || !shifts.is_empty();
-    let mut guards = Guards {
-        shifts,
-        conditions: (!needs_engine).then(Vec::new),
-        regions: BTreeSet::new(),
-        body,
-    };
-    if level != Level::None {
-        guards.visit(function.body);
-    }
-    let Guards { body: Body { mut result, ranges, is_entry, .. }, conditions, regions, .. } =
-        guards;
-    for (index, parameter) in
-        function.node.all(Kind::ParmVarDecl).enumerate().filter(|it| regions.contains(&it.0))
-    {
-        let region = match (is_entry, survey.variables.space_of(pointee(parameter))) {
-            (true, _) => format!("FPGART_REGIONS[{index}]"),
-            (false, space) => {
-                format!("FPGART_REGION_OF({}, {})", parameter.name, space == Space::Constant)
-            }
-        };
-        let _ = write!(result.prologue, "const fpgart_region fpgart_region_{index} = {region}; ");
-    }
+    let (needs_engine, shift_edits) = (may_crash || !shifts.is_empty(), body.result.edits.clone());
+    let (conditions, regions) = Default::default();
+    let mut guards =
+        Guards { body, assumes_conditions: false, conditions, has_others: false, regions, shifts };
+    let mut result = guards.run(level);
     result.has_checks |= needs_engine;
-    result.proof = conditions.map(|conditions| ranges.proof(&conditions));
+    result.needs_engine = needs_engine || guards.has_others;
+    if !guards.conditions.is_empty() {
+        result.proof = Some(guards.body.ranges.proof(&guards.conditions));
+        if function.body.span.len() <= MOST_BYTES_FOR_TWO_COPIES {
+            (guards.assumes_conditions, guards.body.result.edits) = (true, shift_edits);
+            result.proved = Some(Box::new(Instrumented { suffix: PROVED, ..guards.run(level) }));
+        }
+    }
     result
 }
 
 impl<'a> Guards<'a, '_> {
+    fn run(&mut self, level: Level) -> Instrumented {
+        let Body { function, survey, is_entry, .. } = self.body;
+        if level != Level::None {
+            self.visit(function.body);
+        }
+        let (mut result, regions) =
+            (std::mem::take(&mut self.body.result), std::mem::take(&mut self.regions));
+        for (index, parameter) in
+            function.node.all(Kind::ParmVarDecl).enumerate().filter(|it| regions.contains(&it.0))
+        {
+            let region = match (is_entry, survey.variables.space_of(pointee(parameter))) {
+                (true, _) => format!("FPGART_REGIONS[{index}]"),
+                (false, space) => {
+                    format!("FPGART_REGION_OF({}, {})", parameter.name, space == Space::Constant)
+                }
+            };
+            let _ =
+                write!(result.prologue, "const fpgart_region fpgart_region_{index} = {region}; ");
+        }
+        result
+    }
+
     fn insert(&mut self, offset: usize, text: impl Into<String>) {
         self.body.result.edits.insert(offset, text);
     }
@@ -74,9 +92,11 @@ impl<'a> Guards<'a, '_> {
         if term.is_some_and(|term| condition.holds(self.body.ranges.interval(term), None)) {
             return true;
         }
-        match (term, &mut self.conditions) {
-            (Some(term), Some(conditions)) => conditions.push((term, condition)),
-            _ => self.conditions = None,
+        match term.filter(|&term| self.body.is_entry && self.body.ranges.may_hold(term, condition))
+        {
+            Some(_) if self.assumes_conditions => return true,
+            Some(term) => self.conditions.push((term, condition)),
+            None => self.has_others = true,
         }
         false
     }
@@ -156,12 +176,14 @@ impl<'a> Guards<'a, '_> {
             }
             Root::Pointer { pointer, index } => {
                 let zero = self.body.ranges.number(0);
-                Some(self.pointer(
+                // A member's subscript can lead out of the element that the pointer is proved for.
+                let is_whole = unproved.is_empty() || !self.assumes_conditions;
+                self.pointer(
                     pointer,
-                    index.map_or(Some(zero), |index| self.term(index)),
+                    index.map_or(Some(zero), |it| self.term(it)).filter(|_| is_whole),
                     1,
                     site,
-                ))
+                )
             }
             _ => None,
         };
@@ -195,13 +217,14 @@ impl<'a> Guards<'a, '_> {
     }
 
     /// The start of the macro that checks `count` elements, the first of which is `pointer[index]`.
+    /// It is `None` if they need no check.
     fn pointer(
         &mut self,
         pointer: &'a Node,
         index: Option<usize>,
         count: u32,
         site: Site,
-    ) -> String {
+    ) -> Option<String> {
         let Body { survey, ranges, origins, is_entry, .. } = &mut self.body;
         let (origin, space, writes) =
             (origins.of_pointer(pointer, survey), site.space, site.action != Action::Read);
@@ -221,9 +244,11 @@ impl<'a> Guards<'a, '_> {
         }
         let element_bytes = survey.variables.bytes_of(pointee(pointer));
         let site = Site { argument: origin.filter(|_| *is_entry), ..site };
-        self.is_proved(term, Condition::InBuffer { argument, element_bytes });
+        if self.is_proved(term, Condition::InBuffer { argument, element_bytes }) {
+            return None;
+        }
         let site = self.body.site(&pointer.span, site);
-        match origin {
+        Some(match origin {
             _ if space == Space::Private => {
                 self.body.result.wants_inlining = true;
                 format!("FPGART_IN_OBJECT({site}, {writes}, {count}, ")
@@ -233,7 +258,7 @@ impl<'a> Guards<'a, '_> {
                 format!("FPGART_IN_REGION({site}, fpgart_region_{parameter}, {count}, ")
             }
             None => format!("FPGART_IN_ANY_REGION({site}, {}, {count}, ", space == Space::Constant),
-        }
+        })
     }
 
     fn passed(&mut self, &Passed { pointer, action, count, offset }: &Passed<'a>) {
@@ -252,7 +277,13 @@ impl<'a> Guards<'a, '_> {
             None => Some(self.body.ranges.number(0)),
         };
         let site = Site { name: first_name(pointer).into(), action, space, ..Site::default() };
-        let opening = self.pointer(pointer, index, count, site);
+        let Some(opening) = self.pointer(pointer, index, count, site) else {
+            return offset
+                .map(|it| it.0)
+                .into_iter()
+                .chain([pointer])
+                .for_each(|it| self.visit(it));
+        };
         match offset {
             Some((offset, stride)) => {
                 self.insert(offset.span.start, format!("0, {opening}FPGART_OFFSET({stride}, ("));
@@ -266,7 +297,7 @@ impl<'a> Guards<'a, '_> {
     }
 
     fn group_copy(&mut self, call: &'a Node) {
-        self.conditions = None;
+        self.has_others = true;
         let opening = group_copy_opening(&mut self.body, call);
         self.insert(call.span.start, opening);
         self.children(call);

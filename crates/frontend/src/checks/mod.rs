@@ -120,15 +120,23 @@ pub struct Site {
     pub orders: bool,
 }
 
+/// Ends the name of the copy that a proof allows.
+pub(crate) const PROVED: &str = "_proved";
+
 /// What one function's copies get.
 #[derive(Default)]
 pub(crate) struct Instrumented {
     /// Goes before its first statement.
     pub prologue: String,
     pub edits: Edits,
-    /// When a launch of it needs none of them. It is `None` if no launch can be shown not to.
-    pub proof: Option<Proof>,
     pub has_checks: bool,
+    /// For a kernel: when a launch can do without some of its checks, and its copy without those.
+    pub proof: Option<Proof>,
+    pub proved: Option<Box<Instrumented>>,
+    /// Whether even such a launch needs the engine.
+    pub needs_engine: bool,
+    /// It ends the copy's name.
+    pub suffix: &'static str,
     /// Whether a check needs to see the caller's variables.
     pub wants_inlining: bool,
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use fpgart_bitstream::{ElementType, NumberKind};
 
-use super::terms::{Condition, Interval, Operator, Proof, Query, Term};
+use super::terms::{Condition, Interval, Operator, Proof, Query, Term, Trial};
 use crate::ast::{Kind, Node};
 use crate::survey::{Function, Survey};
 
@@ -129,6 +129,12 @@ impl<'a> Ranges<'a> {
 
     pub fn interval(&self, term: usize) -> Interval {
         self.intervals[term]
+    }
+
+    /// Whether a condition holds at some launches. One that never does would spoil a proof.
+    pub fn may_hold(&self, term: usize, condition: Condition) -> bool {
+        let proof = self.proof(&[(term, condition)]);
+        [1_u64, 16, 1024].into_iter().any(|size| proof.holds_for(&Trial(size.to_le_bytes())))
     }
 
     pub fn proof(&self, conditions: &[(usize, Condition)]) -> Proof {

@@ -4,6 +4,8 @@
 //! so one pass over a list gives them all. What is not known yet, such as an argument at build
 //! time, can have any value. Every rule errs towards a range that is too wide.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// Its least and its greatest value. It is empty in code that cannot run.
@@ -101,6 +103,23 @@ pub trait Launched {
     fn buffer_size(&self, index: usize) -> Option<u64>;
     /// The offset, the global size, and the local size if the host gives one.
     fn axis(&self, axis: usize) -> (u64, u64, Option<u64>);
+}
+
+/// A launch with large buffers, in which all sizes and all arguments are one number.
+pub(super) struct Trial(pub [u8; 8]);
+
+impl Launched for Trial {
+    fn value(&self, _: usize) -> Option<&[u8]> {
+        Some(&self.0)
+    }
+
+    fn buffer_size(&self, _: usize) -> Option<u64> {
+        Some(1 << 30)
+    }
+
+    fn axis(&self, _: usize) -> (u64, u64, Option<u64>) {
+        (0, u64::from_le_bytes(self.0), Some(u64::from_le_bytes(self.0).min(16)))
+    }
 }
 
 impl Term {
@@ -233,7 +252,7 @@ impl Condition {
     }
 }
 
-/// Tells whether a launch can do without its kernel's checks.
+/// Tells whether a launch can do without some of its kernel's checks.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Proof {
     terms: Vec<Term>,
@@ -243,22 +262,20 @@ pub struct Proof {
 impl Proof {
     /// It keeps only the terms that the conditions need.
     pub(super) fn new(all: &[Term], conditions: &[(usize, Condition)]) -> Self {
-        let mut is_needed = vec![false; all.len()];
-        conditions.iter().for_each(|&(term, _)| is_needed[term] = true);
-        for (number, mut term) in all.iter().copied().enumerate().rev() {
-            if is_needed[number] {
-                term.operands().into_iter().for_each(|operand| is_needed[*operand] = true);
+        let (mut needed, mut open) =
+            (BTreeSet::new(), Vec::from_iter(conditions.iter().map(|it| it.0)));
+        while let Some(number) = open.pop() {
+            if needed.insert(number) {
+                open.extend({ all[number] }.operands().into_iter().map(|operand| *operand));
             }
         }
-        let (mut terms, mut numbers) = (Vec::new(), vec![0; all.len()]);
-        for (number, mut term) in all.iter().copied().enumerate().filter(|it| is_needed[it.0]) {
-            term.operands().into_iter().for_each(|operand| *operand = numbers[*operand]);
-            numbers[number] = terms.len();
-            terms.push(term);
-        }
+        let needed = Vec::from_iter(needed);
+        let renumber = |number: usize| needed.partition_point(|&it| it < number);
+        let mut terms = Vec::from_iter(needed.iter().map(|&number| all[number]));
+        terms.iter_mut().flat_map(Term::operands).for_each(|operand| *operand = renumber(*operand));
         Self {
             terms,
-            conditions: conditions.iter().map(|&(term, it)| (numbers[term], it)).collect(),
+            conditions: conditions.iter().map(|&(term, it)| (renumber(term), it)).collect(),
         }
     }
 

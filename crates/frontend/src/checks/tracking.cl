@@ -1,4 +1,4 @@
-// The exact checks; see `tracking.rs`. The fallback's `checks/exact.rs` has the other side of this
+// The exact checks; see `tracking/mod.rs`. The fallback's `checks/exact/memory.rs` has the other side of this
 // struct and of the two constants.
 
 struct fpgart_access {

@@ -10,25 +10,21 @@
 //! to the one that `fpgart_origin` points to, and whatever takes a value points that at its own.
 //! `tracking.cl` has the macros.
 
+mod calls;
+mod memory;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
-use super::access::{
-    Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
-    pointer_operand,
-};
-use super::guards::{divisor_opening, group_copy_opening};
+use super::access::{Action, Place, Root, accessed, divisor};
+use super::guards::divisor_opening;
 use super::promises::Promise;
 use super::ranges::range_of;
 use super::{Body, Instrumented, Site, Space, after_declarator};
 use crate::ast::{Kind, Node};
 use crate::dialect::is_in;
-use crate::operation::Call;
 use crate::survey::BARRIERS;
 use crate::variables::Variable;
-
-/// Each lane of their results comes from just one of the first two arguments, or may.
-const CHOOSING: &str = "select bitselect mix shuffle2";
 
 struct Tracking<'a, 'b> {
     body: Body<'a, 'b>,
@@ -347,209 +343,5 @@ impl<'a> Tracking<'a, '_> {
             self.insert(node.span.start, format!("FPGART_LOOP({site}) "));
             self.insert(body.span.start, format!("FPGART_NEXT_PASS({site}) "));
         }
-    }
-
-    /// What a variable or some memory is set to.
-    fn value(&mut self, node: &'a Node) {
-        match copied(node) {
-            Some(source) => self.access(node, source, Action::Read, true),
-            None => self.visit(node),
-        }
-    }
-
-    fn access(&mut self, node: &'a Node, whole: &'a Node, action: Action, is_copied: bool) {
-        let (place, text) = (Place::of(whole, self.body.survey), self.body.survey.text);
-        let variable = match place.root {
-            Root::Variable(variable) => variable.named(),
-            _ => None,
-        };
-        let is_ignored = matches!(place.root, Root::Temporary(_))
-            || self.body.is_channel(whole)
-            || (variable.is_some_and(|it| {
-                self.ignored.contains(&*it.id) || place.space == Space::Constant
-            }) && place.subscripts.is_empty());
-        let right = node.inner.get(1).filter(|_| action != Action::Read);
-        let keeps = action == Action::Update && !is_in("<<= >>= &=", &node.opcode);
-        let outer_target = self.target;
-        self.target = if right.is_some() { text.at(&whole.bare().span) } else { outer_target };
-        let site = self.site_of(
-            &place,
-            if action == Action::Update && !keeps { Action::Write } else { action },
-        );
-        match variable.filter(|it| self.scalars.contains(&*it.id)).map(|it| self.twin(it)) {
-            _ if is_ignored => {
-                self.insert(node.span.start, if is_copied { "(fpgart_source = 0, " } else { "" });
-                self.children(node);
-                self.insert(node.span.end, if is_copied { ")" } else { "" });
-            }
-            Some(twin) => {
-                let read =
-                    format!("FPGART_ORIGIN_OF({}, {twin})", self.body.site(&whole.span, site));
-                let opening = match action {
-                    Action::Read => format!("(FPGART_MERGE(*fpgart_origin, {read}), "),
-                    _ => format!("FPGART_SET({twin}, {}, ", if keeps { &read } else { "0" }),
-                };
-                self.wrap(node, opening, |this, _| {
-                    right.into_iter().for_each(|it| this.operand(node, it))
-                });
-            }
-            None if action == Action::Read => {
-                let site = self.body.site(&whole.span, site);
-                self.place(&place, format!("FPGART_LOAD({site}, {is_copied}, 1, "));
-            }
-            None => {
-                let copies = action == Action::Write
-                    && place.lanes.is_none()
-                    && right.and_then(copied).is_some();
-                let site = self.body.site(&whole.span, site);
-                self.wrap(node, format!("FPGART_STORE({site}, {copies}, "), |this, _| {
-                    this.place(&place, format!("FPGART_TARGET({site}, "));
-                    right.into_iter().for_each(|it| {
-                        if copies { this.value(it) } else { this.operand(node, it) }
-                    });
-                });
-            }
-        }
-        self.target = outer_target;
-    }
-
-    fn site_of(&self, place: &Place<'a>, action: Action) -> Site {
-        let (object, survey) = (place.object, self.body.survey);
-        let argument = match place.root {
-            Root::Pointer { pointer, .. } if self.body.is_entry => {
-                self.body.origins.of_pointer(pointer, survey)
-            }
-            _ => None,
-        };
-        let synchronizes = object
-            .type_name
-            .desugared()
-            .rsplit('*')
-            .next()
-            .is_some_and(|own| own.contains("volatile"));
-        let lanes = object.type_name.lanes().map(|count| (count, place.lanes));
-        Site {
-            name: place.name().into(),
-            action,
-            space: place.space,
-            is_variable: matches!(place.root, Root::Variable(_)),
-            is_indexed: !matches!(place.root, Root::Variable(_)) || !place.subscripts.is_empty(),
-            argument,
-            lanes,
-            is_struct: lanes.is_none() && !is_scalar(object),
-            synchronizes,
-            orders: synchronizes && self.has_locks,
-            ..Site::default()
-        }
-    }
-
-    fn place(&mut self, place: &Place<'a>, opening: String) {
-        let unaligned = if place.has_member && self.body.packs { "FPGART_UNALIGNED" } else { "" };
-        self.insert(place.object.span.start, format!("(*{unaligned}({opening}&("));
-        match place.root {
-            Root::Variable(variable) => self.wrap(variable, "FPGART_ROOT(", |_, _| ()),
-            Root::Pointer { pointer, index } => {
-                self.base(pointer);
-                index.into_iter().for_each(|index| self.visit(index));
-            }
-            Root::Temporary(_) => {}
-        }
-        for &(index, bound, array) in &place.subscripts {
-            // The last member of a struct may stand for an array of any length.
-            if bound <= 1 && matches!(place.root, Root::Pointer { .. }) {
-                self.visit(index);
-                continue;
-            }
-            let site = Site { name: array.into(), bound, ..Site::default() };
-            let site = self.body.site(&index.span, site);
-            self.wrap(index, format!("FPGART_INDEX({site}, {bound}, "), Self::visit);
-        }
-        self.insert(place.object.span.end, "))))");
-        place.lane_indices.iter().for_each(|index| self.visit(index));
-    }
-
-    /// Marks the pointer that an address is computed from, which tells what it is meant to be in.
-    fn base(&mut self, pointer: &'a Node) {
-        match pointer_operand(pointer).filter(|_| accessed(pointer).is_none()) {
-            Some(operand) => {
-                for child in pointer.children() {
-                    if std::ptr::eq(child, operand) { self.base(child) } else { self.visit(child) }
-                }
-            }
-            None => self.wrap(pointer, "FPGART_BASE(", Self::visit),
-        }
-    }
-
-    fn call(&mut self, node: &'a Node) {
-        let (survey, arguments) = (self.body.survey, node.inner.get(1..).unwrap_or_default());
-        let name = survey.built_in(node).unwrap_or_default();
-        if let Some(passed) = Passed::by(node, survey) {
-            self.wrap(
-                node,
-                if name.starts_with("vstore") { "FPGART_APART(" } else { "(" },
-                |this, _| this.passing(node, &passed, name),
-            );
-        } else if let Some(Call { channel, value, .. }) = Call::of(node, survey.text) {
-            [channel].into_iter().chain(value).for_each(|it| self.visit(it));
-        } else if survey.definition(node).is_some() {
-            self.wrap(node, format!("FPGART_CALL({}, ", arguments.len() + 1), |this, _| {
-                this.operands(arguments)
-            });
-        } else if is_group_copy(node, survey) {
-            let opening = group_copy_opening(&mut self.body, node);
-            self.insert(node.span.start, opening);
-            self.children(node);
-            self.insert(node.span.end, "; })");
-        } else if is_in(BARRIERS, name) {
-            let site = self.body.site(&node.span, Site::default());
-            self.wrap(node, format!("FPGART_BARRIER_AT({site}, "), |_, _| ());
-        } else if name == "printf" {
-            arguments.iter().for_each(|it| self.use_as("an argument of printf", it));
-        } else if let (true, [first, second, third]) = (is_in(CHOOSING, name), arguments) {
-            self.wrap(node, "FPGART_EITHER(", |this, _| {
-                this.operands([first, second]);
-                this.visit(third);
-            });
-        } else {
-            self.children(node);
-        }
-    }
-
-    fn passing(
-        &mut self,
-        call: &'a Node,
-        &Passed { pointer, action, count, offset }: &Passed<'a>,
-        name: &str,
-    ) {
-        let (survey, synchronizes) = (self.body.survey, name.starts_with("atom"));
-        let site = Site {
-            name: first_name(pointer).into(),
-            action,
-            space: survey.variables.space_of(pointee(pointer)),
-            argument: self.body.origins.of_pointer(pointer, survey).filter(|_| self.body.is_entry),
-            is_indexed: true,
-            is_struct: count > 1 || name.is_empty(),
-            synchronizes,
-            orders: synchronizes && self.has_locks,
-            ..Site::default()
-        };
-        let site = self.body.site(&pointer.span, site);
-        let opening = match action {
-            Action::Read => format!("FPGART_LOAD({site}, false, {count}, "),
-            _ => format!("FPGART_PASSED({site}, {}, {count}, ", name.starts_with("vstore")),
-        };
-        let others = Call::of(call, survey.text)
-            .map_or(Vec::from_iter(call.children()), |it| vec![it.channel]);
-        let is_other =
-            |it: &&Node| it.id != pointer.id && offset.is_none_or(|offset| it.id != offset.0.id);
-        others.into_iter().filter(is_other).for_each(|it| self.visit(it));
-        match offset {
-            Some((offset, stride)) => {
-                self.wrap(offset, format!("0, {opening}FPGART_OFFSET({stride}, ("), Self::visit)
-            }
-            None => self.insert(pointer.span.start, opening + "("),
-        }
-        self.base(pointer);
-        self.insert(pointer.span.end, "))");
     }
 }
