@@ -45,6 +45,7 @@ lint: stacks
 	for vendor in intel xilinx; do \
 		clang-tidy --quiet --header-filter=sdk-headers tests/hosts/banks.c -- -Iplatform-shims/sdk-headers/$$vendor || exit; \
 	done
+	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp -- -Iplatform-shims/sdk-headers/intel
 	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
 	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	$(STACKS)/python/bin/ruff check --no-cache tests

@@ -4,9 +4,9 @@ use std::ptr::null_mut;
 
 use cl_sys::*;
 use fpgart::DeviceKind;
-use fpgart_opencl::layer::{Reply, Table, refuse, store};
+use fpgart_opencl::layer::{Reply, Table, refuse};
 
-use super::{Disguise, Handle, below, front, trace, unaligned};
+use super::{Disguise, Handle, aliases, below, front, platform, trace, unaligned};
 
 const CL_PLATFORM_ICD_SUFFIX_KHR: u32 = 0x920;
 const CL_KERNEL_COMPUTE_UNIT_COUNT: u32 = 0x1300;
@@ -75,17 +75,12 @@ unsafe extern "system" fn list_devices(
         return CL_INVALID_VALUE;
     }
     let found = devices_of(kind);
-    unsafe {
-        store(count, found.len() as u32);
-        if !devices.is_null() {
-            devices.copy_from(found.as_ptr(), found.len().min(room as usize));
-        }
-    }
+    unsafe { platform::store_list(&found, room, devices, count) };
     if found.is_empty() { CL_DEVICE_NOT_FOUND } else { CL_SUCCESS }
 }
 
 unsafe extern "system" fn platform_info(
-    _: Handle,
+    platform: Handle,
     what: u32,
     room: usize,
     value: Handle,
@@ -93,7 +88,8 @@ unsafe extern "system" fn platform_info(
 ) -> i32 {
     let reply = unsafe { Reply::new(room, value, size_out) };
     let own = front().is_fallback().then_some(["fpgart", "fpgart", "IntelFPGA", ""]);
-    match (what, front().settings.disguise.map(names).or(own)) {
+    let disguise = aliases::disguise_of(platform).or(front().settings.disguise);
+    match (what, disguise.map(names).or(own)) {
         (CL_PLATFORM_NAME, Some([name, ..])) => reply.text(name),
         (CL_PLATFORM_VENDOR, Some([_, vendor, ..])) => reply.text(vendor),
         (CL_PLATFORM_ICD_SUFFIX_KHR, Some([_, _, suffix, _])) => reply.text(suffix),

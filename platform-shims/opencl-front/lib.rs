@@ -7,6 +7,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 
+mod aliases;
 mod commands;
 mod disguise;
 mod errors;

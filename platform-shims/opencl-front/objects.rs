@@ -7,7 +7,9 @@ use cl_sys::*;
 use fpgart_opencl::Context;
 use fpgart_opencl::layer::{Table, list, refuse, text};
 
-use super::{Callback, Handle, Notify, below, disguise, front, kernels, programs, table, trace};
+use super::{
+    Callback, Handle, Notify, aliases, below, disguise, front, kernels, programs, table, trace,
+};
 
 /// Samplers and most buffers need none of this: nothing here answers for them.
 pub(super) unsafe fn adopt(object: Handle) -> Handle {
@@ -74,6 +76,8 @@ unsafe extern "system" fn context(
     let own =
         Some(Context::CALLBACK_FOR_HOSTS).filter(|_| data.is_null() && !front().is_fallback());
     let notify = notify.or(own);
+    let respelt = unsafe { aliases::for_driver(properties) };
+    let properties = respelt.as_ref().map_or(properties, Vec::as_ptr);
     let context =
         unsafe { below().clCreateContext(properties, count, devices, notify, data, status) };
     programs::forget(context);

@@ -7,7 +7,7 @@ use std::sync::Once;
 use cl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
 use fpgart_opencl::layer::{Table, store, text};
 
-use super::{Handle, below, disguise, front, start, table};
+use super::{Handle, aliases, below, disguise, front, start, table};
 
 const PLATFORM_NOT_FOUND: i32 = -1001;
 
@@ -19,6 +19,19 @@ pub(super) fn answer(table: Table) -> Table {
         .clGetPlatformIDs(list_platforms)
         .clGetExtensionFunctionAddress(extension)
         .clGetExtensionFunctionAddressForPlatform(for_platform)
+}
+
+/// Answers a call that lists handles.
+///
+/// # Safety
+/// `list` is null or has `room` places, and `count` is null or can be written.
+pub(super) unsafe fn store_list(found: &[Handle], room: u32, list: *mut Handle, count: *mut u32) {
+    unsafe {
+        store(count, found.len() as u32);
+        if !list.is_null() {
+            list.copy_from(found.as_ptr(), found.len().min(room as usize));
+        }
+    }
 }
 
 /// `clIcdGetPlatformIDsKHR`.
@@ -33,11 +46,12 @@ pub unsafe extern "system" fn list_platforms(
     if room == 0 && !platforms.is_null() {
         return CL_INVALID_VALUE;
     }
-    unsafe { store(count, start().into()) };
     if !start() {
+        unsafe { store(count, 0) };
         return PLATFORM_NOT_FOUND;
     }
-    unsafe { store(platforms, front().platform.raw.0) };
+    let all = Vec::from_iter([front().platform.raw.0].into_iter().chain(aliases::handles()));
+    unsafe { store_list(&all, room, platforms, count) };
     CL_SUCCESS
 }
 

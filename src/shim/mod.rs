@@ -16,7 +16,8 @@ pub use crate::driver::instruments::{let_others_start, trace_of};
 pub use crate::driver::{
     Claim, Driver, candidates, is_one_of_several, xrt_library_folder, xrt_needs_root,
 };
-pub use crate::runtime::{Loader, cache_folder, for_board, pause_after};
+pub use crate::runtime::{Loader, cache_folder, for_board, pause_after, vendor_macro};
+pub use fpgart_fallback::link_sources as link;
 
 /// The live timeline.
 pub mod trace {

@@ -34,6 +34,8 @@ impl Disguise {
 pub struct Settings {
     /// `--as`.
     pub disguise: Option<Disguise>,
+    /// Whether a host also finds the platform under the vendor's other names, as under `sdk`.
+    pub offers_aliases: bool,
     /// `--device-name`.
     pub device_name: Option<String>,
     /// `--source`.

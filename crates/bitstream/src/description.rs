@@ -101,6 +101,10 @@ pub struct Description {
     #[serde(skip)]
     #[doc(hidden)]
     pub is_flat: bool,
+    /// Whether a stand-in for a vendor's compiler has built it, so that no board can run it.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub is_for_fallback: bool,
     /// The kernels, without those that the vendor's tools add for themselves.
     pub kernels: Vec<KernelInfo>,
     /// The memory banks.

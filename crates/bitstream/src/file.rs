@@ -21,6 +21,8 @@ pub(super) const MAX_ENTRIES: usize = 1024;
 pub const KEPT_SOURCE_MAGIC: &str = "// A design for fpgart's fallback.\n";
 /// Starts the next line, which says how many bytes follow it.
 const KEPT_LENGTH: &str = "// Bytes: ";
+/// Starts the line of such a source that has the flags of its first build.
+pub const KEPT_FLAGS: &str = "// fpgart built it with ";
 const LFS_MAGIC: &[u8] = b"version https://git-lfs";
 const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 

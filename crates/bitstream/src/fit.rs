@@ -187,7 +187,10 @@ fn judge(file: &Description, board: &Board) -> Verdict {
     if !verdict.add("format", file.format, Some((wanted, preference.is_some()))) {
         return verdict;
     }
-    if file.format == Format::Aocx && !file.has_code {
+    if file.is_for_fallback {
+        let wanted = Some(("a build of the vendor's own tools".into(), false));
+        verdict.add("content", "a build of `fpgart sdk`, which runs only on the fallback", wanted);
+    } else if file.format == Format::Aocx && !file.has_code {
         let wanted = Some(("a finished build".into(), false));
         verdict.add("content", "no code, as in an .aocr or .aoco", wanted);
     } else if file.target.is_none_or(|target| verdict.add_equal("target", target, board.runs)) {

@@ -3,7 +3,8 @@
 //! Nothing here needs a device or a driver.
 
 mod age;
-mod aocx;
+#[doc(hidden)]
+pub mod aocx;
 mod board;
 mod bundle;
 mod bytes;
@@ -38,7 +39,7 @@ pub use description::{
 pub use element::{ElementType, NumberKind};
 pub use file::{Bitstream, ReadError};
 #[doc(hidden)]
-pub use file::{KEPT_SOURCE_MAGIC, kept_source};
+pub use file::{KEPT_FLAGS, KEPT_SOURCE_MAGIC, kept_source};
 pub use fit::{Check, Misfit, Outcome, Verdict};
 #[doc(hidden)]
 pub use region::hex;

@@ -26,7 +26,9 @@ impl Bitstream {
             return None;
         }
         let source = self.own_source()?;
-        log::warn!("the fallback runs {} in place of {}", source.origin(), self.origin());
+        if !self.description().is_for_fallback {
+            log::warn!("the fallback runs {} in place of {}", source.origin(), self.origin());
+        }
         Some(source)
     }
 
@@ -87,6 +89,17 @@ impl Bitstream {
         };
         let files: Vec<(PathBuf, String)> =
             self.embedded_files().into_iter().map(decoded).collect();
+        // The fallback looks for the flags of such a source in its own text, and not in a header.
+        #[cfg(feature = "write")]
+        if let ([(path, text)], true) = (&files[..], self.description().is_for_fallback) {
+            let source = Source::packed(
+                path.clone(),
+                text.as_bytes(),
+                BTreeMap::new(),
+                BuildOptions::default(),
+            );
+            return Some(Self::of_source(source, text.clone().into(), self.origin().into()));
+        }
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_included = |path: &Path| {

@@ -22,7 +22,7 @@ pub use fpgart_dataflow::{
 };
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
-    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, review,
+    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, link as link_sources, review,
 };
 use fpgart_opencl::{Platform, Program};
 pub use port::Port;

@@ -15,6 +15,7 @@ mod entry;
 mod fibers;
 mod item_loops;
 mod lax;
+mod link;
 mod operation;
 mod preprocess;
 mod program;
@@ -31,6 +32,7 @@ use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
 
 pub use self::clang::{INSTALL_CLANG, find_clang};
+pub use self::link::link;
 use self::operation::Operation;
 pub use self::rules::{ChannelInfo, Finding, Review, Severity};
 use self::survey::Survey;

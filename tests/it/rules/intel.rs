@@ -128,6 +128,7 @@ const FORBIDDEN: &[(&str, &str)] = &[
 
 /// Published designs have these, and the emulator refuses them.
 const OUTDATED: &[(&str, &str)] = &[
+    ("!channel int c; K a() { write_channel_altera(c, 1); }", "a channel needs"),
     (
         "!#pragma OPENCL EXTENSION cl_altera_channels : enable\nchannel int c; K a() {}",
         "is now `cl_intel_channels`",

@@ -1,5 +1,7 @@
 //! Projects' own builds under `fpgart sdk`.
 
+mod intel;
+
 use std::path::Path;
 
 use crate::support::kernels::VADD;

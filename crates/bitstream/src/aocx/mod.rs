@@ -5,6 +5,8 @@ mod bitcode;
 mod emulator;
 mod memories;
 mod package;
+#[cfg(feature = "write")]
+pub mod write;
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -23,6 +25,8 @@ const EI_CLASS: u64 = offset_of!(Ident, class) as u64;
 const EI_DATA: u64 = offset_of!(Ident, data) as u64;
 const CLASS_32_BIT: u8 = 1;
 const LITTLE_ENDIAN: u8 = 1;
+/// The section that only the stand-ins of `fpgart sdk` write.
+const FALLBACK_MARK: &str = ".acl.fpgart";
 const LONGEST_SECTION_NAME: u64 = 64;
 
 /// The sections that Intel's tools name, by name.

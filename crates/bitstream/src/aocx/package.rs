@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::memories::{self, Locations, Wiring};
-use super::{Sections, autodiscovery};
+use super::{FALLBACK_MARK, Sections, autodiscovery};
 use crate::region::{Damage, Region};
 use crate::xml::Element;
 use crate::{Clock, Description, Format, KernelInfo, Target};
@@ -25,6 +25,7 @@ pub(super) fn read(sections: &Sections<'_>) -> Result<Description, Damage> {
             "it has no .acl.board section, like the .source file beside a profiled aocx".into(),
         ));
     }
+    design.is_for_fallback = sections.has_prefix(FALLBACK_MARK);
     design.tool_version = line(".acl.version")?;
     design.id = line(".acl.rand_hash")?;
     let built = built_target(sections);
@@ -119,7 +120,8 @@ fn read_kernels(sections: &Sections<'_>, design: &mut Description) -> Result<Wir
                 add_declarations(&mut kernel, element);
                 // Whatever its version, autodiscovery names each kernel that a host launches.
                 let is_unlisted = words.as_ref().is_some_and(|words| !words.contains(name));
-                kernel.autorun = is_unlisted && kernel.args.is_empty();
+                kernel.autorun =
+                    (is_unlisted && kernel.args.is_empty()) || element.get("autorun") == "1";
                 kernels.push(kernel);
             }
         }

@@ -8,7 +8,7 @@ use cl_sys::*;
 use fpgart_bitstream::source::{
     BuildOptions, CHECK_FLAG, DEBUG_FLAG, OVERREAD_FLAG, Source, TranslationUnit,
 };
-use fpgart_bitstream::{KEPT_SOURCE_MAGIC, kept_source};
+use fpgart_bitstream::{KEPT_FLAGS, KEPT_SOURCE_MAGIC, kept_source};
 use fpgart_frontend::checks::Level;
 use fpgart_frontend::{Lowered, Target, lower};
 use fpgart_opencl::api::{Handle, Raw, info, raw_list};
@@ -30,8 +30,6 @@ const VENDOR_FLAGS: [&str; 9] = [
     "-cl-uniform-work-group-size",
 ];
 
-/// Starts the line of a kept source that has the flags of its first build.
-const KEPT_FLAGS: &str = "// fpgart built it with ";
 /// `CL_DEVICE_OPENCL_C_FEATURES`, whose answer has a version and a name in each 68 bytes.
 const DEVICE_FEATURES: u32 = 0x106f;
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use fpgart_bitstream::KEPT_SOURCE_MAGIC;
 use fpgart_bitstream::source::{Lexer, TokenKind, TranslationUnit};
 
 use super::probes::{Answers, Probes};
@@ -72,6 +73,8 @@ pub(super) fn locate<'a>(
         });
     }
     let (marks, macros) = (dialect::hint_marks(text), macros(unit));
+    // A kept source has lost its macros, but its pragmas still name them.
+    let has_other_macros = unit.has_computed_includes || unit.contents.contains(KEPT_SOURCE_MAGIC);
     let locate = |(number, written): (usize, &'a dialect::Hint)| {
         let mark = marks.get(&number).copied();
         let mut value = |expression: &str| match (literal(expression), mark) {
@@ -81,7 +84,7 @@ pub(super) fn locate<'a>(
         };
         let mut words = written.arguments.iter().flat_map(|rest| Lexer::new(rest));
         let may_name_macro = written.is_pragma
-            && (unit.has_computed_includes || words.any(|word| macros.contains_key(word.text)));
+            && (has_other_macros || words.any(|word| macros.contains_key(word.text)));
         let values = if written.is_pragma {
             let expression = intel_hints::pragma_number(written);
             Vec::from_iter(expression.map(|expression| match macros.get(&*expression) {

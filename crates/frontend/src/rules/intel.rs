@@ -42,6 +42,14 @@ fn enabling<'a>(design: &Design<'a>, name: &str) -> Option<(usize, &'a str)> {
 fn check_spelling(design: &Design<'_>) {
     let (source, keywords) = (&design.parsed.source, &design.parsed.keywords);
     let place = |token: usize| source.place(source.span(token).start);
+    let find = |is_it: &dyn Fn(usize, &str) -> bool| {
+        (0..source.tokens.len()).find(|&token| is_it(token, source.word(token)))
+    };
+    let outdated = find(&|_, word| word.ends_with("_altera") && Operation::called(word).is_some());
+    if let Some(token) = outdated {
+        let (old, new) = (source.word(token), source.word(token).replace("_altera", "_intel"));
+        design.report(&place(token), EMULATOR_ONLY, format!("`{old}` is now `{new}`"));
+    }
     let intels = enabling(design, "cl_intel_channels");
     let alteras = enabling(design, "cl_altera_channels");
     if let Some(&first) = keywords.iter().find(|&&token| source.word(token) == "channel") {
@@ -58,18 +66,11 @@ fn check_spelling(design: &Design<'_>) {
             }
             (None, None) => {
                 let what = "a channel needs `#pragma OPENCL EXTENSION cl_intel_channels : enable` before it";
-                design.report(&place(first), INTEL_ENABLING, what);
+                // Altera's own examples go without one.
+                let rule = if outdated.is_some() { EMULATOR_ONLY } else { INTEL_ENABLING };
+                design.report(&place(first), rule, what);
             }
         }
-    }
-    let find = |is_it: &dyn Fn(usize, &str) -> bool| {
-        (0..source.tokens.len()).find(|&token| is_it(token, source.word(token)))
-    };
-    if let Some(token) =
-        find(&|_, word| word.ends_with("_altera") && Operation::called(word).is_some())
-    {
-        let (old, new) = (source.word(token), source.word(token).replace("_altera", "_intel"));
-        design.report(&place(token), EMULATOR_ONLY, format!("`{old}` is now `{new}`"));
     }
     let is_name =
         |token, word: &str| is_in("channel pipe", word) && keywords.binary_search(&token).is_err();

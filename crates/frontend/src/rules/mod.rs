@@ -129,7 +129,7 @@ pub(super) fn warnings(
     parsed: &Parsed,
     survey: &Survey<'_>,
 ) -> Result<String, String> {
-    // It was reviewed when it was kept, and has since lost the macros that its pragmas name.
+    // Its findings were shown when it was kept.
     if unit.contents.contains(KEPT_SOURCE_MAGIC) {
         return Ok(String::new());
     }

@@ -26,6 +26,8 @@ pub struct Needs {
     pub native: bool,
     pub pyxrt: bool,
     pub extensions: bool,
+    /// The vendor's platform under any of its names.
+    pub aliases: bool,
     /// The folder of XRT's libraries, if the host has it built in.
     pub own_xrt: Option<PathBuf>,
 }

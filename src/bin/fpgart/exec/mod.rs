@@ -121,7 +121,7 @@ impl HostFlags {
     ) -> Result<Command> {
         let mut host = Command::new(line.first().cloned().unwrap_or_default());
         host.args(line.iter().skip(1))
-            .env(Settings::VARIABLE, serde_json::to_string(&self.settings(disguise)?)?);
+            .env(Settings::VARIABLE, serde_json::to_string(&self.settings(disguise, needs)?)?);
         self.lead_to_libraries(disguise, needs, &mut host)?;
 
         host.envs(self.checks.variables());
@@ -219,7 +219,7 @@ impl HostFlags {
         Ok(folder.map(absolute).transpose()?)
     }
 
-    fn settings(&self, disguise: Option<Disguise>) -> Result<Settings> {
+    fn settings(&self, disguise: Option<Disguise>, needs: &Needs) -> Result<Settings> {
         if let Some(path) = &self.source {
             let format = Bitstream::open(path)?.description().format;
             ensure!(
@@ -235,6 +235,7 @@ impl HostFlags {
         }
         Ok(Settings {
             disguise,
+            offers_aliases: needs.aliases,
             device_name: self.device_name.clone(),
             source: self.source.as_deref().map(existing).transpose()?,
             options: Vec::from_iter(

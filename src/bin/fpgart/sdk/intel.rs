@@ -7,17 +7,24 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Tool;
 use super::folder::Folder;
+use super::{Tool, aoc, aocl, libtool};
 
 /// The SDK's last release.
 pub const RELEASE: &str = "22.4.0";
+/// The variant that the device's name starts with.
+pub const BOARD: &str = "fallback";
 pub const HEADERS: &str = "host/include";
 pub const LIBRARIES: &str = "host/linux64/lib";
 
-pub const TOOLS: &[Tool] = &[];
+pub const TOOLS: &[Tool] = &[
+    Tool { name: "aoc", run: aoc::run },
+    Tool { name: "aocl", run: aocl::run },
+    Tool { name: "fpga_crossgen", run: libtool::crossgen },
+    Tool { name: "fpga_libtool", run: libtool::libtool },
+];
 
-const ROOTS: [&str; 2] = ["INTELFPGAOCLSDKROOT", "ALTERAOCLSDKROOT"];
+pub const ROOTS: [&str; 2] = ["INTELFPGAOCLSDKROOT", "ALTERAOCLSDKROOT"];
 
 macro_rules! headers {
     ($($name:literal),*) => {

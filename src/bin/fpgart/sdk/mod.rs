@@ -1,8 +1,12 @@
 //! `fpgart sdk`, and the vendors' tools that this program stands in for.
 
+mod aoc;
+mod aocl;
 mod emconfigutil;
 mod folder;
 mod intel;
+mod intel_files;
+mod libtool;
 mod platform;
 mod platforminfo;
 mod xilinx;
@@ -60,7 +64,7 @@ impl Tool {
 impl Sdk {
     pub fn run(self, verbose: u8) -> Result<()> {
         // The hosts are yet to be built, so any of them may need what only the real XRT has.
-        let mut needs = Needs::of(&self.command);
+        let mut needs = Needs { aliases: true, ..Needs::of(&self.command) };
         needs.extensions |= fpgart::shim::xrt_library_folder().is_some();
         let mut command =
             self.flags.command(Some(self.disguise), &self.command, &needs, verbose)?;

@@ -1,0 +1,76 @@
+//! More platforms with the same device, under Intel's other names.
+//!
+//! Intel's SDK has its emulator on a platform of its own, and once had Altera's name. Hosts look for
+//! the one that they were written for. Some ask their user to choose if there are several, so a
+//! host is offered only the names that it has in its program, its arguments or its environment.
+
+use std::fs::{self, File};
+use std::sync::LazyLock;
+
+use cl_sys::CL_CONTEXT_PLATFORM;
+use fpgart_opencl::api::Api;
+use memchr::memmem;
+
+use super::{Disguise, Handle, front, table};
+
+/// What a host that looks for each has in it.
+const SOUGHT: [(Disguise, &[&str]); 2] = [
+    (Disguise::IntelEmulator, &["FPGA Emulation"]),
+    (Disguise::Altera, &["\0Altera\0", "Altera SDK"]),
+];
+
+/// A handle of a platform. An ICD loader finds the dispatch table in its first word.
+#[repr(C)]
+struct Alias {
+    table: Api,
+    disguise: Disguise,
+}
+
+fn all() -> &'static [Alias] {
+    static ALL: LazyLock<Vec<Alias>> = LazyLock::new(|| {
+        if !front().settings.offers_aliases || front().settings.disguise != Some(Disguise::Intel) {
+            return Vec::new();
+        }
+        // SAFETY: the file of a running program cannot be written.
+        let program =
+            File::open("/proc/self/exe").and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+        let [arguments, variables] = ["cmdline", "environ"]
+            .map(|name| fs::read(format!("/proc/self/{name}")).unwrap_or_default());
+        let places = [program.as_deref().unwrap_or_default(), &arguments, &variables];
+        let is_there =
+            |text: &&str| places.iter().any(|it| memmem::find(it, text.as_bytes()).is_some());
+        let sought = SOUGHT.into_iter().filter(|(_, texts)| texts.iter().any(is_there));
+        sought.map(|(disguise, _)| Alias { table: table(), disguise }).collect()
+    });
+    &ALL
+}
+
+fn handle(alias: &Alias) -> Handle {
+    std::ptr::from_ref(alias).cast_mut().cast()
+}
+
+pub(super) fn handles() -> impl Iterator<Item = Handle> {
+    all().iter().map(handle)
+}
+
+/// `None` for any other platform.
+pub(super) fn disguise_of(platform: Handle) -> Option<Disguise> {
+    all().iter().find(|alias| handle(alias) == platform).map(|alias| alias.disguise)
+}
+
+/// A context's properties, with the driver's own platform in place of an alias. `None` if they name none.
+///
+/// # Safety
+/// They are null, or pairs that a zero ends.
+pub(super) unsafe fn for_driver(properties: *const isize) -> Option<Vec<isize>> {
+    let (mut copy, mut has_alias) = (Vec::new(), false);
+    while !properties.is_null() && unsafe { *properties.add(copy.len()) } != 0 {
+        let [name, value] = unsafe { *properties.add(copy.len()).cast::<[isize; 2]>() };
+        let is_alias =
+            name == CL_CONTEXT_PLATFORM as isize && disguise_of(value as Handle).is_some();
+        copy.extend([name, if is_alias { front().platform.raw.0 as isize } else { value }]);
+        has_alias |= is_alias;
+    }
+    copy.push(0);
+    has_alias.then_some(copy)
+}
