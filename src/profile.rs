@@ -5,7 +5,7 @@
 //! - With the feature `reports`, `Profile` reads what either wrote, judges it and makes a page
 //!   of it. `Comparison` sets two runs side by side.
 
-pub use fpgart_base::ChannelReport;
+pub use fpgart_base::{ArgumentTraffic, ChannelReport};
 pub use fpgart_report::ProfileError;
 #[cfg(feature = "reports")]
 pub use fpgart_report::{

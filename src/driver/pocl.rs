@@ -18,8 +18,8 @@ use crate::fallback::Dataflow;
 pub(super) struct Fallback;
 
 pub(super) fn with_fallback(pocl: Platform) -> Platform {
-    let observer = crate::trace::OBSERVER;
-    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observer })
+    let (observer, traffic) = (crate::trace::OBSERVER, crate::trace::record_traffic);
+    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observer, traffic })
 }
 
 impl Driver for Fallback {

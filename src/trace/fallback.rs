@@ -1,6 +1,6 @@
 //! The fallback's reports on a design.
 
-use fpgart_base::{ChannelReport, RunningTime};
+use fpgart_base::{ArgumentTraffic, ChannelReport, RunningTime};
 use fpgart_fallback::Observer;
 use serde_json::{Value, json};
 
@@ -36,4 +36,12 @@ fn record_times(load: u64, kernels: Vec<RunningTime>) {
     let Some(recorder) = recorder().filter(|_| !kernels.is_empty()) else { return };
     let args = move || json!({"load": load, "kernels": kernels});
     recorder.replace("fpgart_kernels", load.to_string(), args);
+}
+
+/// Records the bytes through each kernel's arguments. The last call for a program counts.
+pub fn record_traffic(program: u64, report: &dyn Fn() -> Vec<ArgumentTraffic>) {
+    let Some(recorder) = recorder() else { return };
+    let arguments = report();
+    let args = move || json!({"program": program, "arguments": arguments});
+    recorder.replace("fpgart_arguments", program.to_string(), args);
 }

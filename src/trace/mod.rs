@@ -20,7 +20,7 @@ use serde_json::Value;
 
 pub use self::device::{DeviceTrace, Label, Stamp, watch};
 #[cfg(feature = "fallback")]
-pub use self::fallback::OBSERVER;
+pub use self::fallback::{OBSERVER, record_traffic};
 use self::file::TraceFile;
 use self::format::Encoder;
 use crate::power::{PowerError, Sampler, Sensor};

@@ -12,6 +12,8 @@ pub mod paths;
 mod running_time;
 pub mod sysfs;
 pub mod text;
+mod traffic;
 
 pub use channels::ChannelReport;
 pub use running_time::RunningTime;
+pub use traffic::ArgumentTraffic;

@@ -35,7 +35,12 @@ pub struct Host {
     pub code_hash: &'static str,
     /// Is shown a design's channels and times whenever it comes to rest.
     pub observer: Observer,
+    /// Is called at the end of each launch that has the exact checks.
+    pub traffic: TrafficObserver,
 }
+
+/// Is given a number for a program that has the exact checks, and its traffic so far.
+type TrafficObserver = fn(u64, &dyn Fn() -> Vec<fpgart_base::ArgumentTraffic>);
 
 static HOST: OnceLock<Host> = OnceLock::new();
 

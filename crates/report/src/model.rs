@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fpgart_base::ChannelReport;
 use fpgart_base::energy::Energy;
+use fpgart_base::{ArgumentTraffic, ChannelReport};
 use serde::Serialize;
 
 use crate::Verdict;
@@ -25,6 +25,8 @@ pub struct Profile {
     pub transfers: Vec<TransferProfile>,
     /// What was transferred to and from each buffer that has a name.
     pub buffers: Vec<BufferProfile>,
+    /// What kernels loaded and stored, where they ran on the fallback with the exact checks.
+    pub arguments: Vec<ArgumentTraffic>,
     /// The traffic between XRT's compute units and the board's memory.
     pub ports: Vec<PortProfile>,
     /// The streams between XRT's compute units.

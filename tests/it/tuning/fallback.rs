@@ -98,3 +98,35 @@ fn a_depth_that_the_design_needs_is_the_first_change() {
     );
     assert_says!(change["advice"], "from 4 to 9");
 }
+
+#[test]
+fn a_checked_run_counts_the_bytes_through_each_argument() {
+    let source = "
+        #pragma OPENCL EXTENSION cl_intel_channels : enable
+        channel int sums;
+        constant int weights[2] = {1, 2};
+        int at(global const int* from, int i) { return from[i]; }
+        kernel void feed(global const int* in, int n) {
+            local int near[4];
+            event_t copy = async_work_group_copy(near, in, 4, 0);
+            wait_group_events(1, &copy);
+            for (int i = 0; i < n; i++)
+                write_channel_intel(sums, at(in, i) + vload4(0, in).x + weights[i & 1] + near[i & 3]);
+        }
+        kernel void drain(global int* total, global int4* out, int n) {
+            for (int i = 0; i < n; i++) *total += out[i].y = read_channel_intel(sums);
+        }";
+    let launches = "feed in=in.bin n=10 drain total=total.bin:1 out=out.bin:10 n=10";
+    let checked = profile(source, &format!("{launches} --check"));
+    let row = |kernel, argument, loaded: u32, stored: u32| json!({"kernel": kernel, "argument": argument, "loaded_bytes": loaded, "stored_bytes": stored});
+    assert_eq!(
+        checked["arguments"],
+        json!([
+            row("feed", "in", 16 + 10 * 20, 0),
+            row("drain", "total", 40, 40),
+            row("drain", "out", 0, 40)
+        ])
+    );
+    assert_says!(checked["notes"], "exact checks");
+    assert_eq!(profile(source, launches)["arguments"], json!([]));
+}

@@ -9,6 +9,7 @@ mod findings;
 mod origins;
 mod pages;
 mod races;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The tables of compute units, ports, streams and buffers.
+//! The tables of compute units, ports, streams, buffers and arguments.
 
 use fpgart_base::text::size;
 use maud::{Markup, html};
@@ -43,10 +43,18 @@ pub(super) fn sections(profile: &Profile) -> Markup {
         td.code { (buffer.name) }
         @for bytes in [buffer.written_bytes, buffer.read_bytes, buffer.other_bytes] { td.n { (size(bytes)) } }
     });
+    let arguments = profile.arguments.iter().map(|one| {
+        html! {
+            td.code { (one.kernel) }
+            td.code { (one.argument) }
+            @for bytes in [one.loaded_bytes, one.stored_bytes] { td.n { (size(bytes)) } }
+        }
+    });
     html! {
         (titled("Compute units", &["Unit", "Kernel", "#Runs", "#Total", "#Mean", "#Shortest", "#Longest", "#Clock"], units))
         (titled("Ports to memory", &["Port", "Arguments", "Direction", "#Width", "#Bursts", "#Bytes", "#Busy"], ports))
         (titled("Streams", &["Stream", "#Full", "#Empty"], streams))
         (titled("Buffers", &["Buffer", "#Written by the host", "#Read by the host", "#Copied, mapped or migrated"], buffers))
+        (titled("Loads and stores", &["Kernel", "Argument", "#Loaded", "#Stored"], arguments))
     }
 }

@@ -258,6 +258,7 @@ fn read_parts(
                 profile.files.push(part.file.clone());
                 profile.notes.append(&mut part.notes);
                 profile.tables.append(&mut part.tables);
+                profile.arguments.append(&mut part.arguments);
                 profile.buffers.extend(take(&mut part.buffers.items));
             }
             Err(error @ ProfileError::Unusable { .. }) if !file.is_named => {

@@ -99,6 +99,7 @@ pub(super) struct Part {
     pub unit_counts: BTreeMap<String, u64>,
     pub transfers: Named<TransferProfile>,
     pub buffers: Named<BufferProfile>,
+    pub arguments: Vec<fpgart_base::ArgumentTraffic>,
     pub ports: Vec<PortProfile>,
     pub streams: Named<StreamProfile>,
     pub channels: Vec<ChannelSet>,

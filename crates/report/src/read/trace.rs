@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use fpgart_base::{ChannelReport, RunningTime};
+use fpgart_base::{ArgumentTraffic, ChannelReport, RunningTime};
 use fpgart_bitstream::MAX_ROWS;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
@@ -52,6 +52,8 @@ struct Args {
     channels: Vec<ChannelReport>,
     load: u64,
     kernels: Vec<RunningTime>,
+    program: u64,
+    arguments: Vec<ArgumentTraffic>,
 }
 
 struct Reader<'a> {
@@ -70,6 +72,8 @@ struct Reader<'a> {
     channels: BTreeMap<String, Vec<ChannelReport>>,
     /// For each load of a design on the fallback, its last report.
     running: BTreeMap<u64, Vec<RunningTime>>,
+    /// The same for each program that had the exact checks.
+    traffic: BTreeMap<u64, Vec<ArgumentTraffic>>,
 }
 
 impl Reader<'_> {
@@ -105,6 +109,9 @@ impl Reader<'_> {
                 drop(self.channels.insert(event.args.design, event.args.channels))
             }
             ("M", "fpgart_kernels") => drop(self.running.insert(args.load, event.args.kernels)),
+            ("M", "fpgart_arguments") => {
+                drop(self.traffic.insert(args.program, event.args.arguments))
+            }
             ("M", "fpgart_sensor") => {
                 let board = self.part.boards.entry(device).or_default();
                 (board.source, board.resolution) = (args.source.clone(), args.resolution);
@@ -208,6 +215,13 @@ impl Reader<'_> {
         }
         let fault = self.take_running_times().err();
         self.part.notes.extend(fault);
+        if !self.traffic.is_empty() {
+            let file = &self.part.file;
+            self.part.notes.push(format!(
+                "the kernels of {file} ran with the exact checks, which take most of their time"
+            ));
+        }
+        self.part.arguments.extend(self.traffic.into_values().flatten());
         let set = |(design, channels)| ChannelSet { design, channels };
         self.part.channels.extend(self.channels.into_iter().map(set));
     }
@@ -246,7 +260,7 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
 pub(super) fn read(part: &mut Part, intervals: &mut Intervals) -> Result<(), ProfileError> {
     let path = part.path.clone();
     let mut json = serde_json::Deserializer::from_reader(text::open(&path)?);
-    let (tracks, unfinished, loads, channels, running) = Default::default();
+    let (tracks, unfinished, loads, channels, running, traffic) = Default::default();
     let mut reader = Reader {
         part,
         intervals,
@@ -258,6 +272,7 @@ pub(super) fn read(part: &mut Part, intervals: &mut Intervals) -> Result<(), Pro
         loads,
         channels,
         running,
+        traffic,
     };
     match json.deserialize_seq(&mut reader) {
         Ok(()) if reader.origin.is_some() => {}

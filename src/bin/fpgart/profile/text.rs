@@ -143,6 +143,10 @@ fn print_traffic(output: &mut Output, profile: &Profile) -> Result<()> {
     });
     let columns = ["buffer", "written", "read", "copied, mapped or migrated"];
     section(output, "buffers, by what the host transferred", columns, buffers)?;
+    let arguments = profile.arguments.iter().map(|one| {
+        [one.kernel.clone(), one.argument.clone(), size(one.loaded_bytes), size(one.stored_bytes)]
+    });
+    section(output, "loads and stores", ["kernel", "argument", "loaded", "stored"], arguments)?;
     for set in &profile.channels {
         let mut channels = Vec::from_iter(&set.channels);
         channels.sort_by_key(|one| (one.depth <= one.declared_depth, Reverse(one.moved)));

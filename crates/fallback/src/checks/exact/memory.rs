@@ -287,6 +287,7 @@ impl Exact {
     ) {
         let (sites, actor) = (&facts.sites, &mut self.actors[item.actor.get() as usize]);
         let (site, verb) = (&sites[number], if changes.is_some() { "writes" } else { "reads" });
+        access.parts(site).for_each(|part| self.traffic.count(item, site, part, changes.is_some()));
         let what = || {
             let start = facts
                 .locate(item, site, access.start, (access.address, access.size))

@@ -13,6 +13,7 @@ use super::Facts;
 use super::actor::Actor;
 use super::dependences::Loop;
 use super::findings::{Findings, Kind};
+use super::traffic::Traffic;
 use super::origins::{Origin, Origins};
 use super::races::{Clock, Races, join};
 
@@ -46,6 +47,7 @@ pub(super) struct Exact {
     /// The origin that the bytes of the latest copy get if they were never set.
     copied: Origin,
     findings: Findings,
+    traffic: Traffic,
 }
 
 impl Exact {
@@ -69,6 +71,7 @@ impl Exact {
             stray_writes: 0,
             copied: Origin::DEFINED,
             findings: Findings::default(),
+            traffic: Traffic::new(facts),
         }
     }
 
@@ -96,6 +99,7 @@ impl Exact {
         self.ended.last().into_iter().for_each(|(_, earlier)| join(&mut clock, earlier));
         self.ended.push((Instant::now(), clock));
         self.running -= 1;
+        self.traffic.report(facts);
         let (own, others) = std::mem::take(&mut self.left)
             .into_iter()
             .partition(|it| it.1.actor == item.actor.get());
