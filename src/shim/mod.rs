@@ -7,6 +7,8 @@ mod next;
 mod process;
 mod settings;
 
+pub use fpgart_fallback::link_sources as link;
+
 pub use self::cards::{CARDS_VARIABLE, CardSettings, Ending};
 pub use self::design::explain;
 pub use self::next::Next;
@@ -17,7 +19,6 @@ pub use crate::driver::{
     Claim, Driver, candidates, is_one_of_several, xrt_library_folder, xrt_needs_root,
 };
 pub use crate::runtime::{Loader, cache_folder, for_board, pause_after, vendor_macro};
-pub use fpgart_fallback::link_sources as link;
 
 /// The live timeline.
 pub mod trace {

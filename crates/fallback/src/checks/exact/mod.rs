@@ -13,9 +13,9 @@ use super::Facts;
 use super::actor::Actor;
 use super::dependences::Loop;
 use super::findings::{Findings, Kind};
-use super::traffic::Traffic;
 use super::origins::{Origin, Origins};
 use super::races::{Clock, Races, join};
+use super::traffic::Traffic;
 
 /// An undefined value in a buffer. It is a finding unless the launch overwrites it.
 struct Left {
