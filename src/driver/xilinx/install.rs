@@ -71,6 +71,7 @@ pub(in crate::driver) fn emulation_mode() -> Option<String> {
 }
 
 /// The name that `emconfigutil` has given the device.
+#[cfg(feature = "fallback")]
 pub fn emulated_name() -> Option<String> {
     let config: serde_json::Value = serde_json::from_str(&attribute(&emulation_config()?)?).ok()?;
     Some(config.pointer("/Platform/Boards/0/Devices/0/Name")?.as_str()?.into())

@@ -17,7 +17,7 @@ const HELPERS: &str = "
 
 /// With 8 work-items and n = 8, each writes exactly up to the end of a buffer of this length.
 /// Most are shapes that a launch can be proved right for, which must be proved for no shorter one.
-const FITTING: [(&str, usize); 28] = [
+const FITTING: [(&str, usize); 29] = [
     ("o[id] = 1;", 8),
     ("if (id < n - 2) o[id] = 1;", 6),
     ("if (id > n - 3) return; o[id] = 1;", 6),
@@ -40,6 +40,7 @@ const FITTING: [(&str, usize); 28] = [
     ("global int* row = o + 2 * n; row[id] = 1;", 24),
     ("global int* p = o; while (n--) *p++ = 1;", 8),
     ("((global int4*)o)[id].y = 1;", 32),
+    ("((global int4*)o + id)->hi.x = 1;", 32),
     ("((global Four*)o)[id].b[2] = 1;", 32),
     ("((global Packed*)o)[id / 2].b = 1;", 17),
     ("vstore3((int3)(1), id, o);", 24),

@@ -96,7 +96,7 @@ const MISTAKES: [(&str, usize, &str); 27] = [
 ];
 
 /// A body, its work-items, and what it leaves in `o[0]`.
-const IDIOMS: [(&str, usize, i32); 24] = [
+const IDIOMS: [(&str, usize, i32); 25] = [
     ("local int t[4]; t[id % 4] = 5; SYNC; int left = t[id % 4 - 1]; o[id] = id % 4 ? left : 7;", 8, 7),
     ("int next = o[n + 4]; *o = n > 4 ? next : 1;", 1, 1),
     ("int r[4]; for (int i = 0; i < 8; i++) { for (int j = 0; j < 3; j++) r[j] = r[j + 1]; r[3] = i;
@@ -116,6 +116,7 @@ const IDIOMS: [(&str, usize, i32); 24] = [
     ("int a[4], b[4], *end = a + 4; fill(a, n); fill(b, n); *o = end[-1] + b[1];", 1, 4),
     ("float whole, part = modf(2.5f, &whole); int e; frexp(8.0f, &e); *o = whole + e + 2 * part;", 1, 7),
     ("union { int i; char c[4]; } u; for (int i = 0; i < 4; i++) u.c[i] = !i; *o = u.i;", 1, 1),
+    ("int4 v, *p = &v; p->s1 = 2; p->hi = (int2)(n); *o = p->y + v.w;", 1, 6),
     ("*o = 3;", 8, 3),
     ("atomic_add(o, id);", 8, 28),
     ("((global char*)o)[id] = !id;", 8, 1),

@@ -97,6 +97,9 @@ unsafe fn build(
     let is_vendors = |flag: &&str| VENDOR_FLAGS.iter().any(|stem| flag.starts_with(stem));
     flags.extend(given.flags.iter().map(String::as_str).filter(|flag| !is_vendors(flag)));
     flags.retain(|flag| !flag.starts_with("-cl-std=CL1"));
+    // pocl finds an earlier build only by the same flags, and a kept source repeats the host's.
+    let mut seen = std::collections::HashSet::new();
+    flags.retain(|flag| seen.insert(*flag));
     if !flags.iter().any(|flag| flag.starts_with("-cl-std=")) {
         flags.push(if lowered.has_statics { "-cl-std=CL3.0" } else { "-cl-std=CL1.2" });
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use fpgart_bitstream::ElementType;
+
 use crate::ast::{Kind, Node};
 use crate::dialect::is_in;
 use crate::operation::Call;
@@ -33,9 +35,12 @@ pub(super) struct Place<'a> {
     pub subscripts: Vec<(&'a Node, u64, &'a str)>,
     /// The indices into vectors.
     pub lane_indices: Vec<&'a Node>,
-    /// A bit for each lane that it names. It is `None` for all, and 0 where an index picks one.
-    pub lanes: Option<u16>,
-    pub has_member: bool,
+    /// For a vector, its number of lanes and a bit for each that is named. That is `None` for all,
+    /// and 0 where an index picks one.
+    pub lanes: Option<(u32, Option<u16>)>,
+    has_member: bool,
+    /// Whether `object` is the pointer of `pointer->lanes`.
+    is_arrow: bool,
     pub space: Space,
 }
 
@@ -67,22 +72,30 @@ fn pick(lanes: &[u32], name: &str) -> Vec<u32> {
 impl<'a> Place<'a> {
     pub fn of(whole: &'a Node, survey: &Survey<'_>) -> Self {
         let (mut object, mut names, mut lane_indices) = (whole.unwrapped(), Vec::new(), Vec::new());
+        let mut is_arrow = false;
         loop {
             object = match (object.kind, base_and_index(object), object.inner.first()) {
-                (Kind::ExtVectorElementExpr, _, Some(vector)) if !vector.type_name.is_pointer() => {
+                (Kind::ExtVectorElementExpr, _, Some(vector)) if !is_arrow => {
                     names.push(survey.text.word(survey.text.index(object.span.end) - 1));
+                    is_arrow = vector.type_name.is_pointer();
                     vector.unwrapped()
                 }
-                (_, Some((vector, index)), _) if !vector.type_name.is_pointer() => {
+                (_, Some((vector, index)), _) if !is_arrow && !vector.type_name.is_pointer() => {
                     lane_indices.push(index);
                     vector.unwrapped()
                 }
                 _ => break,
             };
         }
-        let all = Vec::from_iter(0..object.type_name.lanes().unwrap_or(0));
+        let type_name = if is_arrow { pointee(object) } else { object.type_name.desugared() };
+        let lane_count = match is_arrow {
+            true => type_name.split(' ').find_map(ElementType::parse).map(|it| it.lanes.into()),
+            false => object.type_name.lanes(),
+        };
+        let all = Vec::from_iter(0..lane_count.unwrap_or(0));
         let picked = names.iter().rev().fold(all, |lanes, name| pick(&lanes, name));
-        let lanes = match lane_indices.is_empty() {
+        // A typedef may hide the number of lanes, which leaves it as open which are meant.
+        let lanes = match lane_indices.is_empty() && !(is_arrow && lane_count.is_none()) {
             true => {
                 (!names.is_empty()).then(|| picked.iter().fold(0, |bits, lane| bits | 1 << lane))
             }
@@ -93,12 +106,13 @@ impl<'a> Place<'a> {
         let root = loop {
             let array = base_and_index(part).map(|(base, index)| (base.unwrapped(), index));
             part = match (part.kind, array, part.inner.first()) {
+                _ if is_arrow => break Root::Pointer { pointer: part, index: None },
                 (Kind::DeclRefExpr, ..) => break Root::Variable(part),
                 (Kind::MemberExpr, _, Some(base)) if !part.is_arrow => {
                     has_member = true;
                     base.unwrapped()
                 }
-                (Kind::MemberExpr | Kind::ExtVectorElementExpr, _, Some(pointer)) => {
+                (Kind::MemberExpr, _, Some(pointer)) => {
                     has_member = true;
                     break Root::Pointer { pointer, index: None };
                 }
@@ -129,8 +143,23 @@ impl<'a> Place<'a> {
             }
             root => root,
         };
-        let space = survey.variables.space_of(object.type_name.desugared());
-        Self { object, root, subscripts, lane_indices, lanes, has_member, space }
+        let space = survey.variables.space_of(type_name);
+        Self {
+            object,
+            root,
+            subscripts,
+            lane_indices,
+            lanes: lane_count.or(is_arrow.then_some(1)).map(|count| (count, lanes)),
+            has_member,
+            is_arrow,
+            space,
+        }
+    }
+
+    /// What goes before `object` to have a macro check its address. Four brackets go after it.
+    pub fn before(&self, opening: &str, packs: bool) -> String {
+        let unaligned = if self.has_member && packs { "FPGART_UNALIGNED" } else { "" };
+        if self.is_arrow { format!("(({opening}(") } else { format!("(*{unaligned}({opening}&(") }
     }
 
     /// The variable that a message names.

@@ -187,9 +187,8 @@ impl<'a> Guards<'a, '_> {
             }
             _ => None,
         };
-        let unaligned = if place.has_member && self.body.packs { "FPGART_UNALIGNED" } else { "" };
         if let Some(opening) = &opening {
-            self.insert(span.start, format!("(*{unaligned}({opening}&("));
+            self.insert(span.start, place.before(opening, self.body.packs));
         }
         match place.root {
             Root::Variable(variable) if opening.is_some() => {

@@ -63,7 +63,7 @@ impl<'a> Tracking<'a, '_> {
             }
             None => {
                 let copies = action == Action::Write
-                    && place.lanes.is_none()
+                    && place.lanes.is_none_or(|it| it.1.is_none())
                     && right.and_then(copied).is_some();
                 let site = self.body.site(&whole.span, site);
                 self.wrap(node, format!("FPGART_STORE({site}, {copies}, "), |this, _| {
@@ -91,7 +91,7 @@ impl<'a> Tracking<'a, '_> {
             .rsplit('*')
             .next()
             .is_some_and(|own| own.contains("volatile"));
-        let lanes = object.type_name.lanes().map(|count| (count, place.lanes));
+        let lanes = place.lanes;
         Site {
             name: place.name().into(),
             action,
@@ -108,8 +108,7 @@ impl<'a> Tracking<'a, '_> {
     }
 
     fn place(&mut self, place: &Place<'a>, opening: String) {
-        let unaligned = if place.has_member && self.body.packs { "FPGART_UNALIGNED" } else { "" };
-        self.insert(place.object.span.start, format!("(*{unaligned}({opening}&("));
+        self.insert(place.object.span.start, place.before(&opening, self.body.packs));
         match place.root {
             Root::Variable(variable) => self.wrap(variable, "FPGART_ROOT(", |_, _| ()),
             Root::Pointer { pointer, index } => {
