@@ -48,6 +48,7 @@ lint: stacks
 	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp -- -Iplatform-shims/sdk-headers/intel
 	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
 	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
+	scripts/lint-hls.sh
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps
@@ -62,7 +63,7 @@ bench: stacks
 	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack target/release/fpgart-peers target/release || exit; done
 	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack cargo bench -q --bench launch --bench timeline || exit; done
 	scripts/on-stack.sh emulator cargo bench -q --bench dataflow
-	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect
+	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect --bench hls
 	$(MAKE) bench-card
 
 bench-card: stacks

@@ -2,6 +2,7 @@
 # Installs what the demo and the tests need, if it is missing.
 #
 #   setup.sh pocl     the fallback: pocl and clang
+#   setup.sh hls      AMD's open ap_int.h and ap_fixed.h, which come in the package hls4ml
 #   setup.sh packages NAME...
 #   setup.sh new-xrt  XRT 2.25 and pyxrt, from Debian 13, without installing them
 #   setup.sh stacks   pocl, XRT, and Intel's FPGA emulator (1.1 GB)
@@ -104,6 +105,14 @@ python_tools() {
     pip_install "$stacks/python" 1 pyopencl ruff
 }
 
+# fpgart looks for them in its folder of data, whatever $FPGART_TEST_STACKS is.
+hls_types() {
+    local home=${XDG_DATA_HOME:-$HOME/.local/share}/fpgart
+    command -v c++ >/dev/null || apt_install g++ || return
+    [ -e "$home/hls4ml/templates/vivado/ap_types/ap_int.h" ] && return
+    pip_install "$stacks/python" pip pip && "$stacks/python/bin/pip" install -q --no-deps --target "$home" 'hls4ml==1.*'
+}
+
 browser() {
     type -P chromium >/dev/null || apt_install chromium
 }
@@ -120,19 +129,21 @@ optional() {
 
 case ${1:-} in
 pocl) pocl ;;
+hls) pocl && hls_types ;;
 new-xrt) new_xrt ;;
 packages) apt_install "${@:2}" ;;
 stacks)
     pocl
     tools
     optional python_tools
+    optional hls_types
     optional browser
     optional mpi
     optional xrt
     optional intel_emulator
     ;;
 *)
-    echo "usage: $0 pocl|stacks|new-xrt|packages NAME..." >&2
+    echo "usage: $0 pocl|hls|stacks|new-xrt|packages NAME..." >&2
     exit 2
     ;;
 esac

@@ -5,8 +5,9 @@ use std::ffi::{c_int, c_void};
 use std::fmt;
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, IntoRawFd};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
+use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG};
 use nix::errno::Errno;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::fstat;
@@ -33,6 +34,14 @@ pub(super) struct Place {
     pub bank: String,
     pub space: &'static Mutex<AddressSpace>,
 }
+
+const PAGE_BYTES: usize = 4096;
+
+static IS_CHECKED: LazyLock<bool> = LazyLock::new(|| {
+    let mut options = BuildOptions::default();
+    options.add_switches();
+    options.flags.iter().any(|flag| flag == CHECK_FLAG)
+});
 
 enum Host {
     None,
@@ -66,7 +75,20 @@ impl Buffer {
         let has_twin = flags & (XCL_BO_FLAGS_EXECBUF | ONE_MEMORY_FLAGS) == 0;
         let card = has_twin.then(|| Pages::private(size)).transpose()?;
         let (filled, history) = Default::default();
-        Ok(Self { size, flags, host, card, filled, place, history })
+        let buffer = Self { size, flags, host, card, filled, place, history };
+        // A card gives out whole pages, and designs use the rest of the last. The exact checks do not let them.
+        let is_padded =
+            !*IS_CHECKED && (buffer.card.is_some() || matches!(buffer.host, Host::Own(_)));
+        let room = if is_padded { size.next_multiple_of(PAGE_BYTES) } else { size };
+        buffer
+            .start_for_kernels()
+            .inspect(|&start| fpgart_fallback::note_allocation(start, room as u64));
+        Ok(buffer)
+    }
+
+    fn start_for_kernels(&self) -> Option<u64> {
+        let start = self.card_bytes(0, 0, false).ok().filter(|_| self.place.is_some())?;
+        Some(start.addr() as u64)
     }
 
     pub fn address(&self) -> u64 {
@@ -131,6 +153,12 @@ impl Buffer {
             .get(&(fstat(file)?.st_ino as _))
             .and_then(Weak::upgrade)
             .ok_or(Errno::EINVAL)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.start_for_kernels().into_iter().for_each(fpgart_fallback::forget_allocation);
     }
 }
 

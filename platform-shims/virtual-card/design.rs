@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use fpgart::shim::Settings;
 use fpgart::{DesignSpec, Device, Result};
-use fpgart_bitstream::source::BuildOptions;
-use fpgart_bitstream::{Bitstream, Board, Description, Shell, Vendor, xclbin};
+use fpgart_bitstream::source::{BuildOptions, TranslationUnit};
+use fpgart_bitstream::{Bitstream, Board, Description, Shell, Vendor};
 use parking_lot::Mutex;
 
 use super::launch::{GROUP_PRELUDE, Kernel};
@@ -23,7 +23,9 @@ pub(super) struct Design {
 
 /// Whether the card's shell takes the file. A card that was given no shell takes any.
 pub(super) fn check_fit(file: &Bitstream, card: &CardSettings) -> Result<(), String> {
-    if card.interface_uuid.is_none() && card.timestamp.is_none() {
+    if file.description().is_for_fallback
+        || (card.interface_uuid.is_none() && card.timestamp.is_none())
+    {
         return Ok(());
     }
     let (mut shell, mut board) = (Shell::default(), Board::any(Vendor::Xilinx));
@@ -41,7 +43,7 @@ impl Design {
         if let Some((_, known)) = RECENT.lock().iter().find(|(known, _)| *known == identity) {
             return Ok(known.clone());
         }
-        let design = Arc::new(Self::new(file.description(), bytes)?);
+        let design = Arc::new(Self::new(file, bytes)?);
         // Channels and autorun kernels have state, which a load must reset.
         if design.built.dataflow().is_none() {
             let mut recent = RECENT.lock();
@@ -51,18 +53,16 @@ impl Design {
         Ok(design)
     }
 
-    fn new(xclbin: &Description, bytes: &'static [u8]) -> Result<Self> {
+    fn new(file: &Bitstream, bytes: &'static [u8]) -> Result<Self> {
+        let xclbin = file.description();
         let plain = Settings::default();
         let settings = machine().and_then(|machine| machine.exec.as_ref()).unwrap_or(&plain);
         let device = Device::open(Vendor::Fallback)?;
-        let source = match xclbin::kept_source(bytes) {
-            Some(text) => Bitstream::from_source(text),
-            None => settings.design_for(bytes, &device.info().board)?,
-        };
+        let source = file
+            .kept_source()
+            .map_or_else(|| settings.design_for(bytes, &device.info().board), Ok)?;
         let has_groups = xclbin.kernels.iter().any(Kernel::runs_by_groups);
-        let (prelude, (text, flags)) =
-            (if has_groups { GROUP_PRELUDE } else { "" }, flattened(&source, settings)?);
-        let built = device.load(DesignSpec::source(format!("{prelude}{text}")).options(flags))?;
+        let built = build(&device, &source, if has_groups { GROUP_PRELUDE } else { "" }, settings)?;
         let kernel = |kernel| {
             Kernel::new(kernel, built.description(), source.origin(), has_groups).map(Arc::new)
         };
@@ -74,12 +74,27 @@ impl Design {
     }
 }
 
-/// The source with its headers and macros in one text, and the flags to build that with.
-pub(super) fn flattened(source: &Bitstream, settings: &Settings) -> Result<(String, String)> {
+/// Loads a source, with `prelude` before its OpenCL C.
+pub(super) fn build(
+    device: &Device,
+    source: &Bitstream,
+    prelude: &str,
+    settings: &Settings,
+) -> Result<fpgart::Design> {
+    if source.description().is_cpp {
+        return device.load(DesignSpec::from(source.clone()).options(settings.build_options()));
+    }
+    // The text names copies of the headers, which last only as long as the unit does.
+    let (unit, options) = flattened(source, settings)?;
+    device.load(DesignSpec::source(format!("{prelude}{}", unit.text)).options(unit.flags(&options)))
+}
+
+pub(super) fn flattened(
+    source: &Bitstream,
+    settings: &Settings,
+) -> Result<(TranslationUnit, BuildOptions)> {
     source.verify()?;
     let mut options = BuildOptions::default();
     options.parse(&settings.build_options())?;
-    let unit = source.source().flatten(&options)?;
-    let flags = unit.flags(&options);
-    Ok((unit.text, flags))
+    Ok((source.source().flatten(&options)?, options))
 }

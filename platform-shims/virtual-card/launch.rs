@@ -236,7 +236,8 @@ impl Launch {
                 index: param.index,
                 address: buffer.address() + *offset as u64,
                 is_const: param.source.read_only,
-                has_words: param.source.size >= Some(4),
+                // A struct may have padding, which the kernel never writes.
+                has_words: param.source.element.is_some_and(|it| it.size() >= 4),
             })
         })
     }

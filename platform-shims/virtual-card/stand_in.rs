@@ -8,12 +8,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fpgart::shim::Settings;
-use fpgart::{DesignSpec, Device, Result};
-use fpgart_bitstream::{Bitstream, Format, Vendor, xclbin};
+use fpgart::{Device, Error, Result};
+use fpgart_bitstream::xclbin::write::Contents;
+use fpgart_bitstream::{Bitstream, Format, Vendor};
 use nix::libc;
 use parking_lot::Mutex;
 
-use super::design::flattened;
+use super::design::{build, flattened};
 use super::machine;
 
 /// The file that the host is to get for `path`, if that is another one.
@@ -29,7 +30,7 @@ pub(super) fn for_path(path: &Path) -> Option<PathBuf> {
     let write = || {
         let bytes =
             xclbin_for(path, settings).inspect_err(|error| log::error!("{error}")).ok()??;
-        log::info!("an xclbin with one unit for each kernel takes the place of {}", path.display());
+        log::info!("an xclbin for the source takes the place of {}", path.display());
         fs::write(&file, bytes).ok().map(|()| file)
     };
     written.entry(path.into()).or_insert_with(write).clone()
@@ -50,8 +51,15 @@ fn xclbin_for(path: &Path, settings: &Settings) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     };
     let device = Device::open(Vendor::Fallback)?;
-    let (text, flags) =
-        flattened(&fpgart::shim::for_board(&file, &device.info().board)?, settings)?;
-    let design = device.load(DesignSpec::source(&text).options(flags))?;
-    Ok(Some(xclbin::write::for_source(&design.description().kernels, &text)))
+    let source = fpgart::shim::for_board(&file, &device.info().board)?;
+    let design = build(&device, &source, "", settings)?;
+    let text = match source.description().is_cpp {
+        true => String::from_utf8_lossy(&design.binary()?).into(),
+        false => {
+            let (unit, options) = flattened(&source, settings)?;
+            let refused = |log| Error::Review { design: source.origin().into(), log };
+            fpgart_fallback::preprocessed(&unit, &options.flags).map_err(refused)?
+        }
+    };
+    Ok(Some(Contents::of_source(&design.description().kernels, text).to_bytes()))
 }

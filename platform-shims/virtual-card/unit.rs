@@ -163,7 +163,8 @@ impl Unit {
         let runner = match &mut self.runner {
             Some(runner) => runner,
             none => {
-                none.insert(Runner::new(self.design.built.program(), &launch.kernel.info.name)?)
+                let name = format!("{}:{{{}}}", launch.kernel.info.name, self.info.name);
+                none.insert(Runner::new(self.design.built.program(), &name)?)
             }
         };
         // SAFETY: the launch is of this unit's kernel. `Running` keeps it until the event ends, and

@@ -28,7 +28,7 @@ pub(crate) use select::candidates_for;
 pub use select::{Selector, candidates, is_one_of_several, selected_devices};
 #[cfg(feature = "fallback")]
 pub use xilinx::{
-    emulated_name as xrt_emulated_name, library_folder as xrt_library_folder,
+    emulated_devices as xrt_emulated_devices, library_folder as xrt_library_folder,
     needs_root as xrt_needs_root,
 };
 
@@ -124,6 +124,15 @@ pub trait Driver: Sync {
     ) -> Result<(Arc<Program>, Confirmation)> {
         let program = Program::from_binary(context, design.bytes()).and_then(Program::built);
         Ok((program.map_err(Error::loading(design))?.into(), Confirmation::Confirmed))
+    }
+
+    /// For a source that is not OpenCL C, a text that the driver builds, and the files behind it.
+    fn translate(
+        &self,
+        _file: &Bitstream,
+        _options: &BuildOptions,
+    ) -> Result<Option<(Source, Vec<std::path::PathBuf>)>> {
+        Ok(None)
     }
 
     /// The source as the compiler will read it, if the driver adds to what it is given.

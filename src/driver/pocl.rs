@@ -6,14 +6,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
-use fpgart_bitstream::{ArgKind, KernelInfo};
+use fpgart_bitstream::{ArgKind, Bitstream, KernelInfo};
 use fpgart_fallback::Host;
-use fpgart_opencl::{Platform, Program};
+use fpgart_opencl::{CallError, Platform, Program, Status};
 
 use super::{Driver, PLAIN, Quirks};
-use crate::Result;
 use crate::environment::set_default;
 use crate::fallback::Dataflow;
+use crate::{Error, Result};
 
 pub(super) struct Fallback;
 
@@ -44,6 +44,29 @@ impl Driver for Fallback {
         }
     }
 
+    fn translate(
+        &self,
+        file: &Bitstream,
+        options: &BuildOptions,
+    ) -> Result<Option<(Source, Vec<PathBuf>)>> {
+        if !file.description().is_cpp {
+            return Ok(None);
+        }
+        let mut options = options.clone();
+        options.add_environment();
+        let xclbin = file.original().map(Bitstream::description);
+        let (text, files) =
+            fpgart_hls::translate(&file.source(), &options, xclbin).map_err(|log| {
+                let cause = CallError::new(
+                    "clBuildProgram",
+                    Status(cl_sys::CL_BUILD_PROGRAM_FAILURE),
+                    Vec::new(),
+                );
+                Error::Build { design: file.origin().into(), cause, log }
+            })?;
+        Ok(Some((Source::on_disk("<source>".into(), text.as_bytes()), files)))
+    }
+
     fn extend_source(
         &self,
         source: &Source,
@@ -70,6 +93,11 @@ impl Driver for Fallback {
             args.filter(|arg| arg.index == index).for_each(|arg| {
                 (arg.kind, arg.type_name) = (ArgKind::Stream, Some("pipe".into()));
             });
+        }
+        for mut own in fpgart_fallback::hls_kernels(program) {
+            // No host steers registers here, so one that takes anything is launched.
+            own.autorun &= !own.is_steered_by_registers();
+            kernels.iter_mut().filter(|it| it.name == own.name).for_each(|it| it.clone_from(&own));
         }
     }
 }

@@ -27,11 +27,17 @@ pub(super) fn source(
     file: &Bitstream,
     options: &BuildOptions,
 ) -> Result<Built> {
-    let unit = file.source().flatten(options)?;
+    // What is translated has the macros and the headers in it, and needs only fpgart's own flags.
+    let switches = options.flags.iter().filter(|flag| flag.starts_with("-fpgart-")).cloned();
+    let switches = BuildOptions { flags: switches.collect(), ..BuildOptions::default() };
+    let ((source, mut files), options) = match device.driver.translate(file, options)? {
+        Some(translated) => (translated, &switches),
+        None => ((file.source(), Vec::new()), options),
+    };
+    let unit = source.flatten(options)?;
     let flags = unit.flags(options);
-    let extended = device.driver.extend_source(&file.source(), options)?;
-    let files: Vec<_> =
-        [&unit].into_iter().chain(&extended).flat_map(TranslationUnit::files_on_disk).collect();
+    let extended = device.driver.extend_source(&source, options)?;
+    files.extend([&unit].into_iter().chain(&extended).flat_map(TranslationUnit::files_on_disk));
     #[cfg(feature = "cache")]
     let cache = CacheEntry::new(device.info, extended.as_ref().unwrap_or(&unit), &flags);
     #[cfg(feature = "cache")]
@@ -66,15 +72,15 @@ pub(super) fn source(
         }
         built => (built?, &flags),
     };
-    signature::measure_named_types(&mut built.kernels, |probes| {
-        let program = Program::from_source(device.context, &format!("{}{probes}", unit.text))?;
-        program.build(&format!("{flags} -w")).map(|()| program)
-    });
     let ndranges = source::functions_that_use_ids(&unit.contents);
     for kernel in &mut built.kernels {
         kernel.ndrange |= ndranges.contains(&kernel.name.as_str());
     }
     device.driver.complete(&built.program, &mut built.kernels);
+    signature::measure_named_types(&mut built.kernels, |probes| {
+        let program = Program::from_source(device.context, &format!("{}{probes}", unit.text))?;
+        program.build(&format!("{flags} -w")).map(|()| program)
+    });
     #[cfg(feature = "cache")]
     if let Some(cache) = cache
         && let Ok(binary) = built.program.binary()

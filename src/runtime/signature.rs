@@ -110,6 +110,9 @@ pub(super) fn measure_named_types(
 fn unmeasured_type(arg: &ArgInfo) -> Option<&str> {
     let name = arg.type_name.as_deref()?.trim_end_matches(['*', ' ']);
     let is_spelt_out = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == ' ');
-    (arg.size.is_none() && arg.kind != ArgKind::Object && name != "void" && is_spelt_out)
+    (arg.size.is_none()
+        && !matches!(arg.kind, ArgKind::Object | ArgKind::Stream)
+        && name != "void"
+        && is_spelt_out)
         .then_some(name)
 }

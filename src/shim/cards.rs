@@ -49,8 +49,13 @@ impl CardSettings {
     /// The error says what is wrong with [`CARDS_VARIABLE`].
     pub fn from_environment() -> Result<Vec<Self>, String> {
         let json = env::var(CARDS_VARIABLE).ok().filter(|json| !json.trim().is_empty());
-        let cards: Vec<Self> = serde_json::from_str(json.as_deref().unwrap_or("[{}]"))
+        let mut cards: Vec<Self> = serde_json::from_str(json.as_deref().unwrap_or("[{}]"))
             .map_err(|why| format!("{CARDS_VARIABLE} is not a JSON list of cards: {why}"))?;
+        // The default is as many plain cards as `emconfigutil` was asked for.
+        if json.is_none_or(|json| json == "[{}]") {
+            let count = crate::driver::xrt_emulated_devices().map_or(1, |(_, count)| count);
+            cards.resize_with(count.clamp(1, MOST_CARDS), Self::default);
+        }
         match cards.len() {
             ..=MOST_CARDS => Ok(cards),
             count => Err(format!("{CARDS_VARIABLE} lists {count} cards; the most is {MOST_CARDS}")),

@@ -25,7 +25,16 @@ impl Settings {
         let may_replace = board.has_compiler && !file.as_ref().is_ok_and(is_fallbacks);
         if let Some(source) = self.source.as_deref().filter(|_| may_replace) {
             log::info!("{} takes the place of the host's binary", source.display());
-            return Ok(Bitstream::open(source)?);
+            let source = Bitstream::open(source)?;
+            // C++ does not say what units there are, or how their streams are connected.
+            return Ok(
+                match file.ok().filter(|it| {
+                    source.description().is_cpp && it.description().format == Format::Xclbin
+                }) {
+                    Some(xclbin) => source.in_place_of(&xclbin),
+                    None => source,
+                },
+            );
         }
         let file = file?;
         for source in file.changed_sources() {

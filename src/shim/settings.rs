@@ -58,7 +58,7 @@ impl Settings {
     pub fn from_environment() -> Option<Self> {
         let mut settings: Self = serde_json::from_str(&env::var(Self::VARIABLE).ok()?).ok()?;
         if settings.disguise == Some(Disguise::Xilinx) && settings.device_name.is_none() {
-            settings.device_name = crate::driver::xrt_emulated_name();
+            settings.device_name = crate::driver::xrt_emulated_devices().map(|(name, _)| name);
         }
         Some(settings)
     }

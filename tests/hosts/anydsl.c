@@ -100,6 +100,12 @@ int main(int argc, char** argv) {
     if (!strcmp(argv[1], "host")) host();
     if (!strcmp(argv[1], "chain")) chain();
     if (!strcmp(argv[1], "stages")) stages();
+    if (!strcmp(argv[1], "hls")) {
+        void* x = uploaded();
+        anydsl_launch_kernel(OPENCL, "module.cl", "hls_top", one, one, (void*[]){&x}, (uint32_t[]){8}, (uint32_t[]){8}, (uint32_t[]){8}, (uint8_t[]){BUFFER}, 1);
+        anydsl_copy(OPENCL, x, 0, HOST, data, 0, sizeof data);
+        printf("%d\n", data[1099]);
+    }
     if (!strcmp(argv[1], "info")) anydsl_info(), puts(anydsl_device_name(OPENCL | 1 << 4));
     if (!strcmp(argv[1], "cuda")) anydsl_alloc(CUDA, 1);
     if (!strcmp(argv[1], "stray")) anydsl_copy(HOST, data, 0, OPENCL, data, 0, 4);

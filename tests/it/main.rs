@@ -17,6 +17,7 @@ mod exec;
 mod faults;
 mod fit;
 mod formats;
+mod hls;
 mod intel_board;
 mod intel_emulator;
 mod resolution;

@@ -65,6 +65,10 @@ pub struct Board {
     /// Whether Intel's runtime was told not to compare board names.
     #[serde(default)]
     pub ignores_board_name: bool,
+    /// Whether it is the virtual card of `fpgart exec`, which computes on the fallback.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub is_virtual: bool,
 }
 
 /// The shell on a Xilinx PCIe card.

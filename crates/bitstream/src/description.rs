@@ -21,7 +21,7 @@ pub enum Format {
     Qoclpb,
     /// fpgart's container of builds for several devices.
     Bundle,
-    /// OpenCL C.
+    /// OpenCL C, or HLS C++.
     Source,
     /// SPIR-V.
     Spirv,
@@ -105,6 +105,10 @@ pub struct Description {
     #[serde(skip)]
     #[doc(hidden)]
     pub is_for_fallback: bool,
+    /// Whether it is a source in HLS C++.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub is_cpp: bool,
     /// The kernels, without those that the vendor's tools add for themselves.
     pub kernels: Vec<KernelInfo>,
     /// The memory banks.

@@ -12,7 +12,7 @@ use super::bundle::{self, Contents};
 use super::bytes::Bytes;
 use super::region::{Damage, Region};
 use super::{Description, Entry, Format, aocx, pocl, qoclpb, xclbin};
-use crate::source::Source;
+use crate::source::{self, Source};
 
 /// The most builds that a bundle or a QOCLPB container may hold.
 pub(super) const MAX_ENTRIES: usize = 1024;
@@ -331,7 +331,7 @@ fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage
         pocl::read(file)?
     } else if start.starts_with(SPIRV_MAGIC) {
         Description::new(Format::Spirv)
-    } else if extension == Some("cl")
+    } else if name.is_some_and(source::is_source)
         || start.starts_with(KEPT_SOURCE_MAGIC.as_bytes())
         || (name.is_none() && !start_as_text.contains('\0'))
     {
@@ -349,7 +349,7 @@ fn describe(file: Region<'_>, name: Option<&Path>) -> Result<Description, Damage
         file.limit("bytes of source", file.len(), fpgart_base::text::MAX_SOURCE_BYTES)?;
         // Read now, so that nothing can go wrong when it is built.
         file.bytes()?;
-        Description::new(Format::Source)
+        Description { is_cpp: name.is_some_and(source::is_cpp), ..Description::new(Format::Source) }
     } else {
         Description::new(Format::Binary)
     };

@@ -181,14 +181,16 @@ fn judge(file: &Description, board: &Board) -> Verdict {
     let formats = formats(board);
     let mut wanted = formats.iter().map(Format::to_string).collect::<Vec<_>>().join(" or ");
     if board.vendor == Vendor::Fallback && matches!(file.format, Format::Xclbin | Format::Aocx) {
-        wanted += ", such as a .cl file of the same name beside it (it cannot run HLS C++)";
+        wanted += ", such as a .cl or .cpp file of the same name beside it";
     }
     let preference = formats.iter().rev().position(|format| *format == file.format);
     if !verdict.add("format", file.format, Some((wanted, preference.is_some()))) {
         return verdict;
     }
-    if file.is_for_fallback {
-        let wanted = Some(("a build of the vendor's own tools".into(), false));
+    if file.is_cpp && board.vendor != Vendor::Fallback {
+        verdict.add("language", "HLS C++", Some(("OpenCL C".into(), false)));
+    } else if file.is_for_fallback {
+        let wanted = Some(("a build of the vendor's own tools".into(), board.is_virtual));
         verdict.add("content", "a build of `fpgart sdk`, which runs only on the fallback", wanted);
     } else if file.format == Format::Aocx && !file.has_code {
         let wanted = Some(("a finished build".into(), false));

@@ -24,10 +24,6 @@ mod stand_in;
 pub mod xclbin;
 mod xml;
 
-/// Why the fallback does not take a source.
-pub const HLS_REFUSAL: &str =
-    "HLS C++, which only the vendor's tools can build; the fallback takes OpenCL C";
-
 pub use board::{Board, Shell, Vendor};
 pub use bundle::{BundleError, Packer, unpack};
 #[doc(hidden)]

@@ -7,7 +7,7 @@ use std::{env, fmt, fs};
 use fpgart_base::{order, paths};
 
 use super::{Bitstream, Board, Misfit, ReadError, Vendor, Verdict, bundle};
-use crate::source::BuildOptions;
+use crate::source::{BuildOptions, CPP_ENDINGS, is_source};
 
 const XRT_VARIABLE: &str = "ANYDSL_XRT_BITSTREAM";
 const SEARCH_PATH_VARIABLE: &str = "FPGART_PATH";
@@ -40,11 +40,8 @@ pub enum Reason {
     #[error("a build, and {0}")]
     Superseded(String),
     /// The file is there, under a name that no design has.
-    #[error("has none of the endings .cl, .{}", EXPLICIT_ENDINGS.join(", ."))]
+    #[error("has none of the endings .cl, .cpp, .{}", EXPLICIT_ENDINGS.join(", ."))]
     Ending,
-    /// The file is HLS C++.
-    #[error("{}", super::HLS_REFUSAL)]
-    Hls,
 }
 
 /// A place that was tried and passed over.
@@ -229,7 +226,7 @@ impl Resolver {
             changed
                 .or_else(|| found.bitstream.newer_file_of(&Bitstream::open(&source).ok()?, options))
         };
-        let why = if paths::ending(name) == "cl" {
+        let why = if is_source(name) {
             format!("{} is named", name.display())
         } else if !options.is_empty() {
             "there are build options".into()
@@ -270,20 +267,25 @@ impl Resolver {
                 }
             }
         }
+        let folders = self.folders(name);
+        let places = |ending| {
+            folders.iter().map(move |folder| place(folder, &with_ending(&stem(name), ending)))
+        };
         if search.board.vendor == Vendor::Fallback {
-            let folders = self.folders(name);
-            let places = |ending| {
-                folders.iter().map(move |folder| place(folder, &with_ending(&stem(name), ending)))
+            let is_own = |path: &PathBuf| {
+                Bitstream::open(path).is_ok_and(|it| it.description().is_for_fallback)
             };
-            if let Some(found) = places("aocx").find_map(|path| search.examine(&path).ok()) {
+            let mut builds = places("aocx").chain(places("xclbin").filter(is_own));
+            if let Some(found) = builds.find_map(|path| search.examine(&path).ok()) {
                 return Some(found);
             }
-            let named = folders.iter().map(|folder| folder.join(name)).filter(|path| is_cpp(path));
-            if let Some(path) = named.chain(places("cpp")).find(|path| path.is_file()) {
-                search.pass_over(path.display().to_string(), Reason::Hls);
+            // These come last, since a file of that name may just as well be a host.
+            let mut sources = CPP_ENDINGS.into_iter().filter(|_| !is_source(name)).flat_map(places);
+            if let Some(path) = sources.find(|path| path.is_file()) {
+                return search.file(&path);
             }
         }
-        if name.is_file() && !["", "cl"].contains(&&*paths::ending(name)) && !is_cpp(name) {
+        if name.is_file() && !paths::ending(name).is_empty() && !is_source(name) {
             search.pass_over(name.display().to_string(), Reason::Ending);
         }
         if let Some(source) = self.source_of(name)
@@ -463,20 +465,16 @@ fn place(folder: &Path, file: &Path) -> PathBuf {
 
 /// A source that is named keeps the spelling of its ending.
 fn source_name(name: &Path) -> PathBuf {
-    if paths::ending(name) == "cl" { name.into() } else { with_ending(name, "cl") }
-}
-
-fn is_cpp(path: &Path) -> bool {
-    ["cpp", "cc", "cxx"].contains(&&*paths::ending(path))
+    if is_source(name) { name.into() } else { with_ending(name, "cl") }
 }
 
 fn is_absent(error: std::io::Error) -> bool {
     matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
 }
 
-/// `foo` for `foo.cl`. Any other dot is part of the name.
+/// `foo` for `foo.cl` or `foo.cpp`. Any other dot is part of the name.
 fn stem(name: &Path) -> PathBuf {
-    if paths::ending(name) == "cl" { name.with_extension("") } else { name.into() }
+    if is_source(name) { name.with_extension("") } else { name.into() }
 }
 
 fn with_ending(stem: &Path, ending: &str) -> PathBuf {

@@ -35,11 +35,29 @@ impl Bitstream {
     /// The source that is packed with it or embedded in it, or else the one that lies beside it.
     #[doc(hidden)]
     pub fn own_source(&self) -> Option<Self> {
+        #[cfg(feature = "write")]
+        if self.description().is_for_fallback && self.description().format == Format::Xclbin {
+            return self.kept_source();
+        }
         let packed = self.packed_with.as_deref().cloned();
-        let mut source =
-            packed.or_else(|| self.embedded_source()).or_else(|| self.source_beside())?;
-        source.stands_for = Some(Arc::new(self.clone()));
-        Some(source)
+        let source = packed.or_else(|| self.embedded_source()).or_else(|| self.source_beside())?;
+        Some(source.in_place_of(self))
+    }
+
+    /// The design that an xclbin holds as text.
+    #[cfg(feature = "write")]
+    #[doc(hidden)]
+    pub fn kept_source(&self) -> Option<Self> {
+        let text = crate::xclbin::kept_source(self.region())?;
+        let source = Source::on_disk("<source>".into(), text.as_bytes());
+        Some(Self::of_source(source, text.into(), self.origin().into()).in_place_of(self))
+    }
+
+    /// This source, as one that is built in place of a bitstream.
+    #[doc(hidden)]
+    pub fn in_place_of(mut self, original: &Self) -> Self {
+        self.stands_for = Some(Arc::new(original.clone()));
+        self
     }
 
     /// The bitstream in whose place this source is built.
@@ -127,6 +145,7 @@ impl Bitstream {
     }
 
     /// `foo.cl` for `foo.aocx` or `foo.u250.xclbin`, or a file with the name of one of its kernels.
+    /// For an xclbin it may also be such a `.cpp` file.
     #[doc(hidden)]
     pub fn source_beside(&self) -> Option<Self> {
         let path = self.path()?;
@@ -138,9 +157,18 @@ impl Bitstream {
             .iter()
             .map(|kernel| &*kernel.name)
             .filter(|name| !name.contains('/'));
-        let open =
-            |stem| Self::open(paths::in_either_case(path.with_file_name(format!("{stem}.cl"))));
-        stems.chain(kernels).find_map(|stem| open(stem).ok())
+        let open = |stem: &str, ending: &str| {
+            Self::open(paths::in_either_case(path.with_file_name(format!("{stem}.{ending}")))).ok()
+        };
+        // A host often has the same name, and then it has a `main`.
+        let is_design = |file: &Self| {
+            let text = fpgart_base::text::decode(file.bytes());
+            self.description().format == Format::Xclbin
+                && source::Lexer::new(&text).all(|it| it.text != "main")
+        };
+        let mut stems = stems.chain(kernels);
+        let opencl = stems.clone().find_map(|stem| open(stem, "cl"));
+        opencl.or_else(|| stems.find_map(|stem| open(stem, "cpp").filter(is_design)))
     }
 }
 

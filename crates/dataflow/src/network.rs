@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fpgart_base::ChannelReport;
 use parking_lot::Mutex;
 
-use crate::abi::{Ring, address, pointer};
+use crate::abi::{Counter, Ring, address, pointer};
 use crate::layout::{End, Layout};
 use crate::{Leftover, TimeObserver};
 
@@ -83,6 +83,8 @@ struct MadeChannel {
     ring: Ring,
     name: String,
     size: ChannelSize,
+    /// The depth that the code has asked for since.
+    restated_depth: Counter,
     /// That of the task that made it.
     kernel: usize,
 }
@@ -220,8 +222,22 @@ impl Network {
         if number as u64 >= MOST_RINGS {
             return Err(format!("with {name} the design has over {MOST_RINGS} channels"));
         }
-        self.rings.made.push(MadeChannel { ring: numbered_ring(number), name, size, kernel });
+        let (ring, restated_depth) = (numbered_ring(number), Counter::default());
+        self.rings.made.push(MadeChannel { ring, name, size, restated_depth, kernel });
         Ok(number)
+    }
+
+    /// What the code asks for counts as declared, and not as deepened.
+    pub(crate) fn restate_depth(&self, ring: usize, depth: u64) {
+        if self.channel_of(ring).is_none() {
+            self.rings.made(ring).restated_depth.set(depth);
+        }
+    }
+
+    fn declared_depth(&self, ring: usize) -> u64 {
+        let restated =
+            self.channel_of(ring).is_none().then(|| self.rings.made(ring).restated_depth.get());
+        self.size_of(ring).depth.max(restated.unwrap_or(0))
     }
 
     pub(crate) fn add_actor(&self, parent: usize, name: String) -> Result<usize, String> {
@@ -361,7 +377,7 @@ impl Network {
             let mut report = ChannelReport::default();
             (report.name, report.writer, report.reader) =
                 (self.name_of(number), user(true), user(false));
-            report.declared_depth = self.size_of(number).depth;
+            report.declared_depth = self.declared_depth(number);
             report.depth = ring.depth.get().max(report.declared_depth);
             (report.moved, report.fill, report.peak_fill) =
                 (ring.written.get(), ring.fill(), ring.peak.get());

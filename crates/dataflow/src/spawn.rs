@@ -84,7 +84,10 @@ impl Scheduler {
                 self.answer(actor, address(&self.network.rings[ring]));
             }
             request::FREE_CHANNEL => self.free_channel(self.network.ring_at(subject)),
-            request::SET_DEPTH => self.raise_depth(self.network.ring_at(subject), site)?,
+            request::SET_DEPTH => {
+                self.network.restate_depth(self.network.ring_at(subject), site);
+                self.raise_depth(self.network.ring_at(subject), site)?;
+            }
             request::START_TASK => {
                 let started =
                     *child.insert(self.start_task(actor, text(subject), first, second)?);

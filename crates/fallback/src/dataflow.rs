@@ -19,8 +19,9 @@ pub struct Dataflow(Arc<DataflowProgram>);
 impl Dataflow {
     #[doc(hidden)]
     pub fn of(program: &Program) -> Option<Self> {
-        let design = build_of(program.raw.0)?.design.clone()?;
-        design.layout.is_dataflow().then_some(Self(design))
+        let build = build_of(program.raw.0)?;
+        let design = build.hls.clone().or(build.design.clone())?;
+        (design.layout.is_dataflow() || design.hls.is_some()).then_some(Self(design))
     }
 
     /// For each kernel by name, the indices of the arguments that are pipes.

@@ -22,9 +22,11 @@ pub use fpgart_dataflow::{
 };
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
-    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, link as link_sources, review,
+    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, link as link_sources,
+    preprocessed, review,
 };
 use fpgart_opencl::{Platform, Program};
+pub use layer::{forget_allocation, note_allocation};
 pub use port::Port;
 pub use table::channel_table;
 
@@ -61,6 +63,12 @@ pub fn kernel_facts(program: &Program) -> Vec<KernelFacts> {
     layer::build_of(program.raw.0).map(|build| build.kernels.clone()).unwrap_or_default()
 }
 
+/// The kernels of a program that are in HLS C++, with their units.
+pub fn hls_kernels(program: &Program) -> Vec<fpgart_bitstream::KernelInfo> {
+    let design = layer::build_of(program.raw.0).and_then(|build| build.hls.clone());
+    design.and_then(|design| Some(design.hls.as_ref()?.kernels.clone())).unwrap_or_default()
+}
+
 /// For each channel of a source, the kernels at its ends. `None` if the source is not understood.
 pub fn joined_kernels(
     unit: &fpgart_bitstream::source::TranslationUnit,
@@ -78,12 +86,23 @@ pub fn joined_kernels(
 /// The same for a program, if the fallback has built it and so knows already.
 pub fn joined_in_build(program: &Program) -> Option<Vec<Vec<String>>> {
     let build = layer::build_of(program.raw.0)?;
-    Some(build.design.as_ref().map(|design| joined_in(&design.layout)).unwrap_or_default())
+    Some(
+        build
+            .design
+            .iter()
+            .chain(&build.hls)
+            .flat_map(|design| joined_in(&design.layout))
+            .collect(),
+    )
 }
 
 fn joined_in(layout: &layout::Layout) -> Vec<Vec<String>> {
     let ends = |channel: &layout::Channel| {
-        channel.ends.iter().map(|end| layout.kernels[end.kernel].name.clone()).collect()
+        channel
+            .ends
+            .iter()
+            .map(|end| layer::split_name(&layout.kernels[end.kernel].name).0.into())
+            .collect()
     };
     layout.channels.iter().map(ends).collect()
 }

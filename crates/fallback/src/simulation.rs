@@ -67,6 +67,19 @@ impl Simulation {
         Ok(simulation)
     }
 
+    pub fn of_hls(
+        design: &fpgart_hls::Design,
+        layout: Arc<Layout>,
+        flags: &[String],
+    ) -> Result<Self, String> {
+        let types =
+            design.elements().into_iter().map(|it| DataType { element: it.element, size: it.size });
+        let engine = design.start(layout, flags, host().observer)?;
+        let simulation = Self { engine, element_types: types.collect() };
+        simulation.link_ports_to_folder();
+        Ok(simulation)
+    }
+
     fn link_ports_to_folder(&self) {
         let Some(folder) = env::var_os("FPGART_PORTS").filter(|folder| !folder.is_empty()) else {
             return;

@@ -44,7 +44,7 @@ pub fn find_clang() -> Option<PathBuf> {
     })
 }
 
-pub(super) struct Output {
+pub struct Output {
     pub bytes: Vec<u8>,
     pub log: String,
     pub has_failed: bool,
@@ -52,12 +52,23 @@ pub(super) struct Output {
 
 /// Gives `source` to clang as OpenCL C. The error is a build log.
 pub(super) fn run(flags: &[OsString], source: &str, most_bytes: usize) -> Result<Output, String> {
+    let language = ["-x", "cl", "-nostdlibinc"].map(OsString::from);
+    run_clang(&[&language, flags, &["-".into()]].concat(), source, most_bytes, PATIENCE)
+}
+
+/// Has `source` on clang's standard input.
+pub fn run_clang(
+    flags: &[OsString],
+    source: &str,
+    most_bytes: usize,
+    patience: Duration,
+) -> Result<Output, String> {
     let missing = || format!("error: the fallback needs clang: {INSTALL_CLANG}\n");
     let program = find_clang().ok_or_else(missing)?;
     let mut command = Command::new(&program);
-    command.args(["-x", "cl", "-nostdlibinc", "-fno-caret-diagnostics", "-fno-crash-diagnostics"]);
-    command.args(TARGET).args(flags).arg("-");
-    for variable in ["LD_PRELOAD", "CPATH", "C_INCLUDE_PATH"] {
+    command.args(["-fno-caret-diagnostics", "-fno-crash-diagnostics"]);
+    command.args(TARGET).args(flags);
+    for variable in ["LD_PRELOAD", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
         command.env_remove(variable);
     }
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -71,7 +82,7 @@ pub(super) fn run(flags: &[OsString], source: &str, most_bytes: usize) -> Result
     let (bytes, log) = thread::scope(|scope| {
         scope.spawn(move || sender.send(read_up_to(output, most_bytes as u64 + 1)));
         let log = scope.spawn(|| read_up_to(errors, MOST_LOG_BYTES));
-        let bytes = receiver.recv_timeout(PATIENCE).ok().filter(|all| all.len() <= most_bytes);
+        let bytes = receiver.recv_timeout(patience).ok().filter(|all| all.len() <= most_bytes);
         if bytes.is_none() {
             let _ = child.kill();
         }
@@ -83,7 +94,7 @@ pub(super) fn run(flags: &[OsString], source: &str, most_bytes: usize) -> Result
     let Some(bytes) = bytes else {
         let first = log.lines().find(|line| line.contains("error: ")).unwrap_or_default();
         return Err(format!(
-            "error: the source is past the limit of {} MiB or {PATIENCE:?} in clang. \
+            "error: the source is past the limit of {} MiB or {patience:?} in clang. \
             Does a header lack its guard?\n{first}",
             most_bytes >> 20
         ));

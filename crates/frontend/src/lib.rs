@@ -25,13 +25,13 @@ mod survey;
 mod text;
 mod variables;
 
+use fpgart_bitstream::Vendor;
 use fpgart_bitstream::source::TranslationUnit;
-use fpgart_bitstream::{HLS_REFUSAL, Vendor};
 use fpgart_dataflow::UNSET_BYTE;
 use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
 
-pub use self::clang::{INSTALL_CLANG, find_clang};
+pub use self::clang::{INSTALL_CLANG, find_clang, run_clang};
 pub use self::link::link;
 use self::operation::Operation;
 pub use self::rules::{ChannelInfo, Finding, Review, Severity};
@@ -134,6 +134,12 @@ pub fn review(
     with_deep_stack(review).or_else(Review::of_log)
 }
 
+/// The source with no macros and no headers left. The error is a build log.
+pub fn preprocessed(unit: &TranslationUnit, flags: &[String]) -> Result<String, String> {
+    let (text, _) = preprocess::preprocess(unit, &Target::of_boards(flags))?;
+    Ok(Text::new(text).without_idle_marks())
+}
+
 impl<'a> Target<'a> {
     /// For a source that is only read. It has all that a board may have.
     fn of_boards(flags: &'a [String]) -> Self {
@@ -161,7 +167,8 @@ fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> 
 }
 
 fn hls_refusal() -> String {
-    format!("error: this is {HLS_REFUSAL}\n")
+    "error: this is HLS C++. The fallback builds that for Vitis, from a file that ends in .cpp\n"
+        .into()
 }
 
 fn parse(unit: &TranslationUnit, target: &Target<'_>) -> Result<Parsed, String> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::Arc;
 
-use fpgart::bitstream::{ArgInfo, ArgKind, Vendor};
+use fpgart::bitstream::{ArgInfo, ArgKind, Resolver, Vendor};
 use fpgart::{Arg, Buffer, Design, DesignSpec, Device, Error, Kernel};
 use parking_lot::Mutex;
 
@@ -31,9 +31,14 @@ struct Module {
 
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
 
-fn load(device: &Device, file: &CStr) -> fpgart::Result<Design> {
+fn load(device: &Device, file: &CStr, kernel: &CStr) -> fpgart::Result<Design> {
     let vendor = device.info().board.vendor;
-    let spec = DesignSpec::new(OsStr::from_bytes(file.to_bytes())).infer_groups();
+    let module = Path::new(OsStr::from_bytes(file.to_bytes()));
+    // The HLS flow asks for `MODULE.cl` too, but has its code in `MODULE.hls`.
+    let is_hls = vendor == Vendor::Fallback && kernel == c"hls_top";
+    let hls = is_hls.then(|| module.with_extension("hls"));
+    let hls = hls.filter(|it| Resolver::new().resolve(it, &device.info().board).is_ok());
+    let spec = DesignSpec::new(hls.as_deref().unwrap_or(module)).infer_groups();
     // On XRT one file serves every module.
     let spec = if vendor == Vendor::Xilinx { spec.prefer_executable() } else { spec };
     // Generated code tests for this, and only Intel's offline compiler defines it.
@@ -57,16 +62,16 @@ fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {
                 |module: &&Module| module.mask == mask && real(&module.file) == real(file);
             let known = modules.iter().find(is_same).map(|module| module.design.clone());
             let design =
-                or_fail(known.map_or_else(|| load(device, file), Ok).or_else(
-                    |error| match error {
+                or_fail(known.map_or_else(|| load(device, file, name), Ok).or_else(|error| {
+                    match error {
                         // A board holds one design at a time.
                         Error::Occupied { .. } => {
                             modules.retain(|module| module.mask != mask);
-                            load(device, file)
+                            load(device, file, name)
                         }
                         error => Err(error),
-                    },
-                ));
+                    }
+                }));
             modules.push(Module { mask, file: file.into(), design, kernels: Vec::new() });
             modules.len() - 1
         });

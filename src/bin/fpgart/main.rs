@@ -2,6 +2,7 @@
 
 mod bundle;
 mod check;
+mod csim;
 mod devices;
 mod doctor;
 mod exec;
@@ -41,6 +42,7 @@ enum Command {
     Registers(run::registers::Registers),
     Exec(exec::Exec),
     Sdk(sdk::Sdk),
+    Csim(csim::Csim),
     Inspect(inspect::Inspect),
     Check(check::Check),
     Pack(bundle::Pack),
@@ -89,6 +91,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Generate { what } => generate(&what),
         Command::Exec(command) => command.run(cli.verbose),
         Command::Sdk(command) => command.run(cli.verbose),
+        Command::Csim(command) => command.run(),
         Command::Inspect(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Pack(command) => command.run(),

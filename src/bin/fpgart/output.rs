@@ -95,7 +95,7 @@ pub fn exit_now(status: i32) -> ! {
     unsafe { nix::libc::_exit(status) }
 }
 
-fn flush_c_streams() {
+pub fn flush_c_streams() {
     // SAFETY: the call is always sound; a null stream means every C stream.
     unsafe { nix::libc::fflush(std::ptr::null_mut()) };
 }

@@ -70,11 +70,13 @@ pub(in crate::driver) fn emulation_mode() -> Option<String> {
     variable("XCL_EMULATION_MODE")
 }
 
-/// The name that `emconfigutil` has given the device.
+/// The name that `emconfigutil` has given the devices, and how many there are.
 #[cfg(feature = "fallback")]
-pub fn emulated_name() -> Option<String> {
+pub fn emulated_devices() -> Option<(String, usize)> {
     let config: serde_json::Value = serde_json::from_str(&attribute(&emulation_config()?)?).ok()?;
-    Some(config.pointer("/Platform/Boards/0/Devices/0/Name")?.as_str()?.into())
+    let text = |path: &str| config.pointer("/Platform/Boards/0")?.pointer(path)?.as_str();
+    let count = text("/NumBoards").and_then(|count| count.parse().ok());
+    Some((text("/Devices/0/Name")?.into(), count.unwrap_or(1)))
 }
 
 pub(in crate::driver) fn emulation_config() -> Option<PathBuf> {

@@ -18,7 +18,7 @@ use fpgart_opencl::xrt::{self, UnitRegisters};
 use fpgart_opencl::{CallError, Context, DeviceId, Memory, Program, Progress, Queue};
 use install::missing_tools;
 #[cfg(feature = "fallback")]
-pub use install::{emulated_name, library_folder, needs_root};
+pub use install::{emulated_devices, library_folder, needs_root};
 pub(super) use install::{emulation_config, emulation_mode, library_in_system, library_under_root};
 
 use super::{Confirmation, DeviceInfo, DeviceKind, Driver, PLAIN, Quirks};
@@ -81,6 +81,8 @@ impl Driver for Xrt {
         (info.local_memory, info.largest_buffer) = (None, None);
         let board = &mut info.board;
         (board.runs, board.has_compiler) = (runs, false);
+        board.is_virtual =
+            ["FPGART_EXEC", "FPGART_CARDS"].iter().all(|it| std::env::var_os(it).is_some());
         if kind == DeviceKind::Noop {
             board.name = "XRT no-op device".into();
         } else {

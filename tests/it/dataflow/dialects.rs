@@ -205,8 +205,7 @@ fn an_rtl_function_is_named_and_takes_a_model() {
             "top.cl",
             "int rtl_twice(int);\nkernel void k(global int* out) { *out = rtl_twice(21); }",
         )
-        .file("model.cl", "int rtl_twice(int x) { return 2 * x; }")
-        .file("hls.cpp", "void top() {}");
+        .file("model.cl", "int rtl_twice(int x) { return 2 * x; }");
     assert_says!(
         machine.fpgart("run top k out=out.bin:1").error(),
         "top.cl:2: error: function `rtl_twice` has no body",
@@ -214,7 +213,6 @@ fn an_rtl_function_is_named_and_takes_a_model() {
     );
     machine.fpgart("run top k out=out.bin:1 --model model.cl").output();
     assert_eq!(machine.read("out.bin"), 42_i32.to_le_bytes());
-    assert_says!(machine.fpgart("run hls.cpp top").error(), "HLS C++");
 }
 
 #[test]

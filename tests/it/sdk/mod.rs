@@ -47,8 +47,12 @@ fn platforminfo_answers_in_each_form_and_names_what_it_does_not_know() {
     assert_eq!(all["hardwarePlatform"]["extensions"]["raptor2"]["feature_support"]["HBM"], 32);
     assert_says!(ask("-p u50 --json=clocks.default").error(), "does not know clocks.default");
     ask("").exits(2);
-    let two = machine.fpgart("sdk xilinx -- emconfigutil -f u50 --nd 2").exits(0);
-    assert_says!(two.stderr, "cannot honour --nd 2");
+    let Some(xrt) = xrt() else { return };
+    let program = crate::support::machine::build_folder().join("../fpgart");
+    let machine = machine.set("XILINX_XRT", xrt).set("EMCONFIG_PATH", ".").set("FPGART", program);
+    let script = "emconfigutil -f u50 --nd 2 && $FPGART devices --json";
+    let devices = machine.fpgart(&format!("sdk xilinx -- sh -c '{script}'")).json();
+    assert_eq!(devices.as_array().unwrap().iter().filter(|it| it["name"] == "u50").count(), 2);
 }
 
 #[test]

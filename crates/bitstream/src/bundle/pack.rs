@@ -154,14 +154,17 @@ impl Packer {
         named: &mut Vec<(String, PathBuf)>,
     ) -> Result<PackedSource, BundleError> {
         let main = design.path().unwrap_or(Path::new(""));
-        let unit = design.source().flatten(&self.options)?;
+        let mut unit = design.source().flatten(&self.options)?;
+        unit.files.extend(design.source().connectivity()?.map(|(path, _)| path));
         if unit.has_computed_includes {
             return Err(unsuitable(main, "it names a header through a macro; spell the name out"));
         }
         if let Some(name) = &unit.absolute_include {
             return Err(unsuitable(main, format!("it includes {name} by its full path")));
         }
-        for name in BTreeSet::from_iter(unit.unfound.iter().filter(|name| *name != "ihc_apint.h")) {
+        let is_vendors =
+            |name: &str| ["ihc_apint", "ap_", "hls_"].iter().any(|it| name.starts_with(it));
+        for name in BTreeSet::from_iter(unit.unfound.iter().filter(|name| !is_vendors(name))) {
             log::warn!("{name} is not found, so the bundle lacks it");
         }
         let absolute =

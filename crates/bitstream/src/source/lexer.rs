@@ -77,10 +77,10 @@ impl<'a> Lexer<'a> {
                 let end = rest[1..].char_indices().find(|&(_, c)| ends(c));
                 (Kind::Quoted, end.map_or(rest.len(), |(at, c)| at + 1 + usize::from(c == quote)))
             }
-            // A number goes on over points and the signs of exponents, as in 1.5e-3f.
+            // A number goes on over points, separators and the signs of exponents, as in 1'000.5e-3f.
             _ if matches!(rest.as_bytes(), [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]) => {
                 let goes_on = |pair: &[u8]| {
-                    matches!(pair, [_, b'.'] | [b'e' | b'E' | b'p' | b'P', b'+' | b'-'])
+                    matches!(pair, [_, b'.' | b'\''] | [b'e' | b'E' | b'p' | b'P', b'+' | b'-'])
                         || pair[1].is_ascii_alphanumeric()
                 };
                 (Kind::Word, 1 + rest.as_bytes().windows(2).take_while(|it| goes_on(it)).count())

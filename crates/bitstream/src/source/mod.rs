@@ -10,9 +10,21 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 pub use flatten::TranslationUnit;
+use fpgart_base::paths;
 use fpgart_base::text::{MAX_SOURCE_BYTES, decode, read_text};
 pub use lexer::{Kind as TokenKind, Lexer};
 pub use work_items::functions_that_use_ids;
+
+/// The last is that of AnyDSL's compiler.
+pub const CPP_ENDINGS: [&str; 4] = ["cpp", "cc", "cxx", "hls"];
+
+pub fn is_cpp(path: &Path) -> bool {
+    CPP_ENDINGS.contains(&&*paths::ending(path))
+}
+
+pub fn is_source(path: &Path) -> bool {
+    paths::ending(path) == "cl" || is_cpp(path)
+}
 
 /// Why a source cannot be prepared for the compiler.
 #[derive(Debug, thiserror::Error)]
@@ -165,6 +177,17 @@ impl Source {
         options: BuildOptions,
     ) -> Self {
         Self { packed_headers: Some(Arc::new(headers)), options, ..Self::on_disk(path, bytes) }
+    }
+
+    /// The path and the text of the `.cfg` file beside a source in HLS C++.
+    pub fn connectivity(&self) -> Result<Option<(PathBuf, String)>, SourceError> {
+        for ending in ["cfg", "CFG"].into_iter().filter(|_| is_cpp(&self.path)) {
+            let path = self.path.with_extension(ending);
+            if let Some((_, text)) = self.header(&path)? {
+                return Ok(Some((path, text)));
+            }
+        }
+        Ok(None)
     }
 
     /// The path that tells this header from others, and its text.

@@ -91,6 +91,8 @@ layouts! {
 }
 
 pub(super) const XCLBIN_FLAT: u16 = 0;
+pub(super) const AP_CTRL_NONE: u8 = 2;
+pub(super) const NO_REGISTERS: u64 = u64::MAX;
 pub(super) const IP_KERNEL: u32 = 1;
 pub(super) const IP_CONTROL_SHIFT: u32 = 8;
 

@@ -20,6 +20,8 @@ pub(super) const MAGIC_STEM: &[u8] = b"xclbin";
 pub const LENGTH_OFFSET: usize = offset_of!(Axlf, m_header.m_length);
 
 const MAGIC: [u8; 8] = *b"xclbin2\0";
+/// Marks a file that fpgart has written. No shell has it, so a real card's driver refuses the file.
+const FALLBACK_TIMESTAMP: u64 = u64::from_le_bytes(*b"fpgart\0\0");
 const HEADER_SIZE: u64 = size_of::<Axlf>() as u64;
 
 /// A section's kind number and its name in `xclbin.h`.
@@ -104,13 +106,16 @@ pub(super) fn read(file: Region<'_>) -> Result<Description, Damage> {
     if let Some(json) = sections.get(BUILD_METADATA) {
         design.tool_version = design.optional(tool_version(json)).flatten();
     }
+    if design.shell_timestamp == Some(FALLBACK_TIMESTAMP) {
+        (design.is_for_fallback, design.has_code) = (true, true);
+        (design.target, design.shell_timestamp) = (Some(Target::Emulation), None);
+    }
     Ok(design)
 }
 
-/// The design's source, in an xclbin that has been written for the virtual card.
+/// The design's text, in an xclbin that fpgart has written.
 #[cfg(feature = "write")]
-pub fn kept_source(file: &[u8]) -> Option<String> {
-    let file = Region::file(file);
+pub(super) fn kept_source(file: Region<'_>) -> Option<String> {
     let text =
         Sections::read(file, file.get("", 0).ok()?).ok()?.get(USER_METADATA)?.bytes().ok()?;
     text.starts_with(super::KEPT_SOURCE_MAGIC.as_bytes())

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::layout::{
-    CLOCKS, CONNECTIONS, ClockFreq, Connection, IP_CONTROL_SHIFT, IP_KERNEL, MEMORIES, MONITORS,
-    UNITS,
+    AP_CTRL_NONE, CLOCKS, CONNECTIONS, ClockFreq, Connection, IP_CONTROL_SHIFT, IP_KERNEL,
+    MEMORIES, MONITORS, NO_REGISTERS, UNITS,
 };
 use super::{
     CLOCK_FREQ_TOPOLOGY, CONNECTIVITY, DEBUG_IP_LAYOUT, GROUP_CONNECTIVITY, GROUP_TOPOLOGY,
@@ -18,8 +18,6 @@ const STREAM_MEMORY_TYPES: [u8; 2] = [3, 9];
 const IP_PS_KERNEL: u32 = 7;
 /// No bank has 256 GiB. A size this large is in bytes, as PYNQ and `sw_emu` builds state it.
 const TOO_MANY_KIB: u64 = 1 << 28;
-const AP_CTRL_NONE: u8 = 2;
-const NO_REGISTERS: u64 = u64::MAX;
 const MONITOR_TYPES: [u8; 3] = [3, 7, 8];
 
 /// For each IP_LAYOUT row that is a compute unit, the positions of its kernel and of itself.

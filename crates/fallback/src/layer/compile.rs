@@ -34,9 +34,9 @@ const VENDOR_FLAGS: [&str; 9] = [
 const DEVICE_FEATURES: u32 = 0x106f;
 
 /// A status and a log.
-type Refusal = (i32, String);
+pub(super) type Refusal = (i32, String);
 /// The device to ask, and those that the host named.
-type Devices<'a> = (Handle, &'a [Handle]);
+pub(super) type Devices<'a> = (Handle, &'a [Handle]);
 
 pub(super) unsafe fn compile(
     source: &[u8],
@@ -46,7 +46,8 @@ pub(super) unsafe fn compile(
 ) -> (Build, i32) {
     let attempt = || {
         let (unit, flags) = gather(source, &options)?;
-        unsafe { build(&unit, &flags, context, devices) }
+        let hls = unsafe { super::hls::build(&unit.text, &flags, context, devices) };
+        hls.unwrap_or_else(|| unsafe { build(&unit, &flags, context, devices) })
     };
     let (build, status) =
         attempt().unwrap_or_else(|(status, log)| (Build { log, ..Build::default() }, status));
@@ -76,7 +77,7 @@ fn gather(source: &[u8], line: &str) -> Result<(TranslationUnit, BuildOptions), 
     Ok((unit.map_err(|error| (CL_BUILD_PROGRAM_FAILURE, format!("error: {error}")))?, options))
 }
 
-unsafe fn build(
+pub(super) unsafe fn build(
     unit: &TranslationUnit,
     given: &BuildOptions,
     context: Handle,

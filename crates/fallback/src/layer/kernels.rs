@@ -6,6 +6,7 @@ use std::slice;
 use std::sync::Arc;
 
 use cl_sys::*;
+use fpgart_bitstream::{ArgInfo, ArgKind};
 use fpgart_frontend::KernelFacts;
 use fpgart_opencl::api::{Handle, Raw, info};
 use fpgart_opencl::layer::{Reply, Table, refuse, store, text};
@@ -31,6 +32,8 @@ pub(super) struct KernelRecord {
     build: Arc<Build>,
     /// Its number in the design, if the engine can run it.
     number: Option<usize>,
+    /// Those of the units that may run it, if it is in HLS C++.
+    pub units: Vec<usize>,
     /// Its position among the build's kernels.
     position: Option<usize>,
     /// The address space of each argument.
@@ -40,11 +43,26 @@ pub(super) struct KernelRecord {
 
 impl KernelRecord {
     pub fn dataflow(&self) -> Option<(&Arc<DataflowProgram>, usize)> {
-        self.build.design.as_ref().zip(self.number)
+        let hls = self.build.hls.as_ref().zip(self.units.first().copied());
+        hls.or(self.build.design.as_ref().zip(self.number))
     }
 
+    /// Of a kernel in OpenCL C.
     pub fn facts(&self) -> Option<&KernelFacts> {
-        self.build.kernels.get(self.position?)
+        self.build.kernels.get(self.position?).filter(|_| self.units.is_empty())
+    }
+
+    /// pocl has only a stand-in for an argument in HLS C++.
+    fn hls_arg(&self, index: u32) -> Option<&ArgInfo> {
+        let (design, number) = self.dataflow()?;
+        design.hls.as_ref()?.arg(&design.layout.kernels[number].name, index)
+    }
+
+    /// A register has four bytes, and hosts fill all of one for a narrower value.
+    fn takes(&self, index: u32, size: usize) -> bool {
+        let own =
+            self.hls_arg(index).filter(|arg| arg.kind == ArgKind::Value).and_then(|arg| arg.size);
+        own.is_none_or(|own| (own..=own.next_multiple_of(4)).contains(&size))
     }
 
     pub fn is_pipe(&self, index: u32) -> bool {
@@ -63,12 +81,12 @@ impl Drop for KernelRecord {
 }
 
 pub(super) fn dataflow_kernel(handle: Handle) -> Option<Arc<KernelRecord>> {
-    KERNELS.get(handle).filter(|kernel| kernel.number.is_some())
+    KERNELS.get(handle).filter(|kernel| kernel.dataflow().is_some())
 }
 
 /// pocl renames its built-ins with macros, which also catch the user's kernels and arguments.
 pub(super) fn as_written(name: &str) -> &str {
-    name.strip_prefix("_cl_").unwrap_or(name)
+    name.strip_prefix("_cl_").or(name.strip_prefix(super::hls::PREFIX)).unwrap_or(name)
 }
 
 unsafe fn create_in_pocl(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
@@ -123,6 +141,16 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
         if build.design.is_some() && wanted.as_bytes() == MAIN.to_bytes() {
             return refuse(status, CL_INVALID_KERNEL_NAME);
         }
+        // OpenCL C has one unit for each kernel, which stands for any that the host names.
+        let (wanted, named_units) = super::hls::split_name(&wanted);
+        let units =
+            build.hls.as_ref().map_or(Some(Vec::new()), |it| it.units(wanted, &named_units));
+        let prefix =
+            if units.as_ref().is_some_and(Vec::is_empty) { "" } else { super::hls::PREFIX };
+        let (Some(units), Ok(plain)) = (units, CString::new(format!("{prefix}{wanted}"))) else {
+            return refuse(status, CL_INVALID_KERNEL_NAME);
+        };
+        let name = if name.is_null() { name } else { plain.as_ptr() };
         let handle = create_in_pocl(inner.0.0, name, status);
         if handle.is_null() {
             return handle;
@@ -138,7 +166,7 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
         let spaces = Vec::from_iter((0..count.unwrap_or(0)).map(|index| space(index).unwrap_or(0)));
         let settings = Mutex::new(vec![None; spaces.len()]);
         let position = build.kernels.iter().position(|kernel| kernel.name == wanted);
-        register(handle, KernelRecord { program, build, number, position, spaces, settings })
+        register(handle, KernelRecord { program, build, number, units, position, spaces, settings })
     }
 }
 
@@ -186,6 +214,7 @@ unsafe extern "system" fn clone(original: Handle, status: *mut i32) -> Handle {
                 program: kernel.program.clone(),
                 build: kernel.build.clone(),
                 number: kernel.number,
+                units: kernel.units.clone(),
                 position: kernel.position,
                 spaces: kernel.spaces.clone(),
                 settings,
@@ -201,8 +230,12 @@ unsafe extern "system" fn set_argument(
     value: *const c_void,
 ) -> i32 {
     unsafe {
+        let kernel = dataflow_kernel(handle);
+        if kernel.as_ref().is_some_and(|kernel| !kernel.takes(index, size)) {
+            return CL_INVALID_ARG_SIZE;
+        }
         let status = pocl().clSetKernelArg(handle, index, size, value);
-        if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
+        if let Some(kernel) = kernel.filter(|_| status == CL_SUCCESS) {
             kernel.settings.lock()[index as usize] = Some(match kernel.spaces[index as usize] {
                 CL_KERNEL_ARG_ADDRESS_LOCAL => Setting::Local(size),
                 _ if value.is_null() => Setting::Memory(Raw(null_mut()), 0),
@@ -268,6 +301,13 @@ unsafe extern "system" fn argument_info(
             && dataflow_kernel(handle).is_some_and(|kernel| kernel.is_pipe(index))
         {
             return Reply::new(room, value, size_out).value(CL_KERNEL_ARG_TYPE_PIPE);
+        }
+        if matches!(what, CL_KERNEL_ARG_TYPE_NAME | CL_KERNEL_ARG_NAME)
+            && let Some(arg) =
+                dataflow_kernel(handle).as_ref().and_then(|kernel| kernel.hls_arg(index))
+        {
+            let text = if what == CL_KERNEL_ARG_NAME { &arg.name } else { &arg.type_name };
+            return Reply::new(room, value, size_out).text(text.as_deref().unwrap_or_default());
         }
         if matches!(what, CL_KERNEL_ARG_TYPE_NAME | CL_KERNEL_ARG_NAME)
             && let Ok(name) = info!(pocl(), clGetKernelArgInfo(handle, index, what)).text()

@@ -170,8 +170,13 @@ pub(super) unsafe fn launch(
         if kernel.facts().is_some_and(|facts| facts.proof.is_some()) {
             arguments.push(Argument::Value(vec![is_proved.into()]));
         }
-        let launch =
-            Launch::new(engine, (number, range, arguments), earlier.lane, earlier.launches.clone());
+        let after = &earlier.launches;
+        let make =
+            |unit| Launch::new(engine, (unit, range, arguments), earlier.lane, after.clone());
+        let launch = match &design.hls {
+            Some(hls) => hls.launch_on(&kernel.units, after, make),
+            None => make(number),
+        };
 
         if launch.is_on_threads {
             let threads =

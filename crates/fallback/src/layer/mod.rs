@@ -7,6 +7,7 @@
 mod compile;
 mod enqueue;
 mod events;
+mod hls;
 mod kernels;
 mod launch;
 mod linking;
@@ -24,8 +25,10 @@ use fpgart_opencl::layer::{Command, Layer, Table};
 use nix::libc;
 use parking_lot::Mutex;
 
+pub(super) use self::hls::split_name;
 pub(super) use self::programs::{DataflowProgram, build_of};
 pub(crate) use self::shared_memory::shared_allocation;
+pub use self::shared_memory::{forget_allocation, note_allocation};
 
 static POCL: OnceLock<Api> = OnceLock::new();
 

@@ -39,6 +39,8 @@ pub(crate) struct Build {
     /// `None` if the source never reached pocl.
     pub(super) program: Option<Arc<Owned>>,
     pub design: Option<Arc<DataflowProgram>>,
+    /// The kernels in HLS C++, which have an engine of their own.
+    pub hls: Option<Arc<DataflowProgram>>,
     pub kernels: Vec<KernelFacts>,
     /// What stands for its binary, where pocl's would lose what was learnt from the source.
     pub kept_source: Option<String>,
@@ -57,6 +59,7 @@ impl Drop for Owned {
 /// A program with channels, or with kernels that the engine runs.
 pub(crate) struct DataflowProgram {
     pub layout: Arc<Layout>,
+    pub hls: Option<super::hls::Hls>,
     checks: Arc<Checks>,
     simulation: OnceLock<Result<Simulation, String>>,
     /// Launches share one handle, as the time that pocl takes to free one grows with their number.
@@ -226,6 +229,7 @@ impl DataflowProgram {
     ) -> Self {
         Self {
             layout,
+            hls: None,
             checks: Arc::new(checks),
             simulation: OnceLock::new(),
             spare_main: Mutex::default(),
@@ -312,6 +316,9 @@ impl DataflowProgram {
             CallError::check("clEnqueueNDRangeKernel", status)
         };
         let start = || {
+            if let Some(hls) = &self.hls {
+                return Simulation::of_hls(&hls.design, self.layout.clone(), &hls.flags);
+            }
             Simulation::start(self.layout.clone(), self.checks.clone(), |argument| {
                 run_main(argument).map_err(|error| error.to_string())
             })

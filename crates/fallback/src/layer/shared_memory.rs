@@ -23,6 +23,20 @@ pub(crate) fn shared_allocation(address: u64) -> Option<Region> {
     Some(Region { start, size }).filter(|block| block.holds(address, 0))
 }
 
+/// Tells the checks of a block of memory that kernels get by its address.
+pub fn note_allocation(start: u64, size: u64) {
+    let mut sizes = SIZES.lock();
+    while let Some((&freed, _)) = sizes.range(start..start + size).next() {
+        sizes.remove(&freed);
+    }
+    sizes.insert(start, size);
+}
+
+/// For a block that is given back.
+pub fn forget_allocation(start: u64) {
+    SIZES.lock().remove(&start);
+}
+
 unsafe extern "system" fn allocate(
     context: Handle,
     flags: u64,
@@ -31,16 +45,12 @@ unsafe extern "system" fn allocate(
 ) -> Handle {
     let block = unsafe { pocl().clSVMAlloc(context, flags, size, alignment) };
     if !block.is_null() {
-        let (mut sizes, start) = (SIZES.lock(), block.addr() as u64);
-        while let Some((&freed, _)) = sizes.range(start..start + size as u64).next() {
-            sizes.remove(&freed);
-        }
-        sizes.insert(start, size as u64);
+        note_allocation(block.addr() as u64, size as u64);
     }
     block
 }
 
 unsafe extern "system" fn free(context: Handle, block: Handle) {
-    SIZES.lock().remove(&(block.addr() as u64));
+    forget_allocation(block.addr() as u64);
     unsafe { pocl().clSVMFree(context, block) }
 }

@@ -224,7 +224,7 @@ impl HostFlags {
             let format = Bitstream::open(path)?.description().format;
             ensure!(
                 format == Format::Source,
-                "{} is not OpenCL C in a .cl file (the fallback cannot run HLS C++)",
+                "{} is neither OpenCL C in a .cl file nor HLS C++ in a .cpp file",
                 path.display()
             );
         }

@@ -34,9 +34,6 @@ struct Emconfigutil {
 
 pub fn run(line: Vec<OsString>) -> Result<()> {
     let Emconfigutil { platform, nd, od, .. } = Emconfigutil::parse_from(line);
-    if nd != 1 {
-        log::warn!("emconfigutil cannot honour --nd {nd}: FPGART_CARDS sets the number of cards");
-    }
     // XRT's emulators read numbers from strings, and refuse any other version.
     let device = json!({ "Name": Platform::named(&platform).name });
     let config = json!({

@@ -69,7 +69,5 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
             path.display()
         );
     }
-    fs::create_dir_all(path.parent().unwrap_or(Path::new("")))
-        .and_then(|()| fpgart_base::atomic::write(path, |out| out.write_all(bytes)))
-        .with_context(|| format!("cannot write {}", path.display()))
+    super::write_output(path, bytes)
 }

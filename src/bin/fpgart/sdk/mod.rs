@@ -9,6 +9,7 @@ mod intel_files;
 mod libtool;
 mod platform;
 mod platforminfo;
+mod vpp;
 mod xilinx;
 
 use std::collections::BTreeMap;
@@ -100,4 +101,11 @@ impl Sdk {
         let lines = settings.into_iter().map(line).collect::<Result<Vec<_>>>()?;
         output.bytes(lines.join("\n").as_bytes())
     }
+}
+
+/// The vendors' compilers make the folder of their output.
+fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
+    std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))
+        .and_then(|()| fpgart_base::atomic::write(path, |out| out.write_all(bytes)))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -33,6 +33,10 @@ pub struct Platform {
 }
 
 impl Platform {
+    pub fn is_known(&self) -> bool {
+        !self.card.word.is_empty()
+    }
+
     /// For a value of `--platform`, which is a name or the path of an `.xpfm` file.
     pub fn named(given: &str) -> Self {
         let file = given.trim_end_matches('/').rsplit('/').next().unwrap_or(given);

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use fpgart_hls::Header;
 
 use super::folder::Folder;
-use super::{Tool, emconfigutil, platforminfo};
+use super::{Tool, emconfigutil, platforminfo, vpp};
 use crate::exec;
 
 /// The last release before software emulation was deprecated.
@@ -16,6 +17,9 @@ pub const RELEASE: &str = "2024.1";
 pub const TOOLS: &[Tool] = &[
     Tool { name: "emconfigutil", run: emconfigutil::run },
     Tool { name: "platforminfo", run: platforminfo::run },
+    Tool { name: "v++", run: vpp::run },
+    Tool { name: "vivado", run: vpp::vivado::run },
+    Tool { name: "xocc", run: vpp::run },
     Tool { name: "xcpp", run: host_compiler },
 ];
 
@@ -39,6 +43,12 @@ pub fn install(command: &mut Command) -> Result<PathBuf> {
         None => {
             folder.file("xrt/include/CL/cl_ext_xilinx.h", EXTENSIONS);
             folder.file("xrt/include/CL/cl_ext.h", STANDARD_EXTENSIONS);
+        }
+    }
+    for (name, header) in fpgart_hls::headers().map_err(anyhow::Error::msg)? {
+        match header {
+            Header::Text(text) => folder.file(Path::new("include").join(name), text),
+            Header::Link(target) => folder.link(Path::new("include").join(name), target),
         }
     }
     // SDAccel had its runtime inside it.

@@ -1,0 +1,247 @@
+// Channels and tasks on fpgart's engine. All of a library's code runs on fibers of one thread.
+//
+// This is forced into every file of a kernel, so it includes no header that declares common names.
+
+#ifndef FPGART_ENGINE_H
+#define FPGART_ENGINE_H
+
+#include <new>
+
+#include "dataflow.h"
+#include "site.h"
+
+#ifndef FPGART_FIFO_DEPTH
+#define FPGART_FIFO_DEPTH 2
+#endif
+
+namespace fpgart {
+
+// The item of the running fiber. Any request may run other fibers, so each sets it again afterwards.
+inline fpgart_item* current;
+
+// The item of a test bench's `main`, and how many regions it has open.
+inline fpgart_item* bench;
+inline unsigned bench_regions;
+
+struct Running {
+    fpgart_item* const item = current;
+    ~Running() { current = item; }
+    operator fpgart_item*() const { return item; }
+};
+
+[[noreturn]] inline void fail(const char* text) {
+    if (current) fpgart_fail(current, text);
+    __builtin_trap();
+}
+
+// Whether the code that runs is a test bench's own, and not a part of the hardware.
+inline bool is_in_bench() {
+#ifdef FPGART_BENCH
+    return current == bench && bench_regions == 0;
+#else
+    return false;
+#endif
+}
+
+class Channel;
+
+// Every channel that exists, by address. C++ cannot list the members of a type, and this is how
+// a pragma on a struct or on an array finds the streams in it.
+class Registry {
+public:
+    struct Range {
+        Channel **first, **last;
+        Channel** begin() const { return first; }
+        Channel** end() const { return last; }
+        size_t size() const { return last - first; }
+    };
+
+    Range within(const volatile void* start, size_t size) const {
+        return {all + position((size_t)start), all + position((size_t)start + size)};
+    }
+
+    void add(Channel* channel) {
+        if (count == room) {
+            room = 2 * room + 64;
+            all = static_cast<Channel**>(__builtin_realloc(all, room * sizeof(void*)));
+            if (!all) fail("the host has no room for another stream");
+        }
+        const size_t at = position((size_t)channel);
+        __builtin_memmove(all + at + 1, all + at, (count++ - at) * sizeof(void*));
+        all[at] = channel;
+    }
+
+    void remove(Channel* channel) {
+        const size_t at = position((size_t)channel);
+        if (at == count || all[at] != channel) fail("a stream has been moved in memory");
+        __builtin_memmove(all + at, all + at + 1, (--count - at) * sizeof(void*));
+    }
+
+private:
+    size_t position(size_t address) const {
+        size_t low = 0, high = count;
+        while (low < high) {
+            const size_t middle = (low + high) / 2;
+            if ((size_t)all[middle] < address) low = middle + 1;
+            else high = middle;
+        }
+        return low;
+    }
+
+    Channel** all = nullptr;
+    size_t count = 0, room = 0;
+};
+
+inline Registry channels;
+
+// It gets its ring when it is first used, since its name and its depth come after its declaration.
+class Channel {
+public:
+    Channel(size_t element_size, size_t depth, const char* name, Site site)
+        : element_size(element_size), depth(depth), owner(current ? current->actor : 0), site(site), grows(is_in_bench()) {
+        if (name) set_name(name);
+        channels.add(this);
+    }
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+
+    ~Channel() {
+        channels.remove(this);
+        if (ring && !is_port) fpgart_free_channel(Running(), ring);
+    }
+
+    template <bool writes> __attribute__((always_inline)) void move(void* value, size_t size, Site site) {
+        fpgart_ring* const own = __builtin_expect(ring != nullptr, 1) ? ring : locate(true);
+#ifdef FPGART_BENCH
+        if (writes && grows && fpgart_is_stalled(own, true)) fpgart_set_depth(Running(), own, 2 * own->depth);
+#endif
+        fpgart_move(Running(), own, value, size, writes, true, site.word);
+    }
+
+    // A test that fails lets the others move, or else a loop around it would never end.
+    template <bool writes> __attribute__((always_inline)) bool is_stalled(Site site) {
+        fpgart_ring* const own = ring ? ring : locate(false);
+        if ((writes && grows) || !fpgart_is_stalled(own, writes)) {
+            fpgart_tick(Running());
+            return false;
+        }
+        ++(writes ? own->write_stalls : own->read_stalls);
+        fpgart_ask(Running(), writes ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)own, site.word);
+        return fpgart_is_stalled(own, writes);
+    }
+
+    size_t fill() {
+        fpgart_tick(Running());
+        const fpgart_ring* const own = ring ? ring : locate(false);
+        return own->written - own->read;
+    }
+
+    size_t capacity() { return grows ? SIZE_MAX : (ring ? ring : locate(false))->depth; }
+
+    // The text may be a temporary.
+    void set_name(const char* text) { __builtin_snprintf(name, sizeof name, "%s", text); }
+
+    // The name of the variable that it is, or that it is the `index`th of several in.
+    void declare(const char* variable, size_t index, bool is_alone) {
+        if (name[0]) return;
+        if (is_alone) set_name(variable);
+        else __builtin_snprintf(name, sizeof name, "%.40s[%zu]", variable, index);
+    }
+
+    // Where several depths are stated for one stream, the largest counts.
+    void set_depth(size_t stated) {
+        if (stated > depth) depth = stated;
+        if (ring && !is_port && depth > ring->depth) fpgart_set_depth(Running(), ring, depth);
+    }
+
+    // Makes it stand for each of some channels in turn.
+    void route(Channel* first, size_t count) { targets = first, target_count = count; }
+
+    // Makes it an end of a stream between kernels.
+    void attach(fpgart_ring* outer) { ring = outer, is_port = true; }
+
+private:
+    __attribute__((noinline)) fpgart_ring* locate(bool advances) {
+        if (targets) {
+            Channel& target = targets[next_target];
+            if (advances) next_target = (next_target + 1) % target_count;
+            return target.ring ? target.ring : target.locate(advances);
+        }
+        if (!current) fail("a stream is used before the kernel starts");
+        if (!name[0]) __builtin_snprintf(name, sizeof name, "(stream of line %u)", site.line());
+        const size_t slots = depth ? depth : FPGART_FIFO_DEPTH;
+        return ring = fpgart_make_channel(Running(), owner ? owner : current->actor, name, element_size, slots);
+    }
+
+    fpgart_ring* ring = nullptr;
+    Channel* targets = nullptr;
+    size_t target_count = 0, next_target = 0, element_size, depth, owner;
+    Site site;
+    // A test bench fills its inputs before the call and reads the outputs after it.
+    bool grows;
+    bool is_port = false;
+    char name[54] = {};
+};
+
+// What a fiber is started with.
+struct Job {
+    // Tells whose copy of an `hls_thread_local` variable it uses.
+    fpgart_word task = current->saved;
+    virtual ~Job() = default;
+    virtual void run() = 0;
+};
+
+// Set in the `kernel_number` of an item whose `args` is a `Job`. `code.rs` has it too.
+constexpr fpgart_word IS_JOB = fpgart_word(1) << 32;
+
+inline size_t start(const char* name, Job* job) {
+    return fpgart_start_task(Running(), name, current->kernel_number | IS_JOB, job);
+}
+
+// The linker puts these first and last among a library's variables.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" __attribute__((visibility("hidden"))) void *__dso_handle, *_end;
+
+// A poll that counts in a static variable is not idle.
+inline void share_statics() { fpgart_share(Running(), &__dso_handle, (size_t)&_end - (size_t)&__dso_handle); }
+
+inline bool has_tasks;
+
+template <class Body> void run_for_ever(const char* name, Body body) {
+    struct Loop : Job {
+        Body body;
+        explicit Loop(Body& body) : body(body) { task = (size_t)this; }
+        void run() override {
+            share_statics();
+            for (;; fpgart_tick(Running())) body();
+        }
+    };
+    has_tasks = true;
+    start(name, new Loop(body));
+}
+
+// One task's or one process's copy of a static variable. Each declaration has a `Make` of its own.
+template <class T, class Make> T& copy_for(fpgart_word key, Make make) {
+    struct Copy {
+        alignas(T) char bytes[sizeof(T)];
+        fpgart_word key;
+        Copy* next;
+    };
+    static Copy* copies;
+    Copy* copy = copies;
+    while (copy && copy->key != key) copy = copy->next;
+    if (!copy) {
+        copy = copies = new Copy{{}, key, copies};
+        fpgart_share(Running(), copy->bytes, sizeof(T));
+        // The streams between tasks are hardware, also where no region is open.
+        const unsigned opens = current == bench;
+        bench_regions += opens;
+        make(copy->bytes);
+        bench_regions -= opens;
+    }
+    return *reinterpret_cast<T*>(copy->bytes);
+}
+
+} // namespace fpgart
+
+#endif

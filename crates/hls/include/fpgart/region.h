@@ -1,0 +1,230 @@
+// What `regions.rs` turns a DATAFLOW region and its pragmas into.
+//
+// Each process comes with the objects that it names. Streams order processes by themselves. Any other
+// object that two of them share makes the later one wait, which is the order of C simulation.
+
+#ifndef FPGART_REGION_H
+#define FPGART_REGION_H
+
+#include <initializer_list>
+#include <type_traits>
+
+#include "engine.h"
+
+namespace fpgart {
+
+// `uses.rs` writes these names.
+enum : unsigned {
+    READS = 0,
+    WRITES = 1,
+    // Which end of a stream it has.
+    POPS = 2,
+    PUSHES = 4,
+    // An array of the region, which the hardware hands from one process to the next.
+    BUFFER = 8,
+    // Memory that a pointer leads to, whose reads and later writes the hardware does not order.
+    OUTSIDE = 16,
+};
+
+struct Use {
+    const char* name;
+    unsigned flags;
+    // Uses through one pointer have the same base. One with no size may reach anything behind it.
+    size_t base, start, size;
+    bool is_stream;
+
+    bool overlaps(const Use& other) const {
+        if (base == other.base && !(size && other.size)) return true;
+        return start < other.start + other.size + !other.size && other.start < start + size + !size;
+    }
+};
+
+template <class T, class = void> struct SizeOf : std::integral_constant<size_t, 1> {};
+template <class T> struct SizeOf<T, decltype(void(sizeof(T)))> : std::integral_constant<size_t, sizeof(T)> {};
+
+// The memory that a variable stands for: its own, or what it points to.
+struct Extent {
+    size_t start, size;
+    bool is_open;
+    Registry::Range streams() const { return channels.within(FPGART_AT(void, start), size); }
+};
+
+template <class T> Extent extent(const volatile T& object, std::false_type) { return {(size_t)__builtin_addressof(object), SizeOf<T>::value, false}; }
+template <class T> Extent extent(T* pointer, std::true_type) { return {(size_t)pointer, SizeOf<T>::value, true}; }
+template <class T> Extent extent(const volatile T& object) {
+    return extent(const_cast<T&>(object), std::is_pointer<T>());
+}
+
+// An element of an array. A class has an operator of its own, so it counts as a whole.
+template <class T, class I> decltype(auto) at(T& array, const I& index, std::true_type) { return array[(ptrdiff_t)index]; }
+template <class T, class I> T& at(T& object, const I&, std::false_type) { return object; }
+template <class T, class I> decltype(auto) at(T&& object, const I& index) {
+    return at(object, index, std::is_pointer<std::decay_t<T>>());
+}
+
+template <class T, class Part> Use use(const char* name, unsigned flags, T&& variable, Part&& part) {
+    const Extent own = extent(part);
+    const size_t streams = own.streams().size();
+    const bool is_stream = streams && streams * sizeof(Channel) == own.size;
+    // Two processes may each have another stream of an array.
+    if (!is_stream || streams > 1) flags &= ~(POPS | PUSHES);
+    const size_t size = own.is_open && !is_stream ? 0 : own.size;
+    return {name, is_stream ? flags & (POPS | PUSHES) : flags, extent(variable).start, own.start, size, is_stream};
+}
+
+// A global variable or a member, which is known only by its number. No object has so low an address.
+inline Use use(const char* name, unsigned flags, size_t number) { return {name, flags, number, number, 1, false}; }
+
+template <class T> void declare(const char* name, T& variable) {
+    const auto streams = extent(variable).streams();
+    size_t index = 0;
+    for (Channel* stream : streams) stream->declare(name, index++, streams.size() == 1);
+}
+
+template <class T> void set_depth(const char* name, T&& variable, long long depth) {
+    declare(name, variable);
+    for (Channel* stream : extent(variable).streams()) stream->set_depth(depth < 1 ? 1 : depth);
+}
+
+// Whether the engine calls the kernel in a loop, as it does one with `ap_ctrl_none`.
+inline bool is_free_running;
+
+class Region {
+public:
+    Region() { bench_regions += current == bench; }
+    Region(const Region&) = delete;
+    ~Region() {
+        join();
+        bench_regions -= current == bench;
+    }
+
+    template <class Body> void spawn(const char* name, std::initializer_list<Use> uses, Body body) {
+        struct Closure : Process {
+            Body body;
+            explicit Closure(Body& body) : body(body) {}
+            void call() override { body(); }
+        };
+        add(name, uses, new Closure(body));
+    }
+
+    // For a statement that the region runs itself.
+    void await(std::initializer_list<Use> uses) { await(uses.begin(), uses.size(), nullptr); }
+
+    void join() {
+        for (Process* process = first; process; process = process->next) {
+            if (!process->has_ended) fpgart_await_task(Running(), process->actor, FPGART_REQUIRED, nullptr);
+        }
+        while (Process* process = first) {
+            first = process->next;
+            delete process;
+        }
+        last = &first;
+    }
+
+    // In a free-running kernel each process starts again by itself, so they need not keep in step.
+    // That can be followed only if streams are all that they share.
+    void repeat() {
+        if (!is_free_running || is_ordered || !first) return join();
+        repeats = true;
+        for (Process* process = first; process; process = process->next) {
+            if (process->has_ended) start(process->name, process);
+        }
+        fpgart_join(Running());
+    }
+
+private:
+    struct Process : Job {
+        Region* region = nullptr;
+        Process* next = nullptr;
+        const char* name = nullptr;
+        Use* uses = nullptr;
+        size_t use_count = 0, actor = 0;
+        bool has_ended = false;
+
+        ~Process() override { delete[] uses; }
+        virtual void call() = 0;
+
+        void run() override {
+            region->await(uses, use_count, this);
+            call();
+            while (region->repeats) fpgart_tick(Running()), call();
+            has_ended = true;
+        }
+    };
+
+    void add(const char* name, std::initializer_list<Use> uses, Process* process) {
+        process->region = this, process->name = name, process->uses = new Use[uses.size()];
+        for (Use use : uses) {
+            if (use.is_stream && !use.flags) continue;
+            // Whoever names a buffer first fills it, whatever its code seemed to say.
+            if (use.flags & BUFFER) use.flags = is_named(use) ? use.flags & ~BUFFER : use.flags | WRITES;
+            process->uses[process->use_count++] = use;
+        }
+        if (is_free_running) {
+            for (const Process* earlier = first; earlier; earlier = earlier->next) {
+                is_ordered |= conflict(*earlier, process->uses, process->use_count).name != nullptr;
+            }
+        }
+        *last = process, last = &process->next;
+        process->actor = start(name, process);
+    }
+
+    bool is_named(const Use& use) const {
+        for (const Process* earlier = first; earlier; earlier = earlier->next) {
+            for (size_t at = 0; at < earlier->use_count; at++) {
+                if (earlier->uses[at].overlaps(use)) return true;
+            }
+        }
+        return false;
+    }
+
+    struct Conflict {
+        const char* name;
+        unsigned order;
+    };
+
+    // The strongest reason to wait for an earlier process. It has no name if there is none.
+    static Conflict conflict(const Process& earlier, const Use* uses, size_t count) {
+        Conflict found = {nullptr, FPGART_PREFERRED};
+        for (const Use* theirs = earlier.uses; theirs != earlier.uses + earlier.use_count; theirs++) {
+            for (const Use* ours = uses; ours != uses + count; ours++) {
+                const unsigned either = theirs->flags | ours->flags, both = theirs->flags & ours->flags;
+                if (!((either & WRITES) || (both & (POPS | PUSHES))) || !theirs->overlaps(*ours)) continue;
+                unsigned order = FPGART_ASSUMED;
+                if ((theirs->flags & BUFFER) && !(ours->flags & WRITES)) order = FPGART_REQUIRED;
+                if ((both & OUTSIDE) && !(theirs->flags & WRITES)) order = FPGART_PREFERRED;
+                if (order <= found.order) found = {ours->name, order};
+            }
+        }
+        return found;
+    }
+
+    void await(const Use* uses, size_t count, const Process* own) {
+        for (const Process* earlier = first; count && earlier != own; earlier = earlier->next) {
+            if (earlier->has_ended) continue;
+            const Conflict found = conflict(*earlier, uses, count);
+            if (found.name) fpgart_await_task(Running(), earlier->actor, found.order, found.name);
+        }
+    }
+
+    Process *first = nullptr, **last = &first;
+    bool is_ordered = false, repeats = false;
+};
+
+// Lives while a function runs that changes a static variable. C++ has one such variable, where the
+// hardware may have one for each process.
+class Visit {
+public:
+    Visit(unsigned& visitors, const char* warning) : visitors(visitors) {
+        if (visitors++ && current) fpgart_warn(Running(), warning);
+    }
+    Visit(const Visit&) = delete;
+    ~Visit() { visitors--; }
+
+private:
+    unsigned& visitors;
+};
+
+} // namespace fpgart
+
+#endif

@@ -1,0 +1,228 @@
+//! The command line of `v++`, and the configuration files that it names.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+
+use crate::sdk::xilinx::RELEASE;
+
+/// Options with a value that are about files, speed or reports, and change nothing that a host sees.
+const IDLE: [&str; 17] = [
+    "temp_dir",
+    "log_dir",
+    "report_dir",
+    "report_level",
+    "optimize",
+    "jobs",
+    "messageDb",
+    "remote_ip_cache",
+    "platform_repo_paths",
+    "user_ip_repo_paths",
+    "kernel_frequency",
+    "freqhz",
+    "package.out_dir",
+    "hls.jobs",
+    "hls.flow_target",
+    "hls.clock",
+    "hls.package.output.format",
+];
+/// The families of options that place, route, clock or watch the hardware, of which there is none.
+const HARDWARE: [&str; 27] = [
+    "advanced",
+    "clock",
+    "connectivity",
+    "debug",
+    "hls",
+    "linkhook",
+    "package",
+    "profile",
+    "vivado",
+    "aie",
+    "drc",
+    "xp",
+    "dk",
+    "slr",
+    "profile_kernel",
+    "trace_memory",
+    "max_memory_ports",
+    "memory_port_data_width",
+    "part",
+    "custom_script",
+    "from_step",
+    "to_step",
+    "reuse_impl",
+    "reuse_bit",
+    "sys_config",
+    "report",
+    "interactive",
+];
+/// Those that take no value on the command line.
+const SWITCHES: [&str; 11] = [
+    "save-temps",
+    "debug",
+    "verbose",
+    "no_ip_cache",
+    "export_script",
+    "version_check",
+    "package.defer_aie_run",
+    "package.enable_aie_debug",
+    "package.no_image",
+    "package.emu_ps_debug",
+    "profile.default_trace",
+];
+const SHORT_NAMES: [(&str, char); 6] = [
+    ("save-temps", 's'),
+    ("debug", 'g'),
+    ("report_level", 'R'),
+    ("optimize", 'O'),
+    ("jobs", 'j'),
+    ("report", 'r'),
+];
+/// Those that the stand-in reads, under the names that their families give them.
+const READ: [&str; 17] = [
+    "nk",
+    "sc",
+    "sp",
+    "connectivity.nk",
+    "connectivity.sc",
+    "connectivity.stream_connect",
+    "connectivity.sp",
+    "hls.syn.file",
+    "hls.syn.top",
+    "hls.syn.cflags",
+    "hls.syn.file_cflags",
+    "hls.syn.dataflow.fifo_depth",
+    "hls.package.output.file",
+    "hls.tb.file",
+    "hls.tb.cflags",
+    "hls.max_memory_ports",
+    "hls.package.output.syn",
+];
+
+/// fpgart's stand-in: builds kernels for the fallback, and links them into an xclbin that only it runs
+#[derive(Parser)]
+#[command(name = "v++", version = format!("v{RELEASE} (64-bit), fpgart's stand-in").leak() as &str, args_override_self = true)]
+#[command(disable_version_flag = true, group = clap::ArgGroup::new("step").args(["compile", "link", "package"]))]
+pub struct Options {
+    /// Compile sources into an .xo file
+    #[arg(short, long)]
+    pub compile: bool,
+    /// Link .xo files into an xclbin
+    #[arg(short, long)]
+    pub link: bool,
+    /// Copy an xclbin
+    #[arg(short, long)]
+    pub package: bool,
+    /// The function that is the kernel
+    #[arg(short, long)]
+    pub kernel: Option<String>,
+    /// The file to write
+    #[arg(short, long)]
+    pub output: Option<PathBuf>,
+    /// Any of them gives a file for the fallback
+    #[arg(short, long, value_parser = ["sw_emu", "hw_emu", "hw"])]
+    pub target: Option<String>,
+    /// The platform's name, which decides what memories there are
+    #[arg(short = 'f', long, alias = "xdevice")]
+    pub platform: Option<String>,
+    /// Define a macro
+    #[arg(short = 'D', long)]
+    pub define: Vec<String>,
+    /// Look for headers in this folder
+    #[arg(short = 'I', long)]
+    pub include: Vec<PathBuf>,
+    /// Read more options from a file
+    #[arg(long)]
+    config: Vec<PathBuf>,
+    /// With -c, only hls is known
+    #[arg(long, value_parser = ["hls"])]
+    mode: Option<String>,
+    /// The folder for the .xo file of --mode hls
+    #[arg(long = "work_dir")]
+    pub work_dir: Option<PathBuf>,
+    /// Print the version
+    #[arg(short = 'v', long, action = ArgAction::Version)]
+    version: (),
+    /// Sources, .xo files or an xclbin
+    pub inputs: Vec<PathBuf>,
+    #[arg(long = "input_files", hide = true)]
+    input_files: Vec<PathBuf>,
+    /// The other options, as names and values.
+    #[arg(skip)]
+    pub others: Vec<(String, String)>,
+}
+
+impl Options {
+    /// It exits with 2 on an option that `v++` does not have.
+    pub fn read(line: Vec<OsString>) -> Result<Self> {
+        let mut from_files = Vec::new();
+        for path in Self::parse_words(&line).config {
+            let text = fpgart_base::text::read_text(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            let options = fpgart_hls::config_options(&text)
+                .map_err(|why| anyhow!("{}: {why}", path.display()))?;
+            for (name, value) in options {
+                // The sources of a component are named from its file's folder.
+                let value = match &*name {
+                    "hls.syn.file" | "hls.package.output.file" => {
+                        path.with_file_name(value).into_os_string()
+                    }
+                    _ => value.into(),
+                };
+                from_files
+                    .push([format!("--{name}=").into(), value].join(std::ffi::OsStr::new("")));
+            }
+        }
+        // The command line comes last, so that it outranks the files.
+        let mut options = Self::parse_words(&[&line[..1], &from_files, &line[1..]].concat());
+        options.inputs.append(&mut options.input_files);
+        Ok(options)
+    }
+
+    fn parse_words(words: &[OsString]) -> Self {
+        // A family has hundreds of members, so the parser is told of those that are used.
+        let given =
+            words.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
+        let members = given.filter(|name| {
+            name.split_once('.').is_some_and(|(family, _)| HARDWARE.contains(&family))
+        });
+        let own = ["package", "connectivity", "hls"];
+        let fixed = [&IDLE[..], &HARDWARE, &SWITCHES, &READ]
+            .concat()
+            .into_iter()
+            .filter(|name| !own.contains(name));
+        let names = BTreeSet::from_iter(members.chain(fixed).map(|name| &*name.to_owned().leak()));
+        let arg = |&name: &&'static str| {
+            let short = SHORT_NAMES.iter().find(|(long, _)| *long == name).map(|it| it.1);
+            let arg = Arg::new(name).long(name).short(short).hide(true).action(ArgAction::Append);
+            match SWITCHES.contains(&name) {
+                true => arg.num_args(0..=1).require_equals(true).default_missing_value("1"),
+                false => arg.allow_hyphen_values(true),
+            }
+        };
+        let matches = Self::command().args(names.iter().map(arg)).get_matches_from(words);
+        let mut options = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        for name in names {
+            let values = matches.get_many::<String>(name).into_iter().flatten();
+            options.others.extend(values.map(|value| (name.into(), value.clone())));
+        }
+        options
+    }
+
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.others.iter().filter(move |(own, _)| own == name).map(|(_, value)| &**value)
+    }
+
+    /// The options that ask for something which the fallback does not have.
+    pub fn not_honoured(&self) -> BTreeSet<&str> {
+        let names = self.others.iter().map(|(name, _)| &**name);
+        names
+            .filter(|name| {
+                !(IDLE.contains(name) || READ.contains(name) || SWITCHES[..6].contains(name))
+            })
+            .collect()
+    }
+}

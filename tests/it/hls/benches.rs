@@ -1,0 +1,55 @@
+//! C test benches, on the engine and as an ordinary compiler builds them.
+
+use super::STAGES;
+use crate::support::Machine;
+
+const DESIGN: &str = r#"#include <hls_task.h>
+static void negate(Ints& from, Ints& to) { to << -from.read(); }
+void top(Ints& in, Ints& out, int n) {
+#pragma HLS DATAFLOW
+    hls_thread_local Ints tripled;
+    hls_thread_local hls::task negator(negate, tripled, out);
+    triple(in, tripled, n);
+}"#;
+const BENCH: &str = r#"
+void top(Ints& in, Ints& out, int n);
+int main(int argc, char** argv) {
+    Ints in("in"), out("out");
+    for (int i = 0; i < 1000; i++) in << i;
+    top(in, out, 1000);
+    int sum = 0;
+    for (int i = 0; i < atoi(argv[1]); i++) sum += out.read();
+    printf("%d\n", sum);
+    return 3;
+}"#;
+
+fn machine() -> Machine {
+    Machine::pocl()
+        .file("top.cpp", format!("{STAGES}{DESIGN}"))
+        .file("bench.cpp", format!("{STAGES}{BENCH}"))
+}
+
+#[test]
+fn a_bench_has_streams_with_no_bound_and_gives_its_own_status() {
+    let machine = machine();
+    let ran = machine.fpgart("csim top.cpp bench.cpp --channels -- 1000").exits(3);
+    assert!(
+        ran.stdout.starts_with("-1498500\n") && !ran.stdout.contains("needed"),
+        "{}",
+        ran.stdout
+    );
+    let tripled = ran.stdout.lines().find(|line| line.contains("main.tripled")).unwrap();
+    assert_eq!(
+        Vec::from_iter(tripled.split_whitespace().take(5)),
+        ["main.tripled", "main.triple", "main.negator", "2", "1000"]
+    );
+    let error = machine.fpgart("csim top.cpp bench.cpp -- 1001").error();
+    assert_says!(error, "kernel main waits to read main.out at bench.cpp:13");
+}
+
+#[test]
+fn a_bench_also_builds_with_the_hosts_own_compiler() {
+    let build = "c++ -std=c++11 -I$XILINX_HLS/include top.cpp bench.cpp -pthread";
+    let ran = machine().fpgart(&format!("sdk xilinx -- sh -c '{build} && ./a.out 1000'"));
+    assert_eq!(ran.exits(3).stdout, "-1498500\n");
+}

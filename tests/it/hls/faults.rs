@@ -1,0 +1,96 @@
+//! Mistakes in C++ kernels, each of which ends in a message and not in a wrong result.
+
+use super::{STAGES, bytes};
+use crate::support::Machine;
+
+const FAULTY: &str = "#include <cassert>
+#include <cstring>
+static void put(int* to, int at) { to[at] = 1; }
+void write(const int* in, int* out, int n) { put(out + 2, n); }
+void read(const int* in, int* out, int n) { *out = *(in + n); }
+void copy(const int* in, int* out, int n) { memcpy(out, in, n * sizeof(int)); }
+void local(const int* in, int* out, int n) { int table[2][2] = {}; table[1][n] = 1; *out = table[0][0]; }
+void peek(const int* in, int* out, int n) { int table[4] = {}; *out = table[n]; }
+void divide(const int* in, int* out, int n) { *out = in[0] / n; }
+void claim(const int* in, int* out, int n) { assert(n < 4); }
+void raise(const int* in, int* out, int n) { throw n; }
+void crash(const int* in, int* out, int n) { *(volatile int*)(long)n = 1; }
+";
+
+#[test]
+fn a_fault_fails_the_launch_and_names_its_line() {
+    let machine = Machine::pocl().file("k.cpp", FAULTY).file("in.bin", bytes(0..8));
+    let run = |call: &str| machine.fpgart(&format!("run k {call} in=in.bin out=out.bin:4"));
+    for call in [
+        "write n=1",
+        "read n=7",
+        "copy n=4",
+        "local n=1",
+        "peek n=4",
+        "read n=999 --allow-overread",
+    ] {
+        assert_eq!(run(call).exits(0).stderr, "", "{call}");
+    }
+    assert_says!(run("read n=8").exits(0).stderr, "reads just outside buffer `in` at ./k.cpp:5");
+    for (call, message) in [
+        (
+            "write n=2",
+            "kernel write: writes outside buffer `to`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:3",
+        ),
+        ("read n=999", "reads outside buffer `in`: index 999"),
+        ("read n=8 --check", "reads outside buffer `in`: index 8"),
+        ("copy n=5", "writes outside buffer `out`"),
+        (
+            "local n=2",
+            "writes outside array `table`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:7",
+        ),
+        ("peek n=4 --check", "do not find races or values that were never set"),
+        ("divide n=0", "divides by zero at ./k.cpp:9"),
+        ("claim n=4", "assert(n < 4) fails at ./k.cpp:10"),
+        ("raise n=0", "kernel raise: it has thrown an exception"),
+        ("crash n=8", "kernel crash: crashed with SIGSEGV"),
+    ] {
+        assert_says!(run(call).error(), message);
+    }
+}
+
+#[test]
+fn what_cannot_be_built_or_linked_is_named() {
+    let streams = "#include <fpgart/stream.h>\nvoid a(hls::stream<int>& s) { s << 1; }
+        void b(hls::stream<int>& s, int* p) { s >> *p; }\nvoid c(hls::stream<char>& s) { s.read(); }";
+    for (source, links, message) in [
+        ("void k() {\n int x = ; }", "", "k.cpp:2:10: error: expected expression"),
+        ("void k() { (; }", "", "k.cpp:1:13: error: expected expression"),
+        ("int main() {}", "", "the source has no kernel"),
+        ("int rtl(int);\nvoid k(int* p) { *p = rtl(1); }", "", "`rtl(int)' has no definition"),
+        (
+            "#include <fpgart/stream.h>\nvoid k(hls::stream<int> s[2]) {}",
+            "",
+            "is an array of streams",
+        ),
+        (
+            streams,
+            "sc=b_1.s:a_1.s",
+            "b_1.s is the first end of a stream_connect, but its kernel reads it",
+        ),
+        (streams, "sc=a_1.s:c_1.s", "have elements of different sizes"),
+        (streams, "sc=a_1.s:b_1.p", "is not an hls::stream"),
+        (streams, "sc=a_1.s:b_2.s", "there is no compute unit b_2, only: a_1, b_1, c_1"),
+        (streams, "nk=a:2:x", "it has 1 names for 2 units"),
+        (streams, "nk a:2", "k.cfg: the line \"nk a:2\" is neither"),
+    ] {
+        let machine = Machine::pocl().file("k.cpp", source).file("k.cfg", links);
+        assert_says!(machine.fpgart("run k k").error(), message);
+    }
+}
+
+#[test]
+fn a_poll_that_counts_in_a_static_is_not_taken_for_a_deadlock() {
+    let source = "static int polls;
+        void k(int* out) { Ints never; while (never.empty() && ++polls < 100000) {} *out = polls; }
+        void stuck() { Ints never; while (never.empty()) {} }";
+    let machine = Machine::pocl().file("k.cpp", format!("{STAGES}{source}"));
+    machine.fpgart("run k k out=out.bin:1").output();
+    assert_eq!(machine.read("out.bin"), bytes([100_000]));
+    assert_says!(machine.fpgart("run k stuck").error(), "kernel stuck polls to read");
+}
