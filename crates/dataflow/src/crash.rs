@@ -101,6 +101,7 @@ pub(crate) fn describe(signal: Signal, address: usize) -> String {
         }
         Signal::SIGFPE => "in an integer division, by zero or of the least number by -1".into(),
         Signal::SIGABRT => "at a failed assertion or a call of abort".into(),
+        Signal::SIGTRAP => "at a trap".into(),
         _ => "in code that the compiler took to be unreachable".into(),
     };
     format!("crashed with {signal} {what}")

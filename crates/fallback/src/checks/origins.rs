@@ -52,7 +52,9 @@ impl Origins {
     #[inline]
     pub fn set(&mut self, address: u64, size: u64, origin: Origin) {
         self.0.visit(address, size as usize, |Page(bytes), offsets| {
-            if !(bytes.is_empty() && origin.is_defined()) {
+            if offsets.len() == PAGE_BYTES && origin.is_defined() {
+                bytes.clear();
+            } else if !(bytes.is_empty() && origin.is_defined()) {
                 bytes.resize(PAGE_BYTES, Origin::DEFINED);
                 bytes[offsets].fill(origin);
             }
@@ -76,7 +78,18 @@ impl Origins {
         if self.first(from, size).0.is_defined() {
             return self.set(to, size, Origin::DEFINED);
         }
-        let origins = Vec::from_iter((0..size).map(|offset| self.first(from + offset, 1).0));
-        (to..).zip(origins).for_each(|(address, origin)| self.set(address, 1, origin));
+        // The two may overlap.
+        let mut origins = Vec::with_capacity(size as usize);
+        self.0.visit(from, size as usize, |Page(bytes), offsets| match bytes.is_empty() {
+            true => origins.resize(origins.len() + offsets.len(), Origin::DEFINED),
+            false => origins.extend_from_slice(&bytes[offsets]),
+        });
+        let mut rest = &origins[..];
+        self.0.visit(to, size as usize, |Page(bytes), offsets| {
+            let own;
+            (own, rest) = rest.split_at(offsets.len());
+            bytes.resize(PAGE_BYTES, Origin::DEFINED);
+            bytes[offsets].copy_from_slice(own);
+        });
     }
 }

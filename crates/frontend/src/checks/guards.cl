@@ -1,5 +1,8 @@
 // The checks that are always on; see `guards.rs`. Each takes a pointer, and gives one that is safe.
 
+// pocl 7 deletes a branch that cannot return, and the kernel would then pass.
+#define __builtin_trap __builtin_debugtrap
+
 #define FPGART_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define FPGART_REGIONS FPGART_AT(const fpgart_region, FPGART_ORIGINAL(fpgart)->regions)
 

@@ -12,13 +12,13 @@ use crate::ast::{Kind, Node};
 use crate::variables::bounds;
 
 /// A shorter one is moved as fast by a few vector instructions.
-const LEAST_BYTES: u64 = 512;
+pub(super) const LEAST_BYTES: u64 = 512;
 
 /// One statement of a loop, which does `array[i] = array[i + distance]` for each `i` in `changed`.
-struct Shift<'a> {
-    array: &'a str,
-    changed: Interval,
-    distance: i128,
+pub(super) struct Shift<'a> {
+    pub array: &'a str,
+    pub changed: Interval,
+    pub distance: i128,
 }
 
 fn constant(node: &Node, body: &Body<'_, '_>) -> Option<i128> {
@@ -72,7 +72,7 @@ fn element<'a>(node: &'a Node, counter: &str, body: &Body<'_, '_>) -> Option<(&'
 }
 
 /// All the statements of a loop, if each shifts most of another long array.
-fn shifts_in<'a>(node: &'a Node, body: &Body<'_, '_>) -> Option<Vec<Shift<'a>>> {
+pub(super) fn shifts_in<'a>(node: &'a Node, body: &Body<'_, '_>) -> Option<Vec<Shift<'a>>> {
     let ((counter, values, rises), inner) = (passes(node, body)?, node.inner.last()?);
     let mut shifts = Vec::<Shift<'_>>::new();
     for statement in if inner.kind == Kind::CompoundStmt {

@@ -100,6 +100,12 @@ FPGART_INLINE void fpgart_merge(ulong* into, ulong origin) { *into = *into ? *in
     struct fpgart_access fpgart_access = { \
         .address = (size_t)&variable, .size = sizeof variable, .origin = first_origin, .source = copies ? fpgart_source : 0}; \
     FPGART_TELL(Declare, site, &fpgart_access); })
+// Gives `count` elements from `first` on the values and origins of those `distance` further on.
+#define FPGART_MOVE(site, array, first, count, distance) { \
+    struct fpgart_access fpgart_access = { \
+        .address = (size_t)&array[first], .size = count * sizeof *array, .source = (size_t)&array[first + distance]}; \
+    __builtin_memmove((char*)&array[first], (char*)&array[first + distance], fpgart_access.size); \
+    FPGART_TELL(Declare, site, &fpgart_access); }
 
 // A kernel that is not checked has no origins, so this declares those that it needs.
 #undef FPGART_COPY_ELEMENT

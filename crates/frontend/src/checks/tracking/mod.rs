@@ -20,6 +20,7 @@ use super::access::{Action, Place, Root, accessed, divisor};
 use super::guards::divisor_opening;
 use super::promises::Promise;
 use super::ranges::range_of;
+use super::shifts::{LEAST_BYTES, Shift, shifts_in};
 use super::{Body, Instrumented, Site, Space, after_declarator};
 use crate::ast::{Kind, Node};
 use crate::dialect::is_in;
@@ -212,6 +213,10 @@ impl<'a> Tracking<'a, '_> {
                 self.visit(body);
             }
             (Kind::ForStmt, _, [start, _, condition, step, body]) => {
+                if let Some(moves) = self.as_moves(node) {
+                    let end = self.body.survey.text.statement_end(&node.span);
+                    return self.body.result.edits.replace(node.span.start..end, moves);
+                }
                 self.promise(node, body);
                 self.use_as("a condition", condition);
                 [start, step, body].into_iter().for_each(|part| self.visit(part));
@@ -255,6 +260,29 @@ impl<'a> Tracking<'a, '_> {
             }
             _ => self.children(node),
         }
+    }
+
+    /// A loop that shifts long arrays, as one move of each. To follow every element through it would
+    /// take hundreds of times as long.
+    fn as_moves(&mut self, node: &'a Node) -> Option<String> {
+        // An `ivdep` pragma is checked element by element.
+        let span = &self.body.function.body.span;
+        let tokens = [span.start, span.end - 1].map(|at| self.body.survey.text.index(at));
+        if self.promises.iter().any(|it| (tokens[0]..=tokens[1]).contains(&it.token)) {
+            return None;
+        }
+        let (variables, mut moves) = (self.body.survey.variables.within(span), String::new());
+        for Shift { array, changed, distance } in shifts_in(node, &self.body)? {
+            let variable = variables.iter().find(|it| it.node.id == array)?;
+            let is_followed = variable.space == Space::Private && !self.ignored.contains(array);
+            if !is_followed || variable.bytes < LEAST_BYTES {
+                return None;
+            }
+            let (site, name) = (self.body.site(&node.span, Site::default()), &variable.node.name);
+            let (first, count) = (changed.0, changed.1 - changed.0 + 1);
+            let _ = write!(moves, "FPGART_MOVE({site}, {name}, {first}, {count}, {distance}) ");
+        }
+        Some(format!("{{ {moves}}}"))
     }
 
     /// The right side of an operator, which may be a divisor.
