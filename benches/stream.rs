@@ -2,7 +2,7 @@
 //!
 //! The kernel's work is tuned until it takes as long as a transfer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fpgart::{DesignSpec, Pipeline};
@@ -54,7 +54,7 @@ fn main() -> Result<()> {
         output.read(&mut results)
     })?;
     let mut last = 0;
-    let streamed = time(|| {
+    let mut stream = || {
         let sink = |results: &[u32]| {
             last = results[BATCH - 1];
             anyhow::Ok(())
@@ -63,7 +63,10 @@ fn main() -> Result<()> {
         pipeline
             .run(batches(), |batch| churn.launch((batch.input, batch.output, rounds)), sink)
             .map(drop)
-    })?;
+    };
+    let streamed = time(&mut stream)?;
+    device.set_timeout(Duration::from_secs(60));
+    let with_deadline = time(&mut stream)?;
     ensure!(last == results[BATCH - 1], "the stream's results differ from the loop's");
     println!("{}, in ms for a batch of 32 MiB", device.info());
     println!(
@@ -73,6 +76,10 @@ fn main() -> Result<()> {
         "  streaming has {:.0}% of its slowest stage's rate, and {:.2}x the loop's",
         100.0 * up.max(compute).max(down) / streamed,
         plain / streamed
+    );
+    println!(
+        "  with a deadline {with_deadline:.2}, which is {:.0}% of the rate without",
+        100.0 * streamed / with_deadline
     );
     Ok(())
 }

@@ -14,12 +14,19 @@
 //! - [`load`] picks a device that the design fits, and [`Device::open`] picks the device first.
 //! - A [`Kernel`] checks its [`Arg`]s before a driver sees them.
 //! - A [`Buffer`] keeps data on the device. Work is ordered by the buffers that it uses.
-//! - A [`Group`] starts kernels together.
-//! - A [`Pipeline`] streams batches through a kernel, on several cards at once.
+//! - A [`Group`] starts kernels together, and a [`Bound`] launch is checked once and repeated.
+//! - A [`Pipeline`] streams batches through kernels, on several cards at once.
 //! - [`bitstream`] finds, reads and checks design files with no device at all.
 //! - `data` reads and writes NumPy files and raw elements, with the feature of that name.
 //!
 //! Warnings go to the [`log`] crate. The library prints nothing itself.
+//!
+//! # A design is trusted code
+//!
+//! Loading a design is like linking a C library. fpgart checks the arguments of each launch, but it
+//! cannot confine what a kernel does with them. On the fallback and in an emulator, kernels run
+//! inside your process and can reach all of its memory. On a board they can reach all of the
+//! board's memory, and often some of the host's. Load only designs that you would trust as a program.
 
 pub mod bitstream;
 #[cfg(feature = "data")]
@@ -48,7 +55,7 @@ pub use fpgart_base::text::MAX_SOURCE_BYTES;
 pub use fpgart_bitstream::source::SourceError;
 pub use fpgart_opencl::{CallError, Status};
 pub use runtime::{
-    Activity, Arg, ArgProblem, Args, Batch, Buffer, Design, DesignSpec, Device, Extent, Failure,
-    Group, Kernel, Launch, Mapping, Pipeline, RegisterError, RegisterId, Registers, Timing,
-    Unfinished, load,
+    Activity, Arg, ArgProblem, Args, Batch, Bound, Buffer, Design, DesignSpec, Device, Extent,
+    Failure, FailureKind, Group, Kernel, Launch, Mapping, PendingRead, PendingWrite, Pipeline,
+    RegisterError, RegisterId, Registers, Stage, Timing, Unfinished, load,
 };

@@ -1,6 +1,6 @@
 /* The baseline: plain OpenCL calls with no events. With -DTIMED it reads each launch's status and
  * device time, as fpgart does, and with -DANYDSL it goes through libruntime.so.
- * It takes DESIGN TASK COUNT BYTES and prints the seconds for one, as src/hosts.rs does. */
+ * It takes DESIGN TASK COUNT BYTES PAIRS QUEUE and prints the seconds for one, as src/hosts.rs does. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
@@ -10,27 +10,43 @@
 
 #define OK(call) do { if (call) { fprintf(stderr, "line %d failed\n", __LINE__); exit(1); } } while (0)
 
+/* The kernel takes this many buffers, and then as many numbers. Only the last number changes. */
+#define MOST_PAIRS 6
+static int pairs;
+static char name[8];
+
 #ifdef ANYDSL
 void* anydsl_alloc(int, long long);
 void anydsl_synchronize(int), anydsl_copy(int, const void*, long long, int, void*, long long, long long);
 void anydsl_launch_kernel(int, const char*, const char*, const unsigned*, const unsigned*, void**, const unsigned*,
                           const unsigned*, const unsigned*, const unsigned char*, unsigned);
 static const char* module;
-static void* buffer;
+static void *buffers[MOST_PAIRS], *addresses[2 * MOST_PAIRS];
+static int numbers[MOST_PAIRS];
+static unsigned sizes[2 * MOST_PAIRS];
+static unsigned char kinds[2 * MOST_PAIRS];
 
-static void open_design(const char* path, size_t bytes) { module = path, buffer = anydsl_alloc(2, bytes); }
+static void open_design(const char* path, size_t bytes) {
+    module = path;
+    for (int i = 0; i < pairs; i++) {
+        buffers[i] = anydsl_alloc(2, bytes);
+        addresses[i] = &buffers[i], sizes[i] = 8, kinds[i] = 1;
+        addresses[pairs + i] = &numbers[i], sizes[pairs + i] = 4;
+    }
+}
 static void launch(int n) {
-    static const unsigned one[] = {1, 1, 1}, sizes[] = {8, 4};
-    anydsl_launch_kernel(2, module, "put", one, one, (void*[]){&buffer, &n}, sizes, sizes, sizes, (unsigned char[]){1, 0}, 2);
+    static const unsigned one[] = {1, 1, 1};
+    numbers[pairs - 1] = n;
+    anydsl_launch_kernel(2, module, name, one, one, addresses, sizes, sizes, sizes, kinds, 2 * pairs);
 }
 static void finish(void) { anydsl_synchronize(2); }
-static void upload(void* data, size_t bytes) { anydsl_copy(0, data, 0, 2, buffer, 0, bytes); }
-static void download(void* data, size_t bytes) { anydsl_copy(2, buffer, 0, 0, data, 0, bytes); }
+static void upload(void* data, size_t bytes) { anydsl_copy(0, data, 0, 2, buffers[0], 0, bytes); }
+static void download(void* data, size_t bytes) { anydsl_copy(2, buffers[0], 0, 0, data, 0, bytes); }
 #else
 static cl_command_queue queue;
 static cl_kernel kernel;
 static cl_mem buffer;
-static cl_event events[64];
+static cl_event events[30000];
 static int in_flight;
 #ifndef TIMED
 #define TIMED 0
@@ -49,12 +65,14 @@ static void open_design(const char* path, size_t bytes) {
         : clCreateProgramWithSource(context, 1, &start, &size, NULL);
     OK(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
     queue = clCreateCommandQueue(context, device, TIMED ? CL_QUEUE_PROFILING_ENABLE : 0, NULL);
-    kernel = clCreateKernel(program, "put", NULL);
-    buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
-    OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+    kernel = clCreateKernel(program, name, NULL);
+    for (int i = 0; i < pairs; i++) {
+        buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
+        OK(clSetKernelArg(kernel, i, sizeof buffer, &buffer) || clSetKernelArg(kernel, pairs + i, sizeof i, &i));
+    }
 }
 static void launch(int n) {
-    OK(clSetKernelArg(kernel, 1, sizeof n, &n));
+    OK(clSetKernelArg(kernel, 2 * pairs - 1, sizeof n, &n));
     OK(clEnqueueTask(queue, kernel, 0, NULL, TIMED ? &events[in_flight++] : NULL));
 }
 static void finish(void) {
@@ -76,16 +94,17 @@ static double now(void) {
 }
 
 int main(int argc, char** argv) {
-    int count = atoi(argv[3]);
+    int count = atoi(argv[3]), depth = atoi(argv[6]), is_transfer = !strcmp(argv[2], "transfer");
+    snprintf(name, sizeof name, "put%d", pairs = atoi(argv[5]));
     size_t bytes = atol(argv[4]);
     char* data = memset(malloc(bytes), 1, bytes);
     open_design(argv[1], bytes);
     launch(0), finish(), upload(data, bytes), download(data, bytes);
     double start = now();
     for (int n = 0; n < count; n++) {
-        if (!strcmp(argv[2], "transfer")) upload(data, bytes), download(data, bytes);
+        if (is_transfer) upload(data, bytes), download(data, bytes);
         else launch(n);
-        if (!strcmp(argv[2], "round-trip") || n % 64 == 63) finish();
+        if ((n + 1) % depth == 0) finish();
     }
     finish();
     printf("%g\n", (now() - start) / count);

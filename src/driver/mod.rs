@@ -64,6 +64,8 @@ pub struct Quirks {
     pub dma_alignment: usize,
     /// Counts the launches in this process that have failed, though their events say complete.
     pub hidden_failures: fn() -> usize,
+    /// What frees the device from a kernel that never ends, if that takes more than to exit.
+    pub recovery: Option<&'static str>,
 }
 
 const PLAIN: Quirks = Quirks {
@@ -81,6 +83,7 @@ const PLAIN: Quirks = Quirks {
     has_checks: false,
     dma_alignment: 1,
     hidden_failures: || 0,
+    recovery: None,
 };
 
 /// Whether the device is known to hold the design that was asked for.

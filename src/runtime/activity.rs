@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Weak;
 
-use super::schedule::{Lane, Schedule};
+use super::schedule::{Lane, Pending, Schedule};
 
 /// The unfinished work on a device. It prints as one indented line for each kernel.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Activity {
     pub unfinished: Vec<Unfinished>,
     /// The kernels that the host has never launched. One may be the partner that a channel needs.
     pub never_launched: Vec<String>,
+    /// On a card where a kernel is running, what frees the card if that kernel never ends.
+    pub recovery: Option<&'static str>,
 }
 
 /// A launch or a transfer that has not ended.
@@ -32,8 +34,8 @@ impl Schedule {
         let head_name =
             |lane: usize| self.lanes[lane].in_flight.front().map(|head| head.command.name());
         let unfinished = |lane: &Lane| {
-            let command = &lane.in_flight.front()?.command;
-            let blocker = command.blockers.iter().find(|blocker| !self.has_ended(blocker));
+            let Pending { command, blockers, .. } = lane.in_flight.front()?;
+            let blocker = blockers.iter().find(|blocker| !self.has_ended(blocker));
             let held_back_by = blocker
                 .and_then(|blocker| Some((blocker.buffer.to_string(), head_name(blocker.lane)?)));
             Some(Unfinished {
@@ -44,7 +46,9 @@ impl Schedule {
         };
         let units = self.units.iter().filter_map(Weak::upgrade);
         let idle = units.filter(|unit| !unit.autorun && unit.lane.get().is_none());
+        let mut heads = self.lanes.iter().filter_map(|lane| lane.in_flight.front());
         Activity {
+            recovery: self.recovery.filter(|_| heads.any(|head| head.command.unit().is_some())),
             unfinished: self.lanes.iter().filter_map(unfinished).collect(),
             never_launched: idle.map(|unit| unit.label.clone()).collect(),
         }
@@ -72,6 +76,6 @@ impl fmt::Display for Activity {
                 "\n  If a channel joins kernels that share a buffer, launch them as a group.",
             )?;
         }
-        Ok(())
+        self.recovery.iter().try_for_each(|steps| write!(f, "\n  If a kernel has hung, {steps}."))
     }
 }

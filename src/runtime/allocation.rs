@@ -71,6 +71,7 @@ impl Tag {
     }
 
     /// The failure of work that wrote the buffer.
+    #[inline]
     pub fn poisoned_by(&self) -> Option<Failure> {
         self.was_ever_spoiled.load(Ordering::Acquire).then(|| self.poisoned_by.lock().clone())?
     }

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::Buffer;
 use super::storage::Storage;
-use super::unit::ValueBytes;
+
+pub(super) type ValueBytes = SmallVec<[u8; 16]>;
 
 /// What the checks need to know about a Rust type.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ macro_rules! scalars {
         }
 
         $(impl From<$type> for Arg<'_> {
+            #[inline]
             fn from(value: $type) -> Self {
                 Self::value(value)
             }
@@ -45,7 +47,7 @@ scalars!(
 );
 
 /// The bytes of a buffer that an argument stands for.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Reach {
     /// All of them, through a pointer to this one.
     From(usize),
@@ -101,6 +103,12 @@ pub struct Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
+    /// Its bytes, if it is a scalar, a vector or a struct.
+    #[inline]
+    pub(super) fn value_bytes(&self) -> &[u8] {
+        if let Given::Value(bytes) = &self.given { bytes } else { &[] }
+    }
+
     fn of<T: Pod>(given: Given<'a>) -> Self {
         Self { name: None, given, host_type: HostType::of::<T>() }
     }
@@ -120,6 +128,7 @@ impl<'a> Arg<'a> {
     }
 
     /// A value of any type, as its bytes. Only their number is checked.
+    #[inline]
     pub fn bytes(bytes: &[u8]) -> Self {
         let host_type = HostType { name: "raw", size: bytes.len(), element: None };
         Self { name: None, given: Given::Value(SmallVec::from_slice(bytes)), host_type }

@@ -55,17 +55,41 @@ pub(super) fn bind(
     Ok(())
 }
 
+/// Checks a new value for one argument of a bound launch.
+pub(super) fn check_one(
+    kernel: &KernelInfo,
+    device: &Device,
+    position: usize,
+    arg: &mut Arg<'_>,
+) -> Result<(), ArgProblem> {
+    let Some(info) = declared(kernel).nth(position) else {
+        let (expected, given) = (declared(kernel).count(), position.saturating_add(1));
+        return Err(ArgProblem::TooMany { expected, given });
+    };
+    let outcome = match info.kind {
+        ArgKind::Value => check(info, arg, device, &mut 0),
+        _ => Err("to stay as it was bound, since only values can change".into()),
+    };
+    outcome.map_err(|expected| ArgProblem::Mismatch {
+        arg: info.to_string(),
+        expected,
+        given: describe(arg, device),
+    })
+}
+
+pub(super) fn position_of(kernel: &KernelInfo, name: &str) -> Result<usize, ArgProblem> {
+    let exact = declared(kernel).position(|arg| arg.name.as_deref() == Some(name));
+    let position = exact.or_else(|| declared(kernel).position(|arg| arg.answers_to(name)));
+    position.ok_or_else(|| ArgProblem::UnknownName { name: name.into() })
+}
+
 fn put_in_order(kernel: &KernelInfo, args: &mut [Arg<'_>]) -> Result<(), ArgProblem> {
     let (expected, given) = (declared(kernel).count(), args.len());
     let mut places: SmallVec<[Option<usize>; 16]> = SmallVec::new();
     for arg in &*args {
-        let place_of = |name: &str| {
-            let exact = declared(kernel).position(|arg| arg.name.as_deref() == Some(name));
-            match exact.or_else(|| declared(kernel).position(|arg| arg.answers_to(name))) {
-                None => Err(ArgProblem::UnknownName { name: name.into() }),
-                taken if places.contains(&taken) => Err(ArgProblem::Twice { name: name.into() }),
-                Some(place) => Ok(place),
-            }
+        let place_of = |name: &str| match position_of(kernel, name)? {
+            taken if places.contains(&Some(taken)) => Err(ArgProblem::Twice { name: name.into() }),
+            place => Ok(place),
         };
         places.push(arg.name.map(place_of).transpose()?);
     }

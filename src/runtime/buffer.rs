@@ -202,11 +202,8 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(super) fn read_range(&self, range: Range<usize>) -> Result<Vec<T>> {
-        let count =
-            range.end.checked_sub(range.start).ok_or_else(|| self.outside(range.clone()))?;
-        let bytes = self.bytes(range.start, count)?.len() as u128;
-        let no_room = |()| Error::TooLarge { bytes, limit: "the host has no room".into() };
-        let mut data = bytemuck::try_zeroed_vec(count).map_err(no_room)?;
+        self.bytes_of(&range)?;
+        let mut data = zeroed_vec(range.len())?;
         self.read_at(range.start, &mut data).map(|_| data)
     }
 
@@ -227,16 +224,16 @@ impl<T: Pod> Buffer<T> {
         target: &Self,
         start: usize,
     ) -> Result<Timing> {
-        let count =
-            range.end.checked_sub(range.start).ok_or_else(|| self.outside(range.clone()))?;
-        self.storage.copy_to(
-            self.bytes(range.start, count)?,
-            &target.storage,
-            target.bytes(start, count)?.start,
-        )
+        let from = self.bytes_of(&range)?;
+        self.storage.copy_to(from, &target.storage, target.bytes(start, range.len())?.start)
     }
 
-    fn bytes(&self, start: usize, count: usize) -> Result<Range<usize>> {
+    pub(super) fn bytes_of(&self, range: &Range<usize>) -> Result<Range<usize>> {
+        let count = range.end.checked_sub(range.start);
+        self.bytes(range.start, count.ok_or_else(|| self.outside(range.clone()))?)
+    }
+
+    pub(super) fn bytes(&self, start: usize, count: usize) -> Result<Range<usize>> {
         match start.checked_add(count) {
             Some(end) if end <= self.len => Ok(start * size_of::<T>()..end * size_of::<T>()),
             _ => Err(self.outside(start..start.saturating_add(count))),
@@ -246,6 +243,12 @@ impl<T: Pod> Buffer<T> {
     fn outside(&self, range: Range<usize>) -> Error {
         Error::OutOfRange { buffer: self.storage.tag.to_string(), range, len: self.len }
     }
+}
+
+pub(super) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let bytes = len as u128 * size_of::<T>() as u128;
+    let no_room = |()| Error::TooLarge { bytes, limit: "the host has no room".into() };
+    bytemuck::try_zeroed_vec(len).map_err(no_room)
 }
 
 impl<T> fmt::Debug for Buffer<T> {

@@ -217,7 +217,7 @@ impl Device {
 
     fn design_for(&self, program: Arc<Programmed>) -> Design {
         let units = unit::units_of(&program.description, &program.networks, &program.fabric);
-        self.0.schedule.lock().enrol(units.iter().flatten());
+        self.0.scheduler.enrol(units.iter().flatten());
         Design(Arc::new(Loaded { units, program, device: self.clone() }))
     }
 }

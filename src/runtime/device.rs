@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use super::allocation::Usage;
 use super::design::Resident;
 use super::instruments::{self, Instruments};
-use super::schedule::Schedule;
+use super::schedule::Scheduler;
+use super::staging::Pool;
 use super::storage::Storage;
 use super::wait::Deadline;
 use crate::driver::{self, Claim, Driver, Found, Quirks};
@@ -39,7 +40,10 @@ pub(super) struct State {
     _watchers: Vec<Ticker>,
     /// Logs long waits inside the driver.
     pub watchdog: OnceLock<Option<Ticker>>,
-    pub schedule: Arc<Mutex<Schedule>>,
+    #[cfg(feature = "async")]
+    pub awaited: Arc<super::asynchronous::Awaited>,
+    pub scheduler: Arc<Scheduler>,
+    pub staging: Arc<Pool>,
     pub resident: Mutex<Option<Resident>>,
     pub context: Arc<Context>,
     _claim: Claim,
@@ -98,19 +102,17 @@ impl Device {
     /// Waits for all launches and transfers, and reports a failure that no wait has reported yet.
     pub fn finish(&self) -> Result<()> {
         self.0.wait_until_idle(self.0.deadline())?;
-        self.0.schedule.lock().unreported.take().map_or(Ok(()), |failure| Err(failure.into()))
+        self.0.scheduler.lock().unreported.take().map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     /// The device time of all launches that have ended, or `None` if the driver left one untimed.
     pub fn kernel_time(&self) -> Option<Duration> {
-        let mut schedule = self.0.schedule.lock();
-        schedule.advance_all();
-        schedule.kernel_time
+        self.0.scheduler.poll().kernel_time
     }
 
     /// The bytes in its buffers, those that only unfinished launches still hold included.
     pub fn bytes_in_use(&self) -> u64 {
-        self.0.schedule.lock().advance_all();
+        drop(self.0.scheduler.poll());
         self.0.usage.total()
     }
 
@@ -160,12 +162,14 @@ impl State {
             timeout
         });
         let instruments = Instruments::new(context.device, &info);
-        let schedule = Schedule::new(context.clone(), quirks, instruments);
-        let schedule = Arc::new(Mutex::new(schedule));
+        let scheduler = Arc::new(Scheduler::new(context.clone(), quirks, instruments));
         Ok(Self {
             watchdog: OnceLock::new(),
-            _watchers: instruments::watch(&schedule),
-            schedule,
+            _watchers: instruments::watch(&scheduler),
+            #[cfg(feature = "async")]
+            awaited: Arc::default(),
+            scheduler,
+            staging: Arc::default(),
             resident: Mutex::default(),
             context,
             _claim: claim,

@@ -10,6 +10,13 @@ use smallvec::SmallVec;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Extent(SmallVec<[usize; 3]>);
 
+/// The sizes that the host has given for a launch.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Sizes {
+    pub global: Option<Extent>,
+    pub local: Option<Extent>,
+}
+
 impl From<usize> for Extent {
     fn from(size: usize) -> Self {
         [size].into()
@@ -49,9 +56,9 @@ impl Extent {
 /// `None` is a single work-item. The error goes after the kernel's name.
 pub(super) fn work_size(
     kernel: &KernelInfo,
-    global: Option<&Extent>,
-    local: Option<&Extent>,
+    Sizes { global, local }: &Sizes,
 ) -> Result<Option<WorkSize>, String> {
+    let local = local.as_ref();
     let Some(extent) = global else {
         return match (kernel.ndrange, local) {
             (false, None) => Ok(None),

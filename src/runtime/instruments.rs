@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use fpgart_base::background::{Ticker, Turn};
 use fpgart_opencl::instruments::Profiler;
-use fpgart_opencl::{CallError, DeviceId, Event};
-use parking_lot::Mutex;
+use fpgart_opencl::{Context, DeviceId, Event};
 
-use super::schedule::{Command, Failure, Schedule, Span, Work};
+use super::command::{Command, Work};
+use super::repeat::Call;
+use super::schedule::{Locked, Scheduler, Span};
 use super::unit::{Fabric, Unit};
-use super::{Design, Device};
+use super::{Design, Device, Failure};
 use crate::driver::instruments as driver;
 use crate::driver::instruments::counters;
 use crate::power::Sensor;
@@ -63,10 +64,11 @@ impl Instruments {
         }
     }
 
-    pub fn stamp(&self) -> Option<Stamp> {
-        self.trace.is_some().then(Stamp::now)
+    pub fn is_traced(&self) -> bool {
+        self.trace.is_some()
     }
 
+    #[inline]
     pub fn command_ended(
         &mut self,
         lane: usize,
@@ -106,7 +108,7 @@ fn label(
     command: &Command,
 ) -> Label {
     match command.work {
-        Work::Launch(ref unit) => {
+        Work::Launch(Call { ref unit, .. }) => {
             let track = *unit.track.get_or_init(|| trace.track(lane, &unit.label));
             Label { track, name: unit.kernel.clone(), kind: Kind::Kernel, bytes: None }
         }
@@ -124,12 +126,10 @@ fn label(
     }
 }
 
-impl Schedule {
-    fn mark_unfinished(&mut self, turn: Turn) {
-        let Instruments { trace: Some(trace), transfer_tracks, .. } = &mut self.instruments else {
-            return;
-        };
-        for (lane, queue) in self.lanes.iter_mut().enumerate() {
+impl Instruments {
+    fn mark_unfinished(&mut self, mut schedule: Locked<'_>, turn: Turn) {
+        let Self { trace: Some(trace), transfer_tracks, .. } = self else { return };
+        for (lane, queue) in schedule.lanes.iter_mut().enumerate() {
             if let Some(head) = queue.in_flight.front_mut()
                 && let Some(stamp) = &mut head.stamp
             {
@@ -138,44 +138,44 @@ impl Schedule {
         }
     }
 
-    fn dump_running(&self, profiler: Profiler) -> Result<(), CallError> {
-        let mut heads = self.lanes.iter().filter_map(|lane| lane.in_flight.front());
-        heads.try_for_each(|head| match &head.command.work {
-            Work::Launch(unit) if unit.has_counters => {
-                profiler.dump_running(&self.context, &head.event)
-            }
-            _ => Ok(()),
-        })
-    }
-
-    fn dump_at_interval(&mut self) {
-        let Some((_, profiler)) = self.instruments.dumps else { return };
-        self.instruments.dump_autorun(profiler);
-        if let Err(error) = self.dump_running(profiler) {
+    fn dump_at_interval(&mut self, context: &Context, running: Vec<Arc<Event>>) {
+        let Some((_, profiler)) = self.dumps else { return };
+        self.dump_autorun(profiler);
+        if let Err(error) = running.iter().try_for_each(|it| profiler.dump_running(context, it)) {
             log::warn!("no more dumps at intervals: {}", ProfileError::Refused(error.into()));
-            self.instruments.dumps = None;
+            self.dumps = None;
         }
     }
 }
 
+/// The events of the running kernels that may have counters.
+fn running(schedule: Locked<'_>) -> Vec<Arc<Event>> {
+    let heads = schedule.lanes.iter().filter_map(|lane| lane.in_flight.front());
+    let counted = heads.filter(|head| head.command.unit().is_some_and(|unit| unit.has_counters));
+    counted.map(|head| head.event.clone()).collect()
+}
+
 /// Starts what the instruments need done while the host is elsewhere.
-pub(super) fn watch(schedule: &Arc<Mutex<Schedule>>) -> Vec<Ticker> {
-    let in_turn = |job: fn(&mut Schedule, Turn)| {
-        let schedule = schedule.clone();
+pub(super) fn watch(scheduler: &Arc<Scheduler>) -> Vec<Ticker> {
+    let in_turn = |job: fn(&mut Instruments, Locked<'_>, &Context, Turn)| {
+        let scheduler = scheduler.clone();
         move |turn| {
-            if let Some(mut schedule) = schedule.try_lock_for(LAST_TURN_PATIENCE) {
-                schedule.advance_all();
-                job(&mut schedule, turn);
+            if let Some(mut poller) = scheduler.poller.try_lock_for(LAST_TURN_PATIENCE) {
+                let schedule = scheduler.poll_with(&mut poller);
+                job(&mut poller.instruments, schedule, &scheduler.context, turn);
             }
         }
     };
     let (is_traced, interval) = {
-        let Instruments { trace, dumps, .. } = &schedule.lock().instruments;
+        let Instruments { trace, dumps, .. } = &scheduler.poller.lock().instruments;
         (trace.is_some(), dumps.and_then(|(dumps, _)| dumps.interval()))
     };
-    let timeline = is_traced.then(|| trace::watch(in_turn(Schedule::mark_unfinished)));
+    let timeline = is_traced.then(|| {
+        trace::watch(in_turn(|all, schedule, _, turn| all.mark_unfinished(schedule, turn)))
+    });
     let dumps = interval.map(|interval| {
-        let dump = in_turn(|schedule, _| schedule.dump_at_interval());
+        let dump =
+            in_turn(|all, schedule, context, _| all.dump_at_interval(context, running(schedule)));
         let ticker = Ticker::start("fpgart-dump", interval, dump);
         ticker.inspect_err(|cause| log::warn!("cannot start the thread for dumps: {cause}")).ok()
     });
@@ -194,9 +194,11 @@ impl Design {
         if self.description().profiling_counters == Some(false) {
             return Err(ProfileError::NoCounters { design: self.origin().into() });
         }
-        let mut schedule = state.schedule.lock();
-        schedule.advance_all();
-        schedule.dump_running(profiler).map_err(|error| ProfileError::Refused(error.into()))?;
+        let mut poller = state.scheduler.poller.lock();
+        for event in running(state.scheduler.poll_with(&mut poller)) {
+            let outcome = profiler.dump_running(&state.context, &event);
+            outcome.map_err(|error| ProfileError::Refused(error.into()))?;
+        }
         match profiler.dump_autorun(&self.0.program.fabric.program) {
             Err(error) if error.status.0 == cl_sys::CL_OUT_OF_RESOURCES => {
                 return Err(ProfileError::Refused(error.into()));

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use fpgart_bitstream::{ArgInfo, Bank, Description, KernelInfo};
-use fpgart_opencl::WorkSize;
+use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::allocation::Allocation;
 use super::arg::{Given, Reach};
 use super::binding::{bind, declared};
-use super::extent::work_size;
+use super::command::{Access, Accesses, Command, Part, Work};
+use super::extent::{Sizes, work_size};
 use super::launch::Readback;
 use super::placement::{Need, Plan};
-use super::schedule::{Access, Accesses, Blocker, Part};
+use super::repeat::{Call, CheckedArg, Shape};
+use super::schedule::Submission;
 use super::storage::{Site, Storage};
 use super::unit::{Setting, Unit};
 use super::{Arg, Args, Design, Extent, Launch, Timing};
@@ -29,24 +31,12 @@ pub struct Kernel {
     pub(super) design: Design,
     index: usize,
     pub(super) unit: Option<usize>,
-    global: Option<Extent>,
-    local: Option<Extent>,
-}
-
-/// A launch that has passed every check, with its data on the device.
-pub(super) struct Ready {
-    pub unit: Arc<Unit>,
-    pub settings: SmallVec<[(u32, Setting); 8]>,
-    /// One for each setting of memory, in the same order.
-    pub accesses: Accesses,
-    /// Known only once the schedule is locked.
-    pub blockers: Vec<Blocker>,
-    pub size: Option<WorkSize>,
+    sizes: Sizes,
 }
 
 impl Kernel {
     pub(super) fn new(design: Design, index: usize) -> Self {
-        Self { design, index, unit: None, global: None, local: None }
+        Self { design, index, unit: None, sizes: Sizes::default() }
     }
 
     /// The design that it is part of.
@@ -61,13 +51,17 @@ impl Kernel {
 
     /// The same kernel, launched over this many work-items.
     pub fn global_size(&self, size: impl Into<Extent>) -> Self {
-        Self { global: Some(size.into()), ..self.clone() }
+        let mut kernel = self.clone();
+        kernel.sizes.global = Some(size.into());
+        kernel
     }
 
     /// The same kernel, with work-groups of this size. The default is the size that it was built
     /// for, or else the driver's choice.
     pub fn local_size(&self, size: impl Into<Extent>) -> Self {
-        Self { local: Some(size.into()), ..self.clone() }
+        let mut kernel = self.clone();
+        kernel.sizes.local = Some(size.into());
+        kernel
     }
 
     /// The same kernel, always on one compute unit. The default is the least busy unit that
@@ -93,32 +87,54 @@ impl Kernel {
 
     /// Uploads the slices among `args`, and queues the kernel behind the work that uses its buffers.
     pub fn launch<'a>(&self, args: impl Args<'a>) -> Result<Launch<'a>> {
-        let mut readbacks = Vec::new();
-        let mut ready = self.prepare(args.into_args().as_mut(), &[], &mut readbacks)?;
-        Launch::start(self.design.device(), ready.as_mut_slice(), readbacks)
+        self.launch_with(args.into_args().as_mut())
     }
 
+    fn launch_with<'a>(&self, args: &mut [Arg<'a>]) -> Result<Launch<'a>> {
+        let (device, mut readbacks) = (self.design.device(), Vec::new());
+        let mut schedule = device.0.scheduler.lock();
+        // With several units to choose from, the least busy one is another each time.
+        let repeated = match self.units() {
+            [only] => schedule.repeated_by(only, args, &self.sizes),
+            _ => None,
+        };
+        let command = match repeated {
+            None => {
+                MutexGuard::unlocked(&mut schedule, || self.prepare(args, &[], &mut readbacks))?
+            }
+            repeated => repeated,
+        };
+        let mut submission = command.map(Submission::of);
+        let values = |_| args.iter().map(Arg::value_bytes);
+        Launch::start(device, schedule, submission.as_mut_slice(), values, readbacks)
+    }
+
+    /// The compute units that a launch may take.
+    fn units(&self) -> &[Arc<Unit>] {
+        let units = &self.design.0.units[self.index];
+        self.unit.map_or(&units[..], |unit| &units[unit..=unit])
+    }
+
+    /// Checks the arguments, puts them in the kernel's order, and brings their data to the device.
     /// `None` for an autorun kernel.
     pub(super) fn prepare<'a>(
         &self,
         args: &mut [Arg<'a>],
-        grouped: &[Ready],
+        grouped: &[Submission],
         readbacks: &mut Vec<Readback<'a>>,
-    ) -> Result<Option<Ready>> {
+    ) -> Result<Option<Arc<Command>>> {
         let (info, design) = (self.info(), &self.design.0);
         if info.is_steered_by_registers() {
             return Err(Error::NotLaunchable { kernel: info.to_string() });
         }
-        bind(info, &design.device, args)
-            .map_err(|problem| Error::Argument { signature: info.to_string(), problem })?;
+        bind(info, &design.device, args).map_err(|problem| self.refusal(problem))?;
         if info.autorun {
             return Ok(None);
         }
-        let size = work_size(info, self.global.as_ref(), self.local.as_ref())
+        let size = work_size(info, &self.sizes)
             .map_err(|problem| Error::WorkSize { kernel: info.name.clone(), problem })?;
 
-        let units = &design.units[self.index];
-        let (unit, plan, _held) = match self.unit.map_or(&units[..], |unit| &units[unit..=unit]) {
+        let (unit, plan, _held) = match self.units() {
             [only] if only.banks.is_empty() => (only, Plan::new(), Held::new()),
             units => {
                 let pointers = declared(info).zip(&*args).filter(|(arg, _)| arg.is_buffer());
@@ -127,10 +143,11 @@ impl Kernel {
         };
 
         let mut banks = plan.iter();
-        let (mut settings, mut accesses) = (SmallVec::new(), Accesses::new());
-        for (arg, Arg { given, .. }) in declared(info).zip(args) {
-            let setting = match given {
-                Given::Value(bytes) if !arg.is_buffer() => Setting::Value(mem::take(bytes)),
+        let (mut checked, mut accesses) = (Vec::with_capacity(args.len()), Accesses::new());
+        for (arg, given) in declared(info).zip(args) {
+            let shape = Shape::of(given, arg.is_buffer());
+            let setting = match &mut given.given {
+                Given::Value(_) if !arg.is_buffer() => Setting::Value,
                 Given::Local { bytes } => Setting::Local(*bytes),
                 // To a driver it is a size with no value, as local memory is.
                 Given::Null if !design.device.0.quirks.needs_bank => {
@@ -153,9 +170,10 @@ impl Kernel {
                     if is_part { Setting::Part { id } } else { Setting::Memory { id, offset } }
                 }
             };
-            settings.push((arg.index, setting));
+            checked.push(CheckedArg { index: arg.index, setting, shape });
         }
-        Ok(Some(Ready { unit: unit.clone(), settings, accesses, blockers: Vec::new(), size }))
+        let work = Work::Launch(Call::new(unit.clone(), checked, size, self.sizes.clone()));
+        Ok(Some(Arc::new(Command { work, accesses })))
     }
 
     /// Gives host data a buffer for the length of one launch.
@@ -199,7 +217,7 @@ impl Kernel {
                 given: "one on another device".into(),
             },
         };
-        Err(Error::Argument { signature: self.info().to_string(), problem })
+        Err(self.refusal(problem))
     }
 
     /// Chooses the unit, and moves the buffers that are in other banks than it needs.
@@ -207,10 +225,10 @@ impl Kernel {
         &self,
         units: &'u [Arc<Unit>],
         pointers: &[(&ArgInfo, &Arg<'_>)],
-        grouped: &[Ready],
+        grouped: &[Submission],
     ) -> Result<(&'u Arc<Unit>, Plan, Held)> {
         let description = self.design.description();
-        let taken: Vec<_> = grouped.iter().map(|ready| ready.unit.clone()).collect();
+        let taken: Vec<_> = grouped.iter().filter_map(|it| it.command.unit().cloned()).collect();
         // Another thread may move a buffer away again. Nothing is held during a move, since two
         // threads could each hold what the other has to move.
         loop {
@@ -257,7 +275,7 @@ fn need<'a>(
     design: &Description,
     arg: &'a ArgInfo,
     Arg { given, .. }: &'a Arg<'_>,
-    grouped: &[Ready],
+    grouped: &[Submission],
 ) -> Need<'a> {
     let Given::Buffer { storage, .. } = given else {
         let size = given.host_bytes().len();
@@ -267,7 +285,7 @@ fn need<'a>(
     let chosen = storage.fixed_in.lock().as_ref().and_then(|name| {
         design.banks.iter().find(|bank| bank.used && bank.name == *name).map(|bank| bank.index)
     });
-    let mut earlier = grouped.iter().flat_map(|ready| &ready.accesses);
+    let mut earlier = grouped.iter().flat_map(|it| &it.command.accesses);
     let fixed_by = match chosen {
         Some(_) => Some("where the host has put it"),
         None => earlier

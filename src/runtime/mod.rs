@@ -1,7 +1,7 @@
 //! The public handles. They check arguments once, order work by its buffers, and keep deadlines.
 //!
-//! Locks are taken in this order: a device's resident design, a buffer's place, the schedule, a
-//! compute unit, a buffer's history.
+//! Locks are taken in this order: a device's resident design, a buffer's place, the poller, a
+//! compute unit, the schedule, a buffer's history.
 
 mod activity;
 mod allocation;
@@ -9,13 +9,16 @@ mod arg;
 #[cfg(feature = "async")]
 mod asynchronous;
 mod binding;
+mod bound;
 mod buffer;
 #[cfg(feature = "cache")]
 mod cache;
+mod command;
 mod compile;
 mod design;
 mod device;
 mod extent;
+mod failure;
 mod instruments;
 mod kernel;
 mod launch;
@@ -24,38 +27,45 @@ mod mapping;
 mod networks;
 mod pipeline;
 mod placement;
+mod poll;
 mod registers;
+mod repeat;
 #[cfg(feature = "fallback")]
 mod review;
 mod schedule;
 mod signature;
 mod spec;
+mod staging;
+mod started;
 mod storage;
 mod transfer;
 mod unit;
 mod wait;
+mod workers;
 
 pub use activity::{Activity, Unfinished};
 pub use arg::{Arg, Args};
 pub use binding::ArgProblem;
+pub use bound::Bound;
 pub use buffer::Buffer;
 #[cfg(feature = "fallback")]
 pub use cache::cache_folder;
 pub use design::{Design, load};
 pub use device::Device;
 pub use extent::Extent;
+pub use failure::{Failure, FailureKind};
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};
 #[cfg(feature = "fallback")]
 pub use load::Loader;
 pub use mapping::Mapping;
-pub use pipeline::{Batch, Pipeline};
+pub use pipeline::{Batch, Pipeline, Stage};
 pub use registers::{RegisterError, RegisterId, Registers};
 #[cfg(feature = "fallback")]
 pub use review::vendor_macro;
-pub use schedule::Failure;
 pub use spec::DesignSpec;
 #[cfg(feature = "fallback")]
 pub use spec::for_board;
+pub use started::{PendingRead, PendingWrite};
 #[cfg(feature = "fallback")]
 pub use wait::pause_after;

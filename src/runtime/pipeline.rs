@@ -1,19 +1,19 @@
-//! Pushing a stream of batches through a kernel.
+//! Pushing a stream of batches through kernels.
 //!
-//! Each batch in flight has a thread and a pair of buffers. Its steps wait for each other and for
+//! Each batch in flight has a thread and its own buffers. Its steps wait for each other and for
 //! nothing else, so one batch's transfers overlap another's kernel.
 
+use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread;
+use std::sync::mpsc::channel;
+use std::{panic, thread};
 
 use bytemuck::Pod;
-use parking_lot::{Condvar, Mutex};
 
 use super::storage::Site;
-use super::transfer::STAGING_BYTES;
+use super::workers::{Turn, Turnstile, workers};
 use super::{Buffer, Design, Device, Kernel, Launch};
-use crate::{DeviceKind, Error, Result};
+use crate::{Error, Result};
 
 /// One each to upload, compute and download, and one that is ready.
 const BATCHES_PER_UNIT: usize = 4;
@@ -38,6 +38,37 @@ pub struct Batch<'a, 'run: 'a, I, O> {
     run: PhantomData<&'a &'run ()>,
 }
 
+/// One batch's place in a pipeline, for [`Pipeline::run_with`].
+pub struct Stage<'a> {
+    /// The pipeline's kernels on this batch's device, in the order in which they were named.
+    pub kernels: &'a [Kernel],
+    /// The position of its design among those of the pipeline.
+    pub design: usize,
+    /// Its position in the stream.
+    pub index: usize,
+    turn: Turn<'a>,
+}
+
+impl Stage<'_> {
+    /// Calls `launch` once the earlier batches have been launched on the same kernels. Upload before
+    /// this and wait after it, since the later batches wait for it to return.
+    pub fn in_turn<T>(self, launch: impl FnOnce(&[Kernel]) -> T) -> T {
+        self.turn.wait();
+        launch(self.kernels)
+    }
+}
+
+/// What one batch of [`Pipeline::run`] keeps for the next that takes its place.
+struct Buffers<I, O> {
+    input: Option<Buffer<I>>,
+    output: Option<Buffer<O>>,
+    results: Vec<O>,
+}
+
+impl<I, O> Buffers<I, O> {
+    const NONE: Self = Self { input: None, output: None, results: Vec::new() };
+}
+
 /// A kernel on all its compute units, on one device or several, for a stream of batches.
 ///
 /// ```
@@ -54,54 +85,41 @@ pub struct Batch<'a, 'run: 'a, I, O> {
 /// # Ok::<(), fpgart::Error>(())
 /// ```
 pub struct Pipeline {
-    /// Each with the position of its design.
-    units: Vec<(usize, Kernel)>,
+    /// The kernels that a batch runs on, for each unit or design, with the position of the design.
+    units: Vec<(usize, Vec<Kernel>)>,
     output_len: Box<dyn Fn(usize) -> usize + Send + Sync>,
 }
-
-/// Lets the batches of one unit start in order, since its kernel may keep state between them.
-#[derive(Default)]
-struct Turnstile {
-    next: Mutex<usize>,
-    moved: Condvar,
-}
-
-/// Passes the turn on even if the launch fails or panics.
-struct Turn<'a>(&'a Turnstile);
-
-impl Turnstile {
-    fn enter(&self, number: usize) -> Turn<'_> {
-        self.moved.wait_while(&mut self.next.lock(), |next| *next != number);
-        Turn(self)
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        *self.0.next.lock() += 1;
-        self.0.moved.notify_all();
-    }
-}
-
-/// A batch with its index, and the vector for its results.
-type Order<B, O> = (usize, B, Vec<O>);
-type Worker<B, O> = (SyncSender<Order<B, O>>, Receiver<Result<Vec<O>>>);
 
 impl Pipeline {
     /// Uses every compute unit of the kernel of that name in each design.
     pub fn new<'a>(designs: impl IntoIterator<Item = &'a Design>, kernel: &str) -> Result<Self> {
+        Self::of_kernels(designs, &[kernel])
+    }
+
+    /// For [batches that pass through several kernels](Self::run_with). They go to each design in
+    /// turn, where each launch takes the least busy unit of its kernel.
+    pub fn of_kernels<'a>(
+        designs: impl IntoIterator<Item = &'a Design>,
+        names: &[&str],
+    ) -> Result<Self> {
         let mut units = Vec::new();
         for (position, design) in designs.into_iter().enumerate() {
-            let kernel = design.kernel(kernel)?;
-            for unit in &kernel.info().units {
-                units.push((position, kernel.on_unit(&unit.name)?));
+            let kernels: Vec<_> =
+                names.iter().map(|name| design.kernel(name)).collect::<Result<_>>()?;
+            match &kernels[..] {
+                [] => drop(design.kernel("")?),
+                [only] if !only.info().units.is_empty() => {
+                    for unit in &only.info().units {
+                        units.push((position, vec![only.on_unit(&unit.name)?]));
+                    }
+                }
+                _ => units.push((position, kernels)),
             }
-            units.extend(kernel.info().units.is_empty().then_some((position, kernel.clone())));
         }
         if units.is_empty() {
             return Err(Error::UnknownKernel {
                 design: "an empty list of designs".into(),
-                name: kernel.into(),
+                name: names.join(", "),
                 known: Vec::new(),
             });
         }
@@ -117,96 +135,171 @@ impl Pipeline {
     ///
     /// It stops at the first error; all results before that have reached `sink`. Returns the
     /// number of batches.
+    ///
+    /// Both `batches` and `sink` stay on the caller's thread, so results that become ready while
+    /// `batches` blocks have to wait for it. [`Self::run_live`] does not make them wait.
     pub fn run<'run, I: Pod + Send + Sync, O: Pod + Send, B: AsRef<[I]> + Send, E: From<Error>>(
         &self,
         batches: impl IntoIterator<Item = B>,
         launch: impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>> + Sync,
         mut sink: impl FnMut(&[O]) -> Result<(), E>,
     ) -> Result<usize, E> {
-        let turnstiles: Vec<Turnstile> = self.units.iter().map(|_| Turnstile::default()).collect();
-        let is_staged =
-            self.units.iter().any(|(_, kernel)| needs_staging(kernel.design().device()));
-        let width =
-            if is_staged { STAGED_BATCHES_PER_UNIT } else { BATCHES_PER_UNIT } * self.units.len();
+        let turnstiles = self.turnstiles();
+        let work = |index, buffers: &mut _, batch: B| {
+            self.process(self.stage(&turnstiles, index), buffers, batch.as_ref(), &launch)
+        };
         thread::scope(|scope| {
-            let mut workers: Vec<Worker<B, O>> = Vec::new();
-            let mut deliver = |(_, results): &Worker<B, O>| -> Result<Option<Vec<O>>, E> {
-                // A worker is gone only after a panic in `launch`, which the scope passes on.
-                let Ok(results) = results.recv() else { return Ok(None) };
-                let results = results?;
-                sink(&results).map(|()| Some(results))
+            let (mut feed, mut results) = workers(scope, self.width(), &work);
+            let mut deliver = |waits| -> Result<Option<Buffers<I, O>>, E> {
+                let Some(buffers) = results.next(waits).transpose()? else { return Ok(None) };
+                sink(&buffers.results).map(|()| Some(buffers))
             };
-            let mut count = 0;
-            for (index, batch) in batches.into_iter().enumerate() {
-                let spare = match workers.get(index % width) {
-                    Some(worker) => deliver(worker)?,
-                    None => {
-                        let ((order, orders), (result, results)) =
-                            (sync_channel(1), sync_channel(1));
-                        let (unit, launch) = (index % self.units.len(), &launch);
-                        let turnstile = &turnstiles[unit];
-                        let work = move || self.work(unit, turnstile, launch, orders, result);
-                        thread::Builder::new().spawn_scoped(scope, work).map_err(Error::Thread)?;
-                        workers.push((order, results));
-                        Some(Vec::new())
-                    }
-                };
-                let Some(spare) = spare else { return Ok(count) };
-                let _ = workers[index % width].0.send((index, batch, spare));
-                count += 1;
+            let mut free = VecDeque::new();
+            for batch in batches {
+                let buffers =
+                    match feed.is_filling().then_some(Buffers::NONE).or_else(|| free.pop_front()) {
+                        None => deliver(true)?,
+                        buffers => buffers,
+                    };
+                let Some(buffers) = buffers else { break };
+                feed.push(buffers, batch)?;
+                while let Some(buffers) = deliver(false)? {
+                    free.push_back(buffers);
+                }
             }
-            (count - workers.len()..count)
-                .try_for_each(|index| deliver(&workers[index % width]).map(drop))?;
+            let count = feed.count;
+            drop(feed);
+            while deliver(true)?.is_some() {}
             Ok(count)
         })
     }
 
-    fn work<'run, I: Pod, O: Pod, B: AsRef<[I]>>(
+    /// The same as [`Self::run`], with `sink` on a thread of its own. It gets each result as soon as
+    /// that is ready, even while `batches` waits for a camera, a socket or a pipe.
+    pub fn run_live<'run, I, O, B, E>(
         &self,
-        unit: usize,
-        turnstile: &Turnstile,
-        launch: &impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>>,
-        orders: Receiver<Order<B, O>>,
-        results: SyncSender<Result<Vec<O>>>,
-    ) {
-        let ((design, kernel), mut input, mut output) = (&self.units[unit], None, None);
-        let device = kernel.design().device();
-        let mut pinned = needs_staging(device)
-            .then(|| device.unwritten::<u8>(STAGING_BYTES, Site::Pinned).ok())
-            .flatten();
-        let mut staging = pinned.as_mut().and_then(|pinned| pinned.map().ok());
-        for (index, batch, mut spare) in orders {
-            let data = batch.as_ref();
-            let output_len = (self.output_len)(data.len());
-            // Both happen before the turn, and so while an earlier batch's kernel runs.
-            let prepared = zeroed(&mut output, output_len, device).and_then(|output| {
-                let input = at_least(&mut input, data.len(), device)?;
-                upload(input, data, staging.as_deref_mut()).map(|()| (input, output))
-            });
-            let turn = turnstile.enter(index / self.units.len());
-            let outcome = prepared.and_then(|(input, output)| {
-                let running = launch(Batch {
-                    kernel,
-                    design: *design,
-                    index,
-                    len: data.len(),
-                    input,
-                    output,
-                    run: PhantomData,
-                });
-                drop(turn);
-                spare.resize(output_len, O::zeroed());
-                running?.wait()?;
-                download(output, &mut spare, staging.as_deref_mut())
-            });
-            let _ = results.send(outcome.map(|()| spare));
+        batches: impl IntoIterator<Item = B>,
+        launch: impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>> + Sync,
+        mut sink: impl FnMut(&[O]) -> Result<(), E> + Send,
+    ) -> Result<usize, E>
+    where
+        I: Pod + Send + Sync,
+        O: Pod + Send,
+        B: AsRef<[I]> + Send,
+        E: From<Error> + Send,
+    {
+        self.run_with(
+            batches,
+            |_| Ok(Buffers::NONE),
+            |stage, buffers, batch| self.process(stage, buffers, batch.as_ref(), &launch),
+            |buffers| sink(&buffers.results),
+        )
+    }
+
+    /// For any number of kernels, inputs and outputs.
+    ///
+    /// `new_state` makes what one batch in flight needs: its buffers, and room for its results. It
+    /// is called a few times for each device, and later batches reuse those states as they are.
+    /// `work` takes a batch through its steps, on several threads at once. `sink` then gets each
+    /// state in the order of the batches, as soon as it is ready, on a thread of its own.
+    ///
+    /// ```
+    /// let design = fpgart::load("vadd")?;
+    /// let (left, right, mut sums) = ([1.0_f32; 4096], [2.0_f32; 4096], Vec::<f32>::new());
+    /// fpgart::Pipeline::of_kernels([&design], &["vadd"])?.run_with(
+    ///     left.chunks(1024).zip(right.chunks(1024)),
+    ///     |device| Ok((device.buffer(1024)?, device.buffer(1024)?, vec![0.0_f32; 1024])),
+    ///     |stage, (a, b, results), (left, right)| {
+    ///         a.write(left)?;
+    ///         b.write(right)?;
+    ///         stage.in_turn(|kernels| kernels[0].launch((&*a, &*b, &*a, 1024_u32)))?.wait()?;
+    ///         a.read(results).map(drop)
+    ///     },
+    ///     |(_, _, results)| Ok::<_, fpgart::Error>(sums.extend(&*results)),
+    /// )?;
+    /// assert_eq!(sums, [3.0; 4096]);
+    /// # Ok::<(), fpgart::Error>(())
+    /// ```
+    pub fn run_with<B: Send, S: Send, E: From<Error> + Send>(
+        &self,
+        batches: impl IntoIterator<Item = B>,
+        mut new_state: impl FnMut(&Device) -> Result<S>,
+        work: impl Fn(Stage<'_>, &mut S, B) -> Result<()> + Sync,
+        mut sink: impl FnMut(&mut S) -> Result<(), E> + Send,
+    ) -> Result<usize, E> {
+        let turnstiles = self.turnstiles();
+        let work = |index, state: &mut S, batch| work(self.stage(&turnstiles, index), state, batch);
+        thread::scope(|scope| {
+            let ((mut feed, mut results), (give_back, free)) =
+                (workers(scope, self.width(), &work), channel());
+            let deliver = move || {
+                while let Some(mut state) = results.next(true).transpose()? {
+                    sink(&mut state)?;
+                    let _ = give_back.send(state);
+                }
+                Ok::<_, E>(())
+            };
+            let delivery =
+                thread::Builder::new().spawn_scoped(scope, deliver).map_err(Error::Thread)?;
+            let feed_all = || {
+                for batch in batches {
+                    let device = self.units[feed.count % self.units.len()].1[0].design().device();
+                    let state =
+                        if feed.is_filling() { Some(new_state(device)?) } else { free.recv().ok() };
+                    // The delivery ends early only with an error.
+                    let Some(state) = state.filter(|_| !delivery.is_finished()) else { break };
+                    feed.push(state, batch)?;
+                }
+                Ok::<_, Error>(feed.count)
+            };
+            let count = feed_all();
+            drop(feed);
+            delivery.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+            Ok(count?)
+        })
+    }
+
+    /// The number of batches in flight. It is a multiple of the units, so a state stays with one.
+    fn width(&self) -> usize {
+        let is_staged = self.units.iter().any(|(_, it)| it[0].design().device().0.pins_staging());
+        self.units.len() * if is_staged { STAGED_BATCHES_PER_UNIT } else { BATCHES_PER_UNIT }
+    }
+
+    fn turnstiles(&self) -> Vec<Turnstile> {
+        self.units.iter().map(|_| Turnstile::default()).collect()
+    }
+
+    fn stage<'a>(&'a self, turnstiles: &'a [Turnstile], index: usize) -> Stage<'a> {
+        let (number, unit) = (index / self.units.len(), index % self.units.len());
+        let (design, kernels) = &self.units[unit];
+        Stage {
+            kernels,
+            design: *design,
+            index,
+            turn: Turn { turnstile: &turnstiles[unit], number },
         }
     }
-}
 
-/// A GPU's driver copies from ordinary memory inside the call, one transfer at a time.
-fn needs_staging(device: &Device) -> bool {
-    device.info().kind == DeviceKind::Gpu
+    /// Takes a batch of one input and one output through its steps.
+    fn process<'run, I: Pod, O: Pod>(
+        &self,
+        stage: Stage<'_>,
+        Buffers { input, output, results }: &mut Buffers<I, O>,
+        data: &[I],
+        launch: &impl for<'a> Fn(Batch<'a, 'run, I, O>) -> Result<Launch<'a>>,
+    ) -> Result<()> {
+        let (Stage { kernels, design, index, .. }, len) = (&stage, data.len());
+        let (kernel, design, index, output_len) =
+            (&kernels[0], *design, *index, (self.output_len)(len));
+        let output = zeroed(output, output_len, kernel.design().device())?;
+        let input = at_least(input, len, kernel.design().device())?;
+        input.write(data)?;
+        let batch = Batch { kernel, design, index, len, input, output, run: PhantomData };
+        let running = stage.in_turn(|_| launch(batch))?;
+        results.resize(output_len, O::zeroed());
+        running.wait()?;
+        output.read(results).map(drop)
+    }
 }
 
 fn at_least<'a, T: Pod>(
@@ -229,22 +322,4 @@ fn zeroed<'a, T: Pod>(
     slot.take_if(|buffer| !matches!(buffer.storage.allocation(), Ok(Some(_))));
     let buffer = at_least(slot, len, device)?;
     buffer.storage.clear().map(|()| buffer)
-}
-
-fn upload<T: Pod>(to: &Buffer<T>, data: &[T], staging: Option<&mut [u8]>) -> Result<()> {
-    let Some(staging) = staging else { return to.write(data).map(drop) };
-    for (number, part) in bytemuck::cast_slice(data).chunks(STAGING_BYTES).enumerate() {
-        staging[..part.len()].copy_from_slice(part);
-        to.storage.write(number * STAGING_BYTES, &staging[..part.len()])?;
-    }
-    Ok(())
-}
-
-fn download<T: Pod>(from: &Buffer<T>, data: &mut [T], staging: Option<&mut [u8]>) -> Result<()> {
-    let Some(staging) = staging else { return from.read(data).map(drop) };
-    for (number, part) in bytemuck::cast_slice_mut(data).chunks_mut(STAGING_BYTES).enumerate() {
-        from.storage.read(number * STAGING_BYTES, &mut staging[..part.len()])?;
-        part.copy_from_slice(&staging[..part.len()]);
-    }
-    Ok(())
 }

@@ -75,26 +75,20 @@ impl Loaded {
             let best = able.iter().min_by_key(score).map(|(_, plan)| plan.clone());
             able.retain(|(_, plan)| Some(&*plan) == best.as_ref());
         }
-        let has_choice = able.len() > 1;
+        let schedule = (able.len() > 1).then(|| self.device.0.scheduler.poll());
         // Nor must the unit at the end of a stream, whose partner is a particular one.
         let load = |unit: &Unit| {
-            if has_choice && unit.network.is_none() {
-                self.device.0.schedule.lock().load_of(unit)
-            } else {
-                0
-            }
+            schedule.as_ref().filter(|_| unit.network.is_none()).map_or(0, |it| it.load_of(unit))
         };
-        able.into_iter().min_by_key(|(unit, _)| (times_grouped(unit), load(unit))).ok_or_else(
-            || {
-                // The unit that gets furthest shows best which buffer is the odd one.
-                let failures = units
-                    .iter()
-                    .rev()
-                    .filter_map(|unit| Some((unit, self.plan(unit, needs).err()?)));
-                let (unit, need) = failures.max_by_key(|&(_, need)| need).unwrap_or((&units[0], 0));
-                self.unreachable(unit, needs, need)
-            },
-        )
+        let best = able.into_iter().min_by_key(|(unit, _)| (times_grouped(unit), load(unit)));
+        drop(schedule);
+        best.ok_or_else(|| {
+            // The unit that gets furthest shows best which buffer is the odd one.
+            let failures =
+                units.iter().rev().filter_map(|unit| Some((unit, self.plan(unit, needs).err()?)));
+            let (unit, need) = failures.max_by_key(|&(_, need)| need).unwrap_or((&units[0], 0));
+            self.unreachable(unit, needs, need)
+        })
     }
 
     /// The error is the position of the need that the unit cannot meet.

@@ -2,95 +2,39 @@
 //!
 //! A lane is a queue: one for each compute unit, and one for each transfer under way, so that no
 //! command waits behind one that it has nothing to do with.
+//!
+//! Any call of a driver may block, so none is made while the schedule is locked. A command is
+//! therefore submitted in three steps:
+//!
+//! 1. Under the lock it *reserves* its lane and its buffers, and learns what it has to wait for.
+//! 2. With no lock, it is enqueued.
+//! 3. Under the lock again, it joins its lane and gives up the reservation.
+//!
+//! A command that needs the same lane, or conflicts over a buffer, waits for the reservation to
+//! end. So what step 1 has learnt is still true in step 3, and a command that the driver refuses
+//! leaves no trace.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use fpgart_opencl::{CallError, Context, Event, Memory, Progress, Queue, Status};
-use memmap2::MmapRaw;
-use smallvec::SmallVec;
+use fpgart_opencl::{CallError, Context, Event, Queue};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::allocation::{Allocation, LaneUse, Tag};
+use super::Failure;
+use super::allocation::{LaneUse, Tag};
+use super::command::{Access, Command};
 use super::instruments::Instruments;
+use super::poll::Poller;
 use super::unit::Unit;
-use super::wait::DEEPEST_QUEUE;
 use crate::driver::Quirks;
-use crate::trace::{Kind, Stamp};
-
-/// A launch or a transfer that the device reported as failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(transparent)]
-pub struct Failure(Arc<FailureFacts>);
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{what} failed on the device with {}{}", cause.status, cause.noted())]
-struct FailureFacts {
-    what: String,
-    cause: CallError,
-}
-
-impl Failure {
-    /// The driver's status and what it said.
-    pub fn cause(&self) -> &CallError {
-        &self.0.cause
-    }
-}
+use crate::trace::Stamp;
 
 /// When a command started and ended on the device's clock, if the driver says.
 pub(super) type Span = Option<(u64, u64)>;
 
 /// Is filled in when its command ends.
 pub(super) type Ticket = Arc<OnceLock<Result<Span, Failure>>>;
-
-pub(super) struct Access {
-    /// `None` for the whole buffer. A driver wants it released before the allocation.
-    pub part: Option<Box<Part>>,
-    pub allocation: Arc<Allocation>,
-    pub writes: bool,
-}
-
-/// A range of a buffer, as an argument.
-pub(super) struct Part {
-    pub bytes: Range<usize>,
-    /// Shared memory needs none, as it takes an offset.
-    pub sub_buffer: Option<Memory>,
-}
-
-impl Access {
-    pub fn whole(allocation: Arc<Allocation>, writes: bool) -> Self {
-        Self { part: None, allocation, writes }
-    }
-
-    fn bytes(&self) -> Range<usize> {
-        self.part.as_ref().map_or(0..usize::MAX, |part| part.bytes.clone())
-    }
-}
-
-pub(super) type Accesses = SmallVec<[Access; 4]>;
-
-pub(super) enum Work {
-    Launch(Arc<Unit>),
-    Transfer {
-        kind: Kind,
-        bytes: usize,
-        /// Host memory that the driver may touch until the command ends.
-        _staging: Option<Arc<MmapRaw>>,
-    },
-}
-
-/// The words before a buffer in the name of its transfer.
-pub(super) fn verb(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Write => "a write to",
-        Kind::Read => "a read of",
-        Kind::Copy => "a copy to",
-        Kind::Map => "a mapping of",
-        Kind::Unmap => "the unmapping of",
-        Kind::Kernel => "a launch on",
-    }
-}
 
 /// An earlier command that a later one waits for, because of a buffer.
 pub(super) struct Blocker {
@@ -99,32 +43,15 @@ pub(super) struct Blocker {
     pub buffer: Arc<Tag>,
 }
 
-/// A command, with all that must outlive it.
-pub(super) struct Command {
-    pub work: Work,
-    pub accesses: Accesses,
-    pub blockers: Vec<Blocker>,
-}
-
-impl Command {
-    pub fn name(&self) -> String {
-        match (&self.work, self.accesses.last()) {
-            (Work::Launch(unit), _) => format!("kernel {}", unit.label),
-            (Work::Transfer { kind, .. }, Some(access)) => {
-                format!("{} {}", verb(*kind), access.allocation.tag)
-            }
-            (Work::Transfer { .. }, None) => "a transfer".into(),
-        }
-    }
-}
-
 pub(super) struct Pending {
-    pub event: Event,
-    pub command: Command,
+    /// Other threads hold it while they ask for its status or put it in a wait list.
+    pub event: Arc<Event>,
+    pub command: Arc<Command>,
+    pub blockers: Vec<Blocker>,
     pub stamp: Option<Stamp>,
     /// The driver's count of hidden failures when it was given the command.
-    failures_before: usize,
-    ticket: Ticket,
+    pub failures_before: usize,
+    pub ticket: Ticket,
 }
 
 pub(super) struct Lane {
@@ -135,47 +62,183 @@ pub(super) struct Lane {
     pub queue: Arc<Queue>,
 }
 
+/// The fields are in the order in which a driver wants them released.
+pub(super) struct Scheduler {
+    schedule: Mutex<Schedule>,
+    /// Is taken before the schedule.
+    pub poller: Mutex<Poller>,
+    reservation_ended: Condvar,
+    is_traced: bool,
+    pub quirks: Quirks,
+    pub context: Arc<Context>,
+}
+
+#[derive(Default)]
 pub(super) struct Schedule {
     pub lanes: Vec<Lane>,
+    /// The commands that are being enqueued, each with its lane.
+    reserved: Vec<(usize, Arc<Command>)>,
+    /// The lane of the latest command, if that is not yet in the history of its buffers. Nothing
+    /// reads the history while one launch is repeated, so only the last repeat is recorded.
+    unrecorded: Option<usize>,
     /// Every compute unit of the designs that are loaded.
     pub units: Vec<Weak<Unit>>,
+    /// What frees the device from a hung kernel.
+    pub recovery: Option<&'static str>,
     pub kernel_time: Option<Duration>,
     /// The first failure that no wait has returned.
     pub unreported: Option<Failure>,
     /// When a wait inside the driver began, and after how long it is next logged.
     pub blocked: Option<(Instant, Duration)>,
     /// Those of launches that nobody waited for. Allocating contends with the driver's threads.
-    spare_tickets: Vec<Ticket>,
-    quirks: Quirks,
-    pub instruments: Instruments,
-    pub context: Arc<Context>,
+    pub spare_tickets: Vec<Ticket>,
 }
 
-impl Schedule {
+pub(super) type Locked<'a> = MutexGuard<'a, Schedule>;
+
+/// A command on its way from step 1 to step 3.
+pub(super) struct Submission {
+    pub command: Arc<Command>,
+    lane: usize,
+    queue: Option<Arc<Queue>>,
+    blockers: Vec<Blocker>,
+    waits: Vec<Arc<Event>>,
+    /// What step 2 leaves: the event, the stamp, and the count of hidden failures before it.
+    enqueued: Option<(Arc<Event>, Option<Stamp>, usize)>,
+}
+
+impl Submission {
+    pub fn of(command: Arc<Command>) -> Self {
+        let (blockers, waits) = (Vec::new(), Vec::new());
+        Self { command, lane: 0, queue: None, blockers, waits, enqueued: None }
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        !self.blockers.is_empty()
+    }
+}
+
+impl Scheduler {
     pub fn new(context: Arc<Context>, quirks: Quirks, instruments: Instruments) -> Self {
-        let kernel_time = Some(Duration::ZERO);
         Self {
-            lanes: Vec::new(),
-            units: Vec::new(),
-            kernel_time,
-            unreported: None,
-            blocked: None,
-            spare_tickets: Vec::new(),
+            schedule: Mutex::new(Schedule {
+                kernel_time: Some(Duration::ZERO),
+                recovery: quirks.recovery,
+                ..Default::default()
+            }),
+            is_traced: instruments.is_traced(),
+            poller: Mutex::new(Poller::new(instruments)),
+            reservation_ended: Condvar::new(),
             quirks,
-            instruments,
             context,
         }
     }
 
-    pub fn enrol<'a>(&mut self, units: impl Iterator<Item = &'a Arc<Unit>>) {
-        self.units.retain(|unit| unit.strong_count() > 0);
-        let mut units = units.peekable();
-        if let Some(unit) = units.peek() {
-            self.instruments.design_loaded(unit);
-        }
-        self.units.extend(units.map(Arc::downgrade));
+    /// The schedule as it was at the last [poll](Self::poll).
+    #[inline]
+    pub fn lock(&self) -> Locked<'_> {
+        self.schedule.lock()
     }
 
+    pub fn enrol<'a>(&self, units: impl Iterator<Item = &'a Arc<Unit>>) {
+        let mut units = units.peekable();
+        if let Some(unit) = units.peek() {
+            self.poller.lock().instruments.design_loaded(unit);
+        }
+        let mut schedule = self.lock();
+        schedule.units.retain(|unit| unit.strong_count() > 0);
+        schedule.units.extend(units.map(Arc::downgrade));
+    }
+
+    /// The first half of step 1. The commands are reserved all at once, so two groups cannot each
+    /// hold what the other needs. After a success, [`Self::commit`] must follow.
+    #[inline]
+    pub fn reserve(
+        &self,
+        schedule: &mut Locked<'_>,
+        submissions: &mut [Submission],
+    ) -> Result<(), CallError> {
+        let mut next = 0;
+        while let Some(Submission { command, lane, .. }) = submissions.get_mut(next) {
+            match schedule.lane_for(command) {
+                Some(free) if !schedule.is_reserved(free, command) => {
+                    (*lane, next) = (free, next + 1);
+                    continue;
+                }
+                Some(_) => self.reservation_ended.wait(schedule),
+                None => self.add_lane(schedule)?,
+            }
+            // The lock has been released, so the earlier ones have to be looked at again.
+            next = 0;
+        }
+        for Submission { command, lane, .. } in submissions {
+            schedule.reserved.push((*lane, command.clone()));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn add_lane(&self, schedule: &mut Locked<'_>) -> Result<(), CallError> {
+        let queue = Arc::new(MutexGuard::unlocked(schedule, || Queue::new(&self.context))?);
+        let (in_flight, owner) = (VecDeque::new(), Weak::new());
+        schedule.lanes.push(Lane { in_flight, ended: 0, owner, queue });
+        Ok(())
+    }
+
+    /// Step 2. `call` is given the command, its queue and its wait list.
+    #[inline]
+    pub fn enqueue(
+        &self,
+        submission: &mut Submission,
+        call: impl FnOnce(&Command, &Queue, &[&Event]) -> Result<Event, CallError>,
+    ) -> Result<(), CallError> {
+        let Some(queue) = &submission.queue else { return Ok(()) };
+        let (stamp, failures) = (self.is_traced.then(Stamp::now), (self.quirks.hidden_failures)());
+        let waits = match &submission.waits[..] {
+            [] => Vec::new(),
+            waits => Vec::from_iter(waits.iter().map(|event| &**event)),
+        };
+        let event = call(&submission.command, queue, &waits)?;
+        submission.enqueued = Some((Arc::new(event), stamp, failures));
+        submission.waits.clear();
+        Ok(())
+    }
+
+    /// Step 3. `take` is given a ticket for each command that has been enqueued.
+    #[inline]
+    pub fn commit(&self, submissions: &mut [Submission], mut take: impl FnMut(Ticket)) {
+        let mut schedule = self.lock();
+        for Submission { command, lane, blockers, enqueued, .. } in &mut *submissions {
+            let is_ours = |(_, reserved): &(_, Arc<Command>)| Arc::ptr_eq(reserved, command);
+            let Some(position) = schedule.reserved.iter().position(is_ours) else { continue };
+            let (_, command) = schedule.reserved.swap_remove(position);
+            let Some((event, stamp, failures_before)) = enqueued.take() else { continue };
+            if !schedule.is_repeat(*lane, &command) {
+                schedule.record_latest();
+            }
+            let (ticket, blockers) =
+                (schedule.spare_tickets.pop().unwrap_or_default(), std::mem::take(blockers));
+            take(ticket.clone());
+            let pending = Pending { event, command, blockers, stamp, failures_before, ticket };
+            schedule.lanes[*lane].in_flight.push_back(pending);
+            schedule.unrecorded = Some(*lane);
+        }
+        // A group's launches do not wait for each other, but a later one that repeats the last must.
+        if submissions.len() > 1 {
+            schedule.record_latest();
+        }
+        drop(schedule);
+        self.reservation_ended.notify_all();
+        if self.quirks.needs_flush {
+            // The command is the driver's now, so its caller must go on to wait for it.
+            for queue in submissions.iter().filter_map(|it| it.queue.as_ref()) {
+                queue.flush().unwrap_or_else(|error| log::warn!("{error}"));
+            }
+        }
+    }
+}
+
+impl Schedule {
     pub fn is_idle(&self) -> bool {
         self.lanes.iter().all(|lane| lane.in_flight.is_empty())
     }
@@ -185,15 +248,57 @@ impl Schedule {
     }
 
     /// The number of a unit's launches that have not ended.
-    pub fn load_of(&mut self, unit: &Unit) -> usize {
-        unit.lane.get().map_or(0, |&lane| {
-            self.advance(lane);
-            self.lanes[lane].in_flight.len()
-        })
+    #[inline]
+    pub fn load_of(&self, unit: &Unit) -> usize {
+        unit.lane.get().map_or(0, |&lane| self.lanes[lane].in_flight.len())
+    }
+
+    /// The second half of step 1.
+    #[inline]
+    pub fn order(&mut self, submission: &mut Submission) {
+        let Submission { command, lane, queue, blockers, waits, .. } = submission;
+        *queue = Some(self.lanes[*lane].queue.clone());
+        // A repeat is behind the launch that it repeats, and so behind all that this waits for.
+        if self.is_repeat(*lane, command) {
+            return;
+        }
+        *blockers = self.blockers(&command.accesses, command.unit().map(|unit| &**unit));
+        for &Blocker { lane, number, .. } in &*blockers {
+            let Lane { in_flight, ended, .. } = &self.lanes[lane];
+            waits.push(in_flight[(number - ended - 1) as usize].event.clone());
+        }
+    }
+
+    #[inline]
+    fn is_repeat(&self, lane: usize, command: &Arc<Command>) -> bool {
+        self.unrecorded == Some(lane)
+            && self.lanes[lane].in_flight.back().is_some_and(|it| Arc::ptr_eq(&it.command, command))
+    }
+
+    /// Adds the latest command to the history of its buffers, unless it has ended.
+    fn record_latest(&mut self) {
+        let Some(index) = self.unrecorded.take() else { return };
+        let Lane { in_flight, ended, .. } = &self.lanes[index];
+        let Some(Pending { command, .. }) = in_flight.back() else { return };
+        let number = ended + in_flight.len() as u64;
+        for access @ Access { allocation, writes, .. } in &command.accesses {
+            let (bytes, uses) = (access.bytes(), &mut allocation.tag.uses.lock());
+            let is_same = |known: &LaneUse| known.lane == index && known.bytes == bytes;
+            let position = uses.iter().position(is_same).unwrap_or_else(|| {
+                uses.retain(|known| known.last_use > self.lanes[known.lane].ended);
+                uses.push(LaneUse { lane: index, bytes, last_use: 0, last_write: 0 });
+                uses.len() - 1
+            });
+            uses[position].last_use = number;
+            if *writes {
+                uses[position].last_write = number;
+            }
+        }
     }
 
     /// What a command with these accesses has to wait for. `unit` is `None` for a transfer.
-    pub fn blockers(&self, accesses: &[Access], unit: Option<&Unit>) -> Vec<Blocker> {
+    pub fn blockers(&mut self, accesses: &[Access], unit: Option<&Unit>) -> Vec<Blocker> {
+        self.record_latest();
         let (own_lane, network) = unit.map_or((None, None), |unit| (unit.lane.get(), unit.network));
         let mut blockers: Vec<Blocker> = Vec::new();
         for access @ Access { allocation, writes, .. } in accesses {
@@ -203,11 +308,9 @@ impl Schedule {
             for &LaneUse { lane, last_use, last_write, .. } in uses.iter().filter(overlaps) {
                 let number = if *writes { last_use } else { last_write };
                 // A lane is in order by itself, and kernels that a stream joins must run together.
-                let is_joined = || match self.lanes[lane].in_flight.front() {
-                    Some(Pending {
-                        command: Command { work: Work::Launch(other), .. }, ..
-                    }) => network.is_some() && other.network == network,
-                    _ => false,
+                let is_joined = || {
+                    let other = self.lanes[lane].in_flight.front().and_then(|it| it.command.unit());
+                    network.is_some() && other.is_some_and(|other| other.network == network)
                 };
                 let is_covered =
                     || blockers.iter().any(|known| known.lane == lane && known.number >= number);
@@ -223,165 +326,29 @@ impl Schedule {
         blockers
     }
 
-    fn lane_for(&mut self, work: &Work) -> Result<usize, CallError> {
-        let unit = match work {
-            Work::Launch(unit) => Some(unit),
-            Work::Transfer { .. } => None,
+    /// A unit keeps the lane that it is given. `None` if a new one is needed.
+    #[inline]
+    fn lane_for(&mut self, command: &Command) -> Option<usize> {
+        let own = command.unit().and_then(|unit| unit.lane.get().copied());
+        own.or_else(|| self.take_free_lane(command.unit()))
+    }
+
+    fn take_free_lane(&mut self, unit: Option<&Arc<Unit>>) -> Option<usize> {
+        let is_free = |(index, lane): (usize, &Lane)| {
+            lane.owner.strong_count() == 0
+                && lane.in_flight.is_empty()
+                && self.reserved.iter().all(|(reserved, _)| *reserved != index)
         };
-        if let Some(&lane) = unit.and_then(|unit| unit.lane.get()) {
-            return Ok(lane);
-        }
-        let is_free = |lane: &Lane| lane.owner.strong_count() == 0 && lane.in_flight.is_empty();
-        let lane = match self.lanes.iter().position(is_free) {
-            Some(lane) => lane,
-            None => {
-                let queue = Arc::new(Queue::new(&self.context)?);
-                self.lanes.push(Lane {
-                    in_flight: VecDeque::new(),
-                    ended: 0,
-                    owner: Weak::new(),
-                    queue,
-                });
-                self.lanes.len() - 1
-            }
-        };
+        let lane = self.lanes.iter().enumerate().position(is_free)?;
         if let Some(unit) = unit {
             self.lanes[lane].owner = Arc::downgrade(unit);
             unit.lane.get_or_init(|| lane);
         }
-        Ok(lane)
+        Some(lane)
     }
 
-    /// Hands a command to the driver through `enqueue`, and keeps it until it ends.
-    pub fn submit(
-        &mut self,
-        command: Command,
-        enqueue: impl FnOnce(&Queue, &[&Event], &[Access]) -> Result<Event, CallError>,
-    ) -> Result<Ticket, CallError> {
-        let index = self.lane_for(&command.work)?;
-        let event_of = |blocker: &Blocker| {
-            let lane = &self.lanes[blocker.lane];
-            let position = blocker.number.checked_sub(lane.ended + 1)?;
-            lane.in_flight.get(position as usize).map(|pending| &pending.event)
-        };
-        let waits = Vec::from_iter(command.blockers.iter().filter_map(event_of));
-        let (stamp, failures_before) = (self.instruments.stamp(), (self.quirks.hidden_failures)());
-        let event = enqueue(&self.lanes[index].queue, &waits, &command.accesses)?;
-
-        let number = self.lanes[index].ended + self.lanes[index].in_flight.len() as u64 + 1;
-        for access @ Access { allocation, writes, .. } in &command.accesses {
-            let (bytes, uses) = (access.bytes(), &mut allocation.tag.uses.lock());
-            let is_same = |known: &LaneUse| known.lane == index && known.bytes == bytes;
-            let position = uses.iter().position(is_same).unwrap_or_else(|| {
-                uses.retain(|known| known.last_use > self.lanes[known.lane].ended);
-                uses.push(LaneUse { lane: index, bytes, last_use: 0, last_write: 0 });
-                uses.len() - 1
-            });
-            uses[position].last_use = number;
-            if *writes {
-                uses[position].last_write = number;
-            }
-        }
-        let (ticket, lane) = (self.spare_tickets.pop().unwrap_or_default(), &mut self.lanes[index]);
-        lane.in_flight.push_back(Pending {
-            event,
-            command,
-            stamp,
-            failures_before,
-            ticket: ticket.clone(),
-        });
-        // The command is the driver's now, so its caller must go on to wait for it.
-        if self.quirks.needs_flush
-            && let Err(error) = lane.queue.flush()
-        {
-            log::warn!("{error}");
-        }
-        Ok(ticket)
+    #[inline]
+    fn is_reserved(&self, lane: usize, command: &Command) -> bool {
+        self.reserved.iter().any(|(taken, other)| *taken == lane || other.conflicts_with(command))
     }
-
-    pub fn advance_all(&mut self) {
-        while (0..self.lanes.len()).fold(false, |moved, lane| self.advance(lane) | moved)
-            && !self.is_idle()
-        {}
-    }
-
-    /// Retires the commands that have ended, each after those that it waited for.
-    /// Returns whether there were any.
-    fn advance(&mut self, lane: usize) -> bool {
-        let before = self.lanes[lane].ended;
-        while let Some(head) = self.lanes[lane].in_flight.front() {
-            let failed = match head.event.progress() {
-                Progress::Unfinished => break,
-                _ if !head.command.blockers.iter().all(|blocker| self.has_ended(blocker)) => break,
-                Progress::Complete => self.may_have_failed(head).then_some((
-                    Status::ABORTED,
-                    Some(
-                        "the card ended a command in an error while this was in flight; see dmesg",
-                    ),
-                )),
-                Progress::Failed(status) => Some((
-                    status,
-                    (status.0 == -1).then_some("FPGA drivers give -1 for any failure"),
-                )),
-            };
-            let failure = inherited_failure(&head.command).or_else(|| {
-                let (status, note) = failed?;
-                let notes = Vec::from_iter(note.map(str::to_owned));
-                let cause = self.context.explain(CallError::new("clGetEventInfo", status, notes));
-                Some(Failure(Arc::new(FailureFacts { what: head.command.name(), cause })))
-            });
-            let outcome = failure.map_or_else(|| Ok(head.event.span()), Err);
-            self.lanes[lane].ended += 1;
-            if let Some(pending) = self.lanes[lane].in_flight.pop_front() {
-                self.settle(lane, pending, outcome);
-            }
-        }
-        self.lanes[lane].ended != before
-    }
-
-    /// The driver does not say whose a hidden failure is, so it counts for each launch in flight.
-    fn may_have_failed(&self, pending: &Pending) -> bool {
-        matches!(pending.command.work, Work::Launch(_))
-            && (self.quirks.hidden_failures)() != pending.failures_before
-    }
-
-    fn settle(
-        &mut self,
-        lane: usize,
-        Pending { event, command, stamp, ticket, .. }: Pending,
-        outcome: Result<Span, Failure>,
-    ) {
-        self.instruments.command_ended(lane, (&command, &event, stamp), &outcome);
-        drop(event);
-        match (&outcome, &command.work) {
-            (Ok(span), Work::Launch(_)) => {
-                let time = span.map(|(start, end)| Duration::from_nanos(end - start));
-                self.kernel_time = self.kernel_time.zip(time).map(|(total, time)| total + time);
-            }
-            (Ok(_), Work::Transfer { .. }) => {}
-            (Err(failure), _) => {
-                for access in command.accesses.iter().filter(|access| access.writes) {
-                    access.allocation.tag.set_poisoned_by(Some(failure.clone()));
-                }
-                if let Work::Launch(unit) = &command.work
-                    && unit.fabric.quirks.failure_voids_design
-                {
-                    unit.fabric.voided_by.get_or_init(|| failure.clone());
-                }
-                self.unreported.get_or_insert_with(|| failure.clone());
-            }
-        }
-        if Arc::strong_count(&ticket) > 1 {
-            ticket.get_or_init(|| outcome);
-        } else if self.spare_tickets.len() < DEEPEST_QUEUE {
-            self.spare_tickets.push(ticket);
-        }
-    }
-}
-
-/// A driver may run a kernel whose input a failed command was to produce, and report success.
-fn inherited_failure(command: &Command) -> Option<Failure> {
-    let spoiled = |access: &Access| access.allocation.tag.poisoned_by();
-    let Work::Launch(unit) = &command.work else { return None };
-    command.accesses.iter().find_map(spoiled).or_else(|| unit.fabric.voided_by.get().cloned())
 }

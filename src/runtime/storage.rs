@@ -12,8 +12,8 @@ use memmap2::MmapMut;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::allocation::{Allocation, Charge, Tag};
-use super::schedule::Access;
-use super::transfer::{STAGING_BYTES, host_memory, zeros};
+use super::command::Access;
+use super::staging::{STAGING_BYTES, host_memory, zeros};
 use super::{Device, Timing};
 use crate::{Error, Result};
 
@@ -30,8 +30,6 @@ pub(super) enum Site<'a> {
     /// On the device at once, in this bank or the driver's default.
     Bank(Option<&'a Bank>),
     SharedMemory,
-    /// Host memory that the device reaches by DMA.
-    Pinned,
 }
 
 enum Place {
@@ -153,7 +151,7 @@ impl Storage {
             else {
                 return Ok(());
             };
-            let blockers = state.schedule.lock().blockers(&[Access::whole(old, true)], None);
+            let blockers = state.scheduler.lock().blockers(&[Access::whole(old, true)], None);
             if !blockers.is_empty() {
                 let what = format!("{} to be free to move to {}", self.tag, bank.name);
                 state.wait_until(deadline, &what, |schedule| {
@@ -355,7 +353,7 @@ impl Place {
 fn allocate(device: &Device, tag: &Arc<Tag>, site: Site<'_>) -> Result<Arc<Allocation>> {
     let (state, bank) = (&device.0, if let Site::Bank(bank) = site { bank } else { None });
     // Launches that have ended may still hold memory.
-    state.schedule.lock().advance_all();
+    drop(state.scheduler.poll());
     if let Some(bank) = bank
         && let used = state.usage.in_bank(bank.index)
         && tag.size as u64 > bank.size.saturating_sub(used)
@@ -371,7 +369,6 @@ fn allocate(device: &Device, tag: &Arc<Tag>, site: Site<'_>) -> Result<Arc<Alloc
     // No driver makes an empty buffer.
     let memory = match site {
         Site::SharedMemory => state.context.shared_memory(tag.size.max(1)),
-        Site::Pinned => state.context.buffer(tag.size, cl_sys::CL_MEM_ALLOC_HOST_PTR),
         _ => state.driver().allocate(&state.context, tag.size.max(1), bank),
     };
     let memory = memory.map_err(|cause| {

@@ -1,54 +1,42 @@
-//! Moving bytes to, from and within a device. Every call returns after its transfer has ended.
+//! Moving bytes to, from and within a device. All calls but `start` return after the transfer.
 //!
 //! The driver sees the caller's memory only in a wait that nothing cuts short. A transfer with a
-//! deadline, or from an address that would lose DMA, goes through memory that the schedule owns.
+//! deadline, or from an address that would lose DMA, goes through memory that its commands own. It
+//! goes in parts, and the host copies one part while the device transfers another.
 
 use std::ops::Range;
-use std::ptr::{self, NonNull};
-use std::sync::{Arc, OnceLock};
+use std::ptr::NonNull;
+use std::sync::Arc;
 
 use fpgart_opencl::{CallError, Event, Queue};
-use memmap2::{MmapMut, MmapRaw};
 use smallvec::{SmallVec, smallvec};
 
 use super::Timing;
 use super::allocation::Allocation;
+use super::command::{Access, Accesses, Command, Work, verb};
 use super::device::State;
-use super::schedule::{Access, Accesses, Command, Ticket, Work, verb};
+use super::schedule::{Submission, Ticket};
+use super::staging::{STAGING_BYTES, Staging};
 use super::wait::Deadline;
+use super::workers::IS_WORKER;
 use crate::trace::Kind;
 use crate::{Error, Result};
 
-/// The most that is staged at once.
-pub(super) const STAGING_BYTES: usize = 8 << 20;
+/// A staged transfer is cut into about this many parts, since its first or last overlaps nothing...
+const PARTS: usize = 8;
+/// ...but into none so small that a command's fixed cost would outweigh that.
+const SMALLEST_PART_BYTES: usize = 1 << 20;
 
-/// Zeroed, page-aligned host memory.
-pub(super) fn host_memory(size: usize) -> Result<MmapMut> {
-    let refused =
-        |cause| Error::TooLarge { bytes: size as u128, limit: format!("the host says: {cause}") };
-    MmapMut::map_anon(size.max(1)).map_err(refused)
-}
-
-/// As many zeros as are staged at once. They take no memory, and are kept because the first read
-/// of each page costs more than its transfer.
-pub(super) fn zeros() -> Result<&'static [u8]> {
-    static ZEROS: OnceLock<MmapMut> = OnceLock::new();
-    match ZEROS.get() {
-        Some(zeros) => Ok(zeros),
-        None => host_memory(STAGING_BYTES).map(|zeros| &ZEROS.get_or_init(|| zeros)[..]),
-    }
-}
-
-/// The staging memory, and the parts of the caller's bytes to pass through it in turn.
-type Staging = (*mut u8, Vec<Range<usize>>);
+type Enqueue<'a> = dyn FnMut(&Queue, &[&Event]) -> Result<Event, CallError> + 'a;
 
 struct Transfer<'a> {
     device: &'a State,
     kind: Kind,
     /// The last names the transfer.
     accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
-    staging: Option<Arc<MmapRaw>>,
     deadline: Deadline,
+    /// Whether it is queued with no wait for the work that uses the buffers.
+    is_queued: bool,
 }
 
 impl std::fmt::Display for Transfer<'_> {
@@ -63,7 +51,7 @@ struct Outlast<'a>(&'a State, &'a Ticket);
 impl Drop for Outlast<'_> {
     fn drop(&mut self) {
         while self.1.get().is_none() {
-            self.0.schedule.lock().advance_all();
+            drop(self.0.scheduler.poll());
             std::thread::yield_now();
         }
     }
@@ -76,8 +64,9 @@ impl<'a> Transfer<'a> {
         kind: Kind,
         accesses: SmallVec<[(&'a Arc<Allocation>, bool); 2]>,
     ) -> Result<Self> {
-        let transfer = Self { device, kind, accesses, staging: None, deadline: device.deadline() };
-        let blockers = device.schedule.lock().blockers(&transfer.accesses(), None);
+        let transfer =
+            Self { device, kind, accesses, deadline: device.deadline(), is_queued: false };
+        let blockers = device.scheduler.lock().blockers(&transfer.accesses(), None);
         if !blockers.is_empty() {
             device.wait_until(transfer.deadline, &transfer, |schedule| {
                 blockers.iter().all(|one| schedule.has_ended(one))
@@ -96,14 +85,34 @@ impl<'a> Transfer<'a> {
     fn submit(
         &self,
         bytes: usize,
+        staging: Option<Arc<Staging>>,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Ticket> {
-        let (accesses, mut schedule) = (self.accesses(), self.device.schedule.lock());
-        let blockers = schedule.blockers(&accesses, None);
-        let work = Work::Transfer { kind: self.kind, bytes, _staging: self.staging.clone() };
-        let ticket = schedule
-            .submit(Command { work, accesses, blockers }, |queue, waits, _| enqueue(queue, waits));
-        ticket.map_err(|cause| Error::Driver { action: format!("start {self}"), cause })
+        let Self { kind, is_queued, .. } = *self;
+        let work = Work::Transfer { kind, bytes, is_queued, _staging: staging };
+        let mut enqueue = Some(enqueue);
+        // One copy of the submission's code serves every kind of transfer.
+        self.submit_command(work, &mut |queue, waits| match enqueue.take() {
+            Some(enqueue) => enqueue(queue, waits),
+            None => unreachable!("a command is enqueued once"),
+        })
+    }
+
+    fn submit_command(&self, work: Work, enqueue: &mut Enqueue<'_>) -> Result<Ticket> {
+        let refused = |cause| Error::Driver { action: format!("start {self}"), cause };
+        let (scheduler, mut ticket) = (&self.device.scheduler, None);
+        let mut only = [Submission::of(Arc::new(Command { work, accesses: self.accesses() }))];
+        let mut schedule = scheduler.lock();
+        scheduler.reserve(&mut schedule, &mut only).map_err(refused)?;
+        schedule.order(&mut only[0]);
+        drop(schedule);
+        let outcome = scheduler.enqueue(&mut only[0], |_, queue, waits| enqueue(queue, waits));
+        scheduler.commit(&mut only, |given| ticket = Some(given));
+        outcome.map(|()| ticket.unwrap_or_default()).map_err(refused)
+    }
+
+    fn wait(&self, ticket: &Ticket) -> Result<Timing> {
+        self.device.wait_for(self.deadline.for_transfer(), self, ticket).map(Timing::of)
     }
 
     fn run(
@@ -111,8 +120,7 @@ impl<'a> Transfer<'a> {
         bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Timing> {
-        let ticket = self.submit(bytes, enqueue)?;
-        self.device.wait_for(self.deadline.for_transfer(), self, &ticket).map(Timing::of)
+        self.wait(&self.submit(bytes, None, enqueue)?)
     }
 
     /// For a command that uses the caller's memory. There is no deadline.
@@ -121,28 +129,42 @@ impl<'a> Transfer<'a> {
         bytes: usize,
         enqueue: impl FnOnce(&Queue, &[&Event]) -> Result<Event, CallError>,
     ) -> Result<Timing> {
-        let ticket = self.submit(bytes, enqueue)?;
+        let ticket = self.submit(bytes, None, enqueue)?;
         let _borrowed = Outlast(self.device, &ticket);
         self.device.wait_for(Deadline::after(None).for_transfer(), self, &ticket).map(Timing::of)
     }
 
-    /// `None` if `host` can be used as it is.
-    fn stage(&mut self, offset: usize, host: &[u8]) -> Result<Option<Staging>> {
+    /// The parts of `host` to stage in turn, or `None` if it can be used as it is.
+    fn parts(&self, offset: usize, host: &[u8]) -> Option<Vec<Range<usize>>> {
         let alignment = self.device.quirks.dma_alignment;
-        if !self.deadline.is_set() && (host.as_ptr().addr() | offset).is_multiple_of(alignment) {
-            return Ok(None);
+        let is_aligned = (host.as_ptr().addr() | offset).is_multiple_of(alignment);
+        // Alone, a long transfer is quicker through the driver's own staging than through ours. But
+        // the driver does one of those at a time, which a pipeline cannot afford.
+        let gains_from_pinning = self.device.pins_staging()
+            && host.len() >= SMALLEST_PART_BYTES
+            && (host.len() < 2 * SMALLEST_PART_BYTES || IS_WORKER.get());
+        if is_aligned && !self.deadline.is_set() && !gains_from_pinning {
+            return None;
         }
-        let staging =
-            self.staging.insert(Arc::new(host_memory(host.len().min(STAGING_BYTES))?.into()));
         // A short head brings the rest to an offset that keeps DMA.
         let head = (offset.next_multiple_of(alignment) - offset).min(host.len());
-        let rest = (head..host.len())
-            .step_by(STAGING_BYTES)
-            .map(|start| start..host.len().min(start + STAGING_BYTES));
-        Ok(Some((
-            staging.as_mut_ptr(),
-            Some(0..head).filter(|head| !head.is_empty()).into_iter().chain(rest).collect(),
-        )))
+        let step =
+            (host.len() / PARTS).next_power_of_two().clamp(SMALLEST_PART_BYTES, STAGING_BYTES);
+        let rest =
+            (head..host.len()).step_by(step).map(|start| start..host.len().min(start + step));
+        Some(Some(0..head).filter(|head| !head.is_empty()).into_iter().chain(rest).collect())
+    }
+
+    /// Starts to write or read a range of the buffer, which the caller has checked.
+    fn submit_staged(&self, staging: &Arc<Staging>, offset: usize, len: usize) -> Result<Ticket> {
+        let (memory, staged) = (&self.accesses[0].0.memory, staging.bytes(len));
+        // SAFETY: the command owns both memories, and the host keeps off the staged bytes until it ends.
+        self.submit(len, Some(staging.clone()), |queue, waits| unsafe {
+            match self.kind {
+                Kind::Write => queue.write(memory, offset, staged, waits),
+                _ => queue.read(memory, offset, staged, waits),
+            }
+        })
     }
 }
 
@@ -164,22 +186,21 @@ impl State {
         if host.is_empty() {
             return Ok(Timing::NONE);
         }
-        let mut transfer = Transfer::begin(self, Kind::Write, smallvec![(to, true)])?;
-        let Some((staging, parts)) = transfer.stage(offset, host)? else {
+        let transfer = Transfer::begin(self, Kind::Write, smallvec![(to, true)])?;
+        let Some(parts) = transfer.parts(offset, host) else {
             // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
             return transfer.run_to_the_end(host.len(), |queue, waits| unsafe {
                 queue.write(&to.memory, offset, host, waits)
             });
         };
-        parts.into_iter().try_fold(Timing::ZERO, |total, part| {
-            let staged = ptr::slice_from_raw_parts(staging, part.len());
-            // SAFETY: a part fits the staging memory, which the previous part has finished with
-            // and the command owns from here.
-            Ok(total.then(transfer.run(part.len(), |queue, waits| unsafe {
-                staging.copy_from_nonoverlapping(host[part.clone()].as_ptr(), part.len());
-                queue.write(&to.memory, offset + part.start, staged, waits)
-            })?))
-        })
+        let (mut total, mut previous) = (Timing::ZERO, None);
+        for part in parts {
+            let staged = self.staged_copy(&host[part.clone()]);
+            // Even after an error, so that no part is still in flight when this returns.
+            total = total.then(previous.map_or(Ok(Timing::ZERO), |it| transfer.wait(&it))?);
+            previous = Some(transfer.submit_staged(&staged?, offset + part.start, part.len())?);
+        }
+        Ok(total.then(previous.map_or(Ok(Timing::ZERO), |it| transfer.wait(&it))?))
     }
 
     pub fn download(
@@ -192,23 +213,40 @@ impl State {
         if host.is_empty() {
             return Ok(Timing::NONE);
         }
-        let mut transfer = Transfer::begin(self, Kind::Read, smallvec![(from, false)])?;
-        let Some((staging, parts)) = transfer.stage(offset, host)? else {
+        let transfer = Transfer::begin(self, Kind::Read, smallvec![(from, false)])?;
+        let Some(parts) = transfer.parts(offset, host) else {
             // SAFETY: the range is checked, and `host` is borrowed until the command has ended.
             return transfer.run_to_the_end(host.len(), |queue, waits| unsafe {
                 queue.read(&from.memory, offset, host, waits)
             });
         };
-        parts.into_iter().try_fold(Timing::ZERO, |total, part| {
-            let staged = ptr::slice_from_raw_parts_mut(staging, part.len());
-            // SAFETY: a part fits the staging memory, which the command owns.
-            let timing = transfer.run(part.len(), |queue, waits| unsafe {
-                queue.read(&from.memory, offset + part.start, staged, waits)
-            })?;
-            // SAFETY: the command has ended, and `transfer` still holds the memory.
-            host[part].copy_from_slice(unsafe { &*staged });
-            Ok(total.then(timing))
-        })
+        let mut started = parts.into_iter().map(|part| {
+            let staging = self.staging(part.len())?;
+            let ticket = transfer.submit_staged(&staging, offset + part.start, part.len())?;
+            Ok::<_, Error>((part, staging, ticket))
+        });
+        let (mut total, mut next) = (Timing::ZERO, started.next());
+        while let Some((part, staging, ticket)) = next.transpose()? {
+            total = total.then(transfer.wait(&ticket)?);
+            next = started.next();
+            // SAFETY: the command that filled these bytes has ended.
+            host[part.clone()].copy_from_slice(unsafe { &*staging.bytes(part.len()) });
+        }
+        Ok(total)
+    }
+
+    /// Queues a write or a read, and does not wait. `staging` is as long as the range.
+    pub fn start(
+        &self,
+        kind: Kind,
+        (allocation, bytes): (&Arc<Allocation>, Range<usize>),
+        staging: &Arc<Staging>,
+    ) -> Result<Ticket> {
+        inside(allocation, bytes.start, bytes.len())?;
+        let (accesses, deadline) =
+            (smallvec![(allocation, matches!(kind, Kind::Write))], self.deadline());
+        let transfer = Transfer { device: self, kind, accesses, deadline, is_queued: true };
+        transfer.submit_staged(staging, bytes.start, bytes.len())
     }
 
     /// Has the device zero an allocation by itself. Returns `false` if it cannot.

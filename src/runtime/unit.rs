@@ -4,29 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use fpgart_bitstream::{Description, KernelInfo, UnitInfo};
-use fpgart_opencl::{CallError, Event, KernelHandle, Program, Queue, WorkSize};
+use fpgart_opencl::{CallError, Event, KernelHandle, Program, Queue};
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use super::Failure;
+use super::arg::ValueBytes;
+use super::command::Access;
 use super::networks::Networks;
-use super::schedule::Access;
+use super::repeat::{Call, CheckedArg};
 use crate::driver::Quirks;
 use crate::trace::Track;
 
-pub(super) type ValueBytes = SmallVec<[u8; 16]>;
-
 /// A checked argument, ready for the driver.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Setting {
-    Value(ValueBytes),
+    /// Each launch brings its own bytes.
+    Value,
     Local(usize),
     /// The id of an allocation, which this does not keep alive.
     Memory {
         id: u64,
         offset: usize,
     },
-    /// A sub-buffer of that allocation. It lasts for one launch, so it is always set anew.
+    /// A sub-buffer of that allocation. It lasts as long as its command, so the next one sets it anew.
     Part {
         id: u64,
     },
@@ -36,15 +36,17 @@ impl Setting {
     fn allocation(&self) -> Option<u64> {
         match *self {
             Self::Memory { id, .. } | Self::Part { id } => Some(id),
-            Self::Value(_) | Self::Local(_) => None,
+            Self::Value | Self::Local(_) => None,
         }
     }
 }
 
 struct Handle {
     kernel: KernelHandle,
-    /// What it was last given, in the order of the settings.
-    remembered: Vec<Option<Setting>>,
+    /// The call whose settings it has.
+    call: Option<u64>,
+    /// What it was last given for each argument, with the bytes of a value.
+    remembered: Vec<(Option<Setting>, ValueBytes)>,
 }
 
 /// What the units of one load share.
@@ -126,71 +128,106 @@ pub(super) fn units_of(
     design.kernels.iter().map(units).collect()
 }
 
-impl Unit {
-    /// Sets the arguments that have changed, which uses them up, and enqueues the kernel.
+impl Call {
+    /// Sets the arguments that have changed, and enqueues the kernel. `values` has an entry for
+    /// each argument, of which only those of [`Setting::Value`] are read.
     ///
     /// # Safety
     /// Each setting is of its argument's kind. Each one of memory has its access, in order, which
     /// lives until the event ends.
-    pub unsafe fn launch(
-        self: &Arc<Self>,
+    #[inline]
+    pub unsafe fn launch<'v>(
+        &self,
         queue: &Queue,
-        (settings, accesses): (&mut [(u32, Setting)], &[Access]),
-        size: Option<&WorkSize>,
+        (values, accesses): (impl Iterator<Item = &'v [u8]>, &[Access]),
         waits: &[&Event],
     ) -> Result<Event, CallError> {
-        let mut slot = self.handle.lock();
+        let mut slot = self.unit.handle.lock();
         let handle = match &mut *slot {
-            Some(handle) => handle,
-            empty => {
-                let remembered = settings.iter().map(|_| None).collect();
-                empty.insert(Handle {
-                    kernel: self.fabric.program.kernel(&self.driver_name)?,
-                    remembered,
-                })
+            Some(handle) if handle.call == Some(self.id) => handle,
+            other => self.set_all_but_values(other, accesses)?,
+        };
+        for ((arg, (_, last)), bytes) in self.args.iter().zip(&mut handle.remembered).zip(values) {
+            if matches!(arg.setting, Setting::Value) && replace_bytes(last, bytes) {
+                // SAFETY: by the caller.
+                if let Err(error) = unsafe { handle.kernel.set_value(arg.index, bytes) } {
+                    *slot = None;
+                    return Err(error.noting(format!("for argument {}", arg.index)));
+                }
             }
+        }
+        // SAFETY: by the caller; every argument is set to one of the settings.
+        unsafe { queue.launch(&handle.kernel, self.size.as_ref(), waits) }
+    }
+
+    /// After an error the handle is gone, since on XRT one that has refused a buffer refuses
+    /// every later one.
+    fn set_all_but_values<'h>(
+        &self,
+        slot: &'h mut Option<Handle>,
+        accesses: &[Access],
+    ) -> Result<&'h mut Handle, CallError> {
+        let unit = &self.unit;
+        let mut handle = match slot.take() {
+            Some(handle) => handle,
+            None => Handle {
+                kernel: unit.fabric.program.kernel(&unit.driver_name)?,
+                call: None,
+                remembered: self.args.iter().map(|_| Default::default()).collect(),
+            },
         };
         let mut accesses = accesses.iter();
-        for ((index, setting), remembered) in settings.iter_mut().zip(&mut handle.remembered) {
+        for (&CheckedArg { index, setting, .. }, (last, _)) in
+            self.args.iter().zip(&mut handle.remembered)
+        {
             let access = setting.allocation().and_then(|_| accesses.next());
-            let outcome = match (&*setting, access) {
-                (Setting::Value(_) | Setting::Local(_) | Setting::Memory { .. }, _)
-                    if remembered.as_ref() == Some(setting) =>
-                {
+            let outcome = match (setting, access) {
+                (Setting::Local(_) | Setting::Memory { .. }, _) if *last == Some(setting) => {
                     continue;
                 }
-                // SAFETY: by the caller.
-                (Setting::Value(bytes), _) => unsafe { handle.kernel.set_value(*index, bytes) },
-                (Setting::Local(size), _) => handle.kernel.set_local(*index, *size),
+                (Setting::Local(size), _) => handle.kernel.set_local(index, size),
                 (_, None) => continue,
                 (memory, Some(Access { allocation, part, .. })) => {
-                    if self.fabric.quirks.retains_args {
-                        allocation.note_retained_by(self);
+                    if unit.fabric.quirks.retains_args {
+                        allocation.note_retained_by(unit);
                     }
                     let offset =
-                        if let Setting::Memory { offset, .. } = memory { *offset } else { 0 };
+                        if let Setting::Memory { offset, .. } = memory { offset } else { 0 };
                     let sub_buffer = part.as_ref().and_then(|part| part.sub_buffer.as_ref());
                     handle.kernel.set_memory(
-                        *index,
+                        index,
                         sub_buffer.unwrap_or(&allocation.memory),
                         offset,
                     )
                 }
             };
-            if let Err(error) = outcome {
-                // On XRT a handle that has refused a buffer refuses every later one.
-                *slot = None;
-                return Err(error.noting(format!("for argument {index}")));
-            }
-            *remembered = Some(std::mem::replace(setting, Setting::Local(0)));
+            outcome.map_err(|error| error.noting(format!("for argument {index}")))?;
+            *last = Some(setting);
         }
-        // SAFETY: by the caller; every argument is set to one of the settings.
-        unsafe { queue.launch(&handle.kernel, size, waits) }
+        handle.call = Some(self.id);
+        Ok(slot.insert(handle))
     }
+}
 
+/// Returns whether they differed. The commonest size is spared the calls of `memcmp` and `memcpy`.
+#[inline]
+fn replace_bytes(last: &mut ValueBytes, new: &[u8]) -> bool {
+    if let (Ok(last), Ok(new)) = (<&mut [u8; 4]>::try_from(&mut **last), <[u8; 4]>::try_from(new)) {
+        return std::mem::replace(last, new) != new;
+    }
+    let differs = **last != *new;
+    if differs {
+        *last = ValueBytes::from_slice(new);
+    }
+    differs
+}
+
+impl Unit {
     /// Makes the driver let go of memory that is being freed.
     pub fn release(&self, allocation: u64) {
-        let is_held = |setting: &Setting| setting.allocation() == Some(allocation);
-        self.handle.lock().take_if(|handle| handle.remembered.iter().flatten().any(is_held));
+        let is_held = |(setting, _): &(Option<Setting>, _)| {
+            setting.is_some_and(|setting| setting.allocation() == Some(allocation))
+        };
+        self.handle.lock().take_if(|handle| handle.remembered.iter().any(is_held));
     }
 }

@@ -2,14 +2,16 @@
 //! slower to wake.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fpgart_base::background::Ticker;
-use parking_lot::MutexGuard;
+use parking_lot::{Mutex, MutexGuard};
 
+use super::command::Command;
 use super::device::State;
-use super::schedule::{Access, Schedule, Span, Ticket, Work};
+use super::schedule::{Blocker, Locked, Schedule, Scheduler, Span, Ticket};
 use super::unit::Unit;
 use crate::{Error, Result};
 
@@ -46,6 +48,11 @@ impl Deadline {
         Self { eager: EAGER_IN_TRANSFER, ..self }
     }
 
+    #[cfg(feature = "async")]
+    pub fn has_passed(&self, now: Instant) -> bool {
+        self.limit.is_some_and(|limit| now.saturating_duration_since(self.start) >= limit)
+    }
+
     pub fn is_set(&self) -> bool {
         self.limit.is_some()
     }
@@ -64,14 +71,16 @@ fn pause(waited: Duration, eager: Duration) {
     }
 }
 
-impl Schedule {
-    fn log_long_wait(&mut self) {
-        if let Some((since, due)) = self.blocked.filter(|(since, due)| since.elapsed() >= *due) {
-            self.blocked = Some((since, 2 * due));
-            self.advance_all();
-            let (waiting_for, activity) = ("the device's work".into(), self.activity());
-            log::warn!("{}", Error::Timeout { waiting_for, after: since.elapsed(), activity });
-        }
+impl Scheduler {
+    fn log_long_wait(&self) {
+        let blocked = self.lock().blocked.filter(|(since, due)| since.elapsed() >= *due);
+        let Some(((since, _), mut poller)) = blocked.zip(self.poller.try_lock()) else { return };
+        let mut schedule = self.poll_with(&mut poller);
+        let Some((_, due)) = &mut schedule.blocked else { return };
+        *due *= 2;
+        let (waiting_for, activity) = ("the device's work".into(), schedule.activity());
+        drop(schedule);
+        log::warn!("{}", Error::Timeout { waiting_for, after: since.elapsed(), activity });
     }
 }
 
@@ -85,8 +94,7 @@ impl State {
         let mut next_log = FIRST_LOG_AFTER;
         let start = Instant::now();
         loop {
-            let mut schedule = self.schedule.lock();
-            schedule.advance_all();
+            let schedule = self.scheduler.poll();
             if is_over(&schedule) {
                 return Ok(());
             }
@@ -109,7 +117,7 @@ impl State {
     /// Waits inside the driver for all work, where that is quicker and loses nothing:
     /// there is no deadline, and all the work is in one queue.
     fn leave_to_driver(&self, deadline: Deadline) {
-        let mut schedule = self.schedule.lock();
+        let mut schedule = self.scheduler.lock();
         let mut busy = schedule.lanes.iter().filter(|lane| !lane.in_flight.is_empty());
         let (Some(lane), None, None) = (busy.next(), busy.next(), deadline.limit) else { return };
         if lane.in_flight.len() < self.quirks.waits_well_from {
@@ -119,14 +127,12 @@ impl State {
         schedule.blocked.get_or_insert((deadline.start, FIRST_LOG_AFTER));
         drop(schedule);
         self.watchdog.get_or_init(|| {
-            let schedule = self.schedule.clone();
-            let watch = move |_| {
-                schedule.try_lock().iter_mut().for_each(|schedule| schedule.log_long_wait())
-            };
+            let scheduler = self.scheduler.clone();
+            let watch = move |_| scheduler.log_long_wait();
             Ticker::start("fpgart-wait", FIRST_LOG_AFTER / 10, watch).ok()
         });
         queue.finish();
-        self.schedule.lock().blocked = None;
+        self.scheduler.lock().blocked = None;
     }
 
     pub fn wait_until_idle(&self, deadline: Deadline) -> Result<()> {
@@ -147,60 +153,74 @@ impl State {
     /// The command has ended.
     pub fn outcome(&self, ticket: &Ticket) -> Result<Span> {
         ticket.wait().clone().map_err(|failure| {
-            self.schedule.lock().unreported.take_if(|unreported| *unreported == failure);
+            self.scheduler.lock().unreported.take_if(|unreported| *unreported == failure);
             failure.into()
         })
     }
 }
 
-/// Holds the host back while it is far ahead of a unit that is making progress.
-pub(super) fn wait_for_room(schedule: &mut MutexGuard<'_, Schedule>, unit: &Unit) {
-    // Asking the driver at every launch would contend with its threads for its locks.
-    let Some(&lane) = unit.lane.get() else { return };
-    let mut load = schedule.lanes[lane].in_flight.len();
-    if load == 0 || !load.is_multiple_of(DEEPEST_QUEUE) {
-        return;
-    }
-    let (start, mut moved_at) = (Instant::now(), Instant::now());
-    loop {
-        schedule.advance_all();
-        let now = schedule.lanes[lane].in_flight.len();
-        if now < load {
-            (moved_at, load) = (Instant::now(), now);
+impl Scheduler {
+    /// Holds the host back while it is far ahead of a unit that is making progress.
+    #[inline]
+    pub fn wait_for_room(&self, schedule: &mut Locked<'_>, unit: &Unit) {
+        // Asking the driver at every launch would contend with its threads for its locks.
+        let load = schedule.load_of(unit);
+        if load > 0 && load.is_multiple_of(DEEPEST_QUEUE) {
+            MutexGuard::unlocked(schedule, || self.let_queue_shorten(unit, load));
         }
-        if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
-            return;
-        }
-        // The device has work enough, and its driver can use the processor.
-        MutexGuard::unlocked(schedule, || pause(start.elapsed(), Duration::ZERO));
     }
-}
 
-/// For a design whose channels are unknown, holds the host back until the kernels that use the
-/// launch's buffers have ended.
-///
-/// Queueing the launch behind them could not be undone, and would hang if a channel joins them. So
-/// a kernel that does not end in time is taken to be waiting for this one.
-pub(super) fn wait_for_strangers(
-    schedule: &mut MutexGuard<'_, Schedule>,
-    unit: &Unit,
-    accesses: &[Access],
-) {
-    let Some(partners) = &unit.partners else { return };
-    let start = Instant::now();
-    for blocker in schedule.blockers(accesses, None) {
+    fn let_queue_shorten(&self, unit: &Unit, mut load: usize) {
+        let (start, mut moved_at) = (Instant::now(), Instant::now());
         loop {
-            schedule.advance_all();
-            let other = match schedule.lanes[blocker.lane]
-                .in_flight
-                .front()
-                .map(|head| &head.command.work)
-            {
-                Some(Work::Launch(other)) if !schedule.has_ended(&blocker) => other.kernel.clone(),
-                _ => break,
+            let now = self.poll().load_of(unit);
+            if now < load {
+                (moved_at, load) = (Instant::now(), now);
+            }
+            if load <= DEEPEST_QUEUE / 2 || moved_at.elapsed() >= STALL {
+                return;
+            }
+            // The device has work enough, and its driver can use the processor.
+            pause(start.elapsed(), Duration::ZERO);
+        }
+    }
+
+    /// For a design whose channels are unknown, holds the host back until the kernels that use the
+    /// launch's buffers have ended.
+    ///
+    /// Queueing the launch behind them could not be undone, and would hang if a channel joins them.
+    /// So a kernel that does not end in time is taken to be waiting for this one.
+    #[inline]
+    pub fn wait_for_strangers(&self, schedule: &mut Locked<'_>, command: &Command) {
+        if let Some(unit) = command.unit()
+            && let Some(partners) = &unit.partners
+        {
+            let blockers = schedule.blockers(&command.accesses, None);
+            let others = blockers.iter().filter(|blocker| Some(&blocker.lane) != unit.lane.get());
+            let mut start = None;
+            for blocker in others {
+                let start = *start.get_or_insert_with(Instant::now);
+                MutexGuard::unlocked(schedule, || self.outwait(blocker, (unit, partners), start));
+            }
+        }
+    }
+
+    fn outwait(
+        &self,
+        blocker: &Blocker,
+        (unit, partners): (&Unit, &Mutex<Vec<Arc<str>>>),
+        start: Instant,
+    ) {
+        loop {
+            let schedule = self.poll();
+            let head = schedule.lanes[blocker.lane].in_flight.front();
+            let other = match head.and_then(|head| head.command.unit()) {
+                Some(other) if !schedule.has_ended(blocker) => other.kernel.clone(),
+                _ => return,
             };
+            drop(schedule);
             if other == unit.kernel || partners.lock().contains(&other) {
-                break;
+                return;
             } else if start.elapsed() >= STRANGER_PATIENCE {
                 log::warn!(
                     "kernels {other} and {} share {}, and from now on run at the same time: {other} has not ended \
@@ -209,10 +229,9 @@ pub(super) fn wait_for_strangers(
                     unit.kernel,
                     blocker.buffer
                 );
-                partners.lock().push(other);
-                break;
+                return partners.lock().push(other);
             }
-            MutexGuard::unlocked(schedule, || pause(start.elapsed(), EAGER));
+            pause(start.elapsed(), EAGER);
         }
     }
 }

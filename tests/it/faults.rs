@@ -111,7 +111,8 @@ fn a_hung_kernel_ends_the_command_at_its_deadline_and_is_on_the_timeline() {
             .set("FPGART_TRACE", "trace.json");
         assert_says!(
             machine.fpgart("run hang hang x=x.bin:1 --timeout 1").error(),
-            "kernel hang is running"
+            "kernel hang is running",
+            "If a kernel has hung, end this process",
         );
         assert_says!(String::from_utf8_lossy(&machine.read("trace.json")), "\"hang\"");
         assert!(!machine.path("x.bin").exists());

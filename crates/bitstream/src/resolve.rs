@@ -118,7 +118,19 @@ impl fmt::Display for ResolveError {
                     return Ok(());
                 }
             }
-            None => write!(f, "no bitstream for \"{name}\" fits {device}")?,
+            None => {
+                write!(f, "no bitstream for \"{name}\" fits {device}")?;
+                // The table is mostly of places that hold nothing, so what matters goes before it.
+                let is_there =
+                    |it: &&Attempt| !matches!(it.reason, Reason::NotSet | Reason::Missing);
+                match self.tried.iter().find(is_there) {
+                    Some(Attempt { place, reason }) => {
+                        let reason = reason.to_string();
+                        write!(f, "; {place}: {}", reason.lines().next().unwrap_or_default())?
+                    }
+                    None => f.write_str("; no file of that name was found")?,
+                }
+            }
         }
         f.write_str(&Attempt::table(&self.tried))
     }

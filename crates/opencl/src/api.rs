@@ -64,6 +64,7 @@ macro_rules! entries {
         impl Api {$(
             /// # Safety
             /// The arguments are as OpenCL specifies, and the driver's version has this call.
+            #[inline]
             pub unsafe fn $name(self, $($arg: $type),*) -> $result {
                 type Entry = Option<unsafe extern "system" fn($($type),*) -> $result>;
                 // SAFETY: cl_icd.h fixes the slot and the signature; the caller vouches for the rest.

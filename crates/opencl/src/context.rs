@@ -101,6 +101,7 @@ impl Context {
         with_messages(BORROWED, error)
     }
 
+    #[inline]
     pub(super) fn api(&self) -> Api {
         self.device.platform.api
     }
@@ -110,6 +111,7 @@ impl Context {
         with_messages(self.number, error)
     }
 
+    #[inline]
     pub(super) fn check(&self, call: &'static str, status: cl_int) -> Result<(), CallError> {
         CallError::check(call, status).map_err(|error| self.explain(error))
     }

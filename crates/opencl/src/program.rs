@@ -226,11 +226,13 @@ pub struct KernelHandle {
 }
 
 impl KernelHandle {
+    #[inline]
     fn context(&self) -> &Context {
         &self.program.context
     }
 
     /// True once, for the launch that may program an Intel board.
+    #[inline]
     pub(super) fn takes_first_launch(&self) -> bool {
         let flag = &self.program.programs_at_launch;
         flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed)
@@ -238,6 +240,7 @@ impl KernelHandle {
 
     /// # Safety
     /// The argument is not a pointer: a driver would follow these bytes as a handle.
+    #[inline]
     pub unsafe fn set_value(&mut self, index: u32, bytes: &[u8]) -> Result<(), CallError> {
         // SAFETY: by the caller.
         unsafe { self.set(index, bytes.len(), bytes.as_ptr().cast()) }
@@ -282,6 +285,7 @@ impl KernelHandle {
         self.context().check("clSetKernelArgSVMPointer", status)
     }
 
+    #[inline]
     unsafe fn set(
         &mut self,
         index: u32,

@@ -54,13 +54,17 @@ impl Queue {
         unsafe { self.context.api().clFinish(self.raw.0) };
     }
 
+    #[inline]
     fn enqueue(
         &self,
         call: &'static str,
         waits: &[&Event],
         enqueue: impl FnOnce(Api, u32, *const Handle, *mut Handle) -> cl_int,
     ) -> Result<Event, CallError> {
-        let waits = Vec::from_iter(waits.iter().map(|event| event.raw.0));
+        let waits = match waits {
+            [] => Vec::new(),
+            waits => Vec::from_iter(waits.iter().map(|event| event.raw.0)),
+        };
         let (count, list) = raw_list(&waits);
         let (api, mut event) = (self.context.api(), ptr::null_mut());
         self.context.check(call, enqueue(api, count, list, &mut event))?;
@@ -71,6 +75,7 @@ impl Queue {
     ///
     /// # Safety
     /// The memory set as the kernel's arguments lives until the event ends.
+    #[inline]
     pub unsafe fn launch(
         &self,
         kernel: &KernelHandle,
@@ -342,6 +347,7 @@ impl Event {
     }
 
     /// On Intel's boards, asking is also what moves waiting commands on.
+    #[inline]
     fn status(&self) -> Result<cl_int, CallError> {
         // SAFETY: a live event, and room as stated.
         unsafe { info!(self.api, clGetEventInfo(self.raw.0, CL_EVENT_COMMAND_EXECUTION_STATUS)) }
@@ -358,6 +364,7 @@ impl Event {
         }
     }
 
+    #[inline]
     pub fn progress(&self) -> Progress {
         match self.status() {
             Ok(CL_COMPLETE) => Progress::Complete,
@@ -368,6 +375,7 @@ impl Event {
     }
 
     /// When a complete command started and ended, in nanoseconds on the device's clock.
+    #[inline]
     pub fn span(&self) -> Option<(u64, u64)> {
         let (start, end) =
             (self.time(CL_PROFILING_COMMAND_START)?, self.time(CL_PROFILING_COMMAND_END)?);
@@ -379,6 +387,7 @@ impl Event {
         self.time(CL_PROFILING_COMMAND_QUEUED)
     }
 
+    #[inline]
     fn time(&self, what: u32) -> Option<u64> {
         // SAFETY: a live event, and room as stated.
         let time = unsafe { info!(self.api, clGetEventProfilingInfo(self.raw.0, what)) }.value();
@@ -387,6 +396,7 @@ impl Event {
 }
 
 impl Drop for Event {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: this is the one reference.
         unsafe { self.api.clReleaseEvent(self.raw.0) };

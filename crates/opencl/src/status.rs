@@ -88,6 +88,7 @@ impl CallError {
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn check(call: &'static str, status: i32) -> Result<(), Self> {
         match status {
             cl_sys::CL_SUCCESS => Ok(()),

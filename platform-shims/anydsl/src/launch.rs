@@ -8,8 +8,9 @@ use std::slice;
 use std::sync::Arc;
 
 use fpgart::bitstream::{ArgInfo, ArgKind, Resolver, Vendor};
-use fpgart::{Arg, Buffer, Design, DesignSpec, Device, Error, Kernel};
+use fpgart::{Arg, Args, Buffer, Design, DesignSpec, Device, Error, Kernel};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::devices::opencl_device;
 use crate::memory::buffer;
@@ -143,21 +144,34 @@ unsafe extern "C" fn anydsl_launch_kernel(
 ) {
     let kernel =
         unsafe { kernel(mask, CStr::from_ptr(file), CStr::from_ptr(name), [*grid, *block]) };
-    let mut declared = kernel.info().args.iter().filter(|arg| arg.kind != ArgKind::Stream);
-    let values = (0..count as usize).map(|at| unsafe {
+    let (mut declared, count) =
+        (kernel.info().args.iter().filter(|arg| arg.kind != ArgKind::Stream), count as usize);
+    let mut values = Few::new();
+    values.extend((0..count).map(|at| unsafe {
         given(
             declared.next(),
             *addresses.add(at),
             [*sizes.add(at) as usize, *padded_sizes.add(at) as usize],
             *kinds.add(at),
         )
-    });
-    let values: Vec<Given<'_>> = values.collect();
-    let args = values.iter().map(|value| match value {
+    }));
+    let mut args = Few::new();
+    args.extend(values.iter().map(|value| match value {
         Given::Bytes(bytes) => Arg::bytes(bytes),
         Given::Behind(bytes) => Arg::from(&**bytes),
         Given::Buffer((buffer, offset)) => Arg::from_element(buffer, *offset),
         Given::Null => Arg::null(),
-    });
-    or_fail(kernel.launch(args.collect::<Vec<_>>())).detach();
+    }));
+    or_fail(kernel.launch(InPlace(&mut args))).detach();
+}
+
+/// A list that is seldom on the heap, where a launch would contend with the driver's threads.
+type Few<T> = SmallVec<[T; 16]>;
+
+struct InPlace<'list, 'a>(&'list mut [Arg<'a>]);
+
+impl<'a> Args<'a> for InPlace<'_, 'a> {
+    fn into_args(self) -> impl AsMut<[Arg<'a>]> {
+        self.0
+    }
 }

@@ -145,11 +145,12 @@ fn hint(error: &anyhow::Error) -> Option<&'static str> {
     match error.downcast_ref()? {
         fpgart::Error::WorkSize { .. } => Some("sizes are given with --global and --local"),
         fpgart::Error::NotLaunchable { .. } => Some("`fpgart registers` reads and writes them"),
-        fpgart::Error::Failed(failure) if failure.cause().status == fpgart::Status::DEADLOCK => {
-            let has_full_channel = failure.to_string().contains("which is full");
-            has_full_channel.then_some("--deepen finds the depths that this input needs")
-        }
-        fpgart::Error::Failed(failure) => fpgart::shim::hint_for(&failure.to_string()),
+        fpgart::Error::Failed(failure) => match failure.kind() {
+            fpgart::FailureKind::Deadlock { has_full_channel, .. } => {
+                has_full_channel.then_some("--deepen finds the depths that this input needs")
+            }
+            _ => fpgart::shim::hint_for(&failure.to_string()),
+        },
         fpgart::Error::Build { log, .. } if log.contains("C model") => {
             Some("a C model is added with --model FILE")
         }

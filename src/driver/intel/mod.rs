@@ -121,6 +121,9 @@ impl Driver for BoardRuntime {
             defers_later_loads: true,
             failure_voids_design: true,
             dma_alignment: 64,
+            recovery: Some(
+                "end this process, as the next one to open the board resets its kernels; failing that, use `aocl program`",
+            ),
             ..PLAIN
         }
     }

@@ -54,6 +54,9 @@ impl Driver for Xrt {
             retains_args: true,
             copies,
             hidden_failures: xrt::failed_commands,
+            recovery: Some(
+                "end this process, and reset the card with `xrt-smi reset --device ADDRESS` (`xbutil reset` in older releases)",
+            ),
             ..PLAIN
         }
     }

@@ -28,6 +28,7 @@ on_stacks!([Pocl] fn a_deadlock_names_each_kernel_and_channel_and_the_process_go
         let design = load(&shallow(polls))?;
         let error = collected(&design, &["feed"], 10).unwrap_err().downcast::<Error>()?;
         assert!(matches!(&error, Error::Failed(failure) if failure.cause().status == Status::DEADLOCK));
+        assert!(matches!(&error, Error::Failed(failure) if matches!(failure.kind(), fpgart::FailureKind::Deadlock { .. })));
         assert_says!(
             error,
             "kernel feed waits to write start at <source>:3, which is full (1 of 1)",

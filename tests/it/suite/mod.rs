@@ -4,6 +4,7 @@ mod arguments;
 mod memory;
 mod model;
 mod ordering;
+mod repeats;
 mod streaming;
 
 use fpgart::bitstream::Bitstream;

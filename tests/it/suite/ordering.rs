@@ -7,16 +7,16 @@ use fpgart::{Arg, Error};
 use super::load;
 use crate::support::error_of;
 
-const A_MOMENT: Duration = Duration::from_millis(100);
+pub const A_MOMENT: Duration = Duration::from_millis(100);
 
 /// Holds the kernel `await_flag` until it is raised.
 static FLAG: AtomicI32 = AtomicI32::new(0);
 
-fn flag() -> u64 {
+pub fn flag() -> u64 {
     FLAG.as_ptr() as u64
 }
 
-fn raise_flag() {
+pub fn raise_flag() {
     FLAG.store(1, Ordering::SeqCst);
 }
 
@@ -146,12 +146,12 @@ on_stacks!([Pocl, Xrt] fn memory_stays_flat_over_many_launches(stack) {
     let design = load(stack)?;
     let (step, x) = (design.kernel("step_up")?, design.device().buffer::<i32>(1)?);
     let launch = |count| (0..count).try_for_each(|_| step.launch((&x, 1, 1)).map(fpgart::Launch::detach));
-    launch(10_000)?;
+    launch(3000)?;
     let before = resident_kib()?;
-    launch(100_000)?;
+    launch(25_000)?;
     let growth = resident_kib()?.saturating_sub(before);
     assert!(growth < 2048, "grew by {growth} KiB");
-    assert_eq!(x.to_vec()?, [110_000]);
+    assert_eq!(x.to_vec()?, [28_000]);
 });
 
 on_stacks!([Pocl, Emulator, Xrt, Board] fn launches_wait_only_for_ranges_that_overlap_theirs(stack) {

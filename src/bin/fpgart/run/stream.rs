@@ -122,7 +122,7 @@ impl Stream {
         crash::explain_from_now_on(&designs[0])?;
         let pipeline = Pipeline::new(&designs, call.kernel)?
             .output_len(move |bytes| batching.share(bytes / element).saturating_mul(result));
-        let count = pipeline.run(
+        let count = pipeline.run_live(
             batches,
             |batch: fpgart::Batch<'_, '_, u8, u8>| {
                 let (len, fixed) =
