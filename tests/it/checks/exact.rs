@@ -17,7 +17,7 @@ const HELPERS: &str = "
 const SYNC: &str = "-DSYNC=barrier(CLK_LOCAL_MEM_FENCE|CLK_GLOBAL_MEM_FENCE)";
 
 /// A body, its work-items, and what is said of it with n = 4 and a buffer of 8.
-const MISTAKES: [(&str, usize, &str); 27] = [
+const MISTAKES: [(&str, usize, &str); 28] = [
     (
         "int a[4]; for (int i = 0; i <= n; i++) a[i] = i; *o = a[0];",
         1,
@@ -93,10 +93,15 @@ const MISTAKES: [(&str, usize, &str); 27] = [
         1,
         "2 passes before",
     ),
+    (
+        "int r[600]; for (int t = 0; t < 100 * n; t++) { for (int i = 599; i > 0; i--) r[i] = r[i - 1]; r[0] = t; } *o = r[400];",
+        1,
+        "`r` at index 400, which was never set",
+    ),
 ];
 
 /// A body, its work-items, and what it leaves in `o[0]`.
-const IDIOMS: [(&str, usize, i32); 25] = [
+const IDIOMS: [(&str, usize, i32); 26] = [
     ("local int t[4]; t[id % 4] = 5; SYNC; int left = t[id % 4 - 1]; o[id] = id % 4 ? left : 7;", 8, 7),
     ("int next = o[n + 4]; *o = n > 4 ? next : 1;", 1, 1),
     ("int r[4]; for (int i = 0; i < 8; i++) { for (int j = 0; j < 3; j++) r[j] = r[j + 1]; r[3] = i;
@@ -123,6 +128,7 @@ const IDIOMS: [(&str, usize, i32); 25] = [
     ("local int t[4]; t[id % 4] = id; SYNC; int x = t[3 - id % 4]; SYNC; t[id % 4] = x; o[id] = t[id % 4];", 8, 3),
     ("int r[2] = {0}; _Pragma(\"ivdep\") for (int i = 0; i < n; i++) { r[0] = r[1]; r[1] = i; o[i] += r[0] + 1; }", 1, 1),
     ("_Pragma(\"ivdep safelen(2)\") for (int i = 2; i < 8; i++) o[i] = o[i - 2] + 1; *o = o[6];", 1, 3),
+    ("int r[600]; for (int t = 1; t <= 100 * n; t++) { for (int i = 599; i > 0; i--) r[i] = r[i - 1]; r[0] = t; } *o = r[399];", 1, 1),
 ];
 
 on_stacks!([Pocl] fn each_mistake_is_named_once_with_its_place(_) {

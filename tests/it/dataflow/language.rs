@@ -254,7 +254,7 @@ on_stacks!([Pocl] fn shift_registers_give_what_their_loops_say(_) {
             for (int i = 0; i < 200; i++) out[i] = ones[i] + pairs[i].y;
         }}\n");
     }
-    let design = load(&source)?;
+    let designs = [load(&source)?, fpgart::load(fpgart::DesignSpec::source(source).check())?];
     for (number, (first, condition, step, to, from)) in loops.into_iter().enumerate() {
         let limit: i32 = condition.rsplit(' ').next().unwrap().parse()?;
         let counters = std::iter::successors(Some(first), |i| Some(i + step));
@@ -268,7 +268,9 @@ on_stacks!([Pocl] fn shift_registers_give_what_their_loops_say(_) {
             ones[pass * 7 % 200] += pass as i32;
             pairs[pass * 13 % 200] += ones[100];
         }
-        design.kernel(&format!("k{number}"))?.run((&mut out, 700))?;
-        assert_eq!(out, Vec::from_iter(ones.iter().zip(pairs).map(|(one, pair)| one + pair)), "k{number}");
+        for design in &designs {
+            design.kernel(&format!("k{number}"))?.run((&mut out, 700))?;
+            assert_eq!(out, Vec::from_iter(ones.iter().zip(&pairs).map(|(one, pair)| one + pair)), "k{number}");
+        }
     }
 });
