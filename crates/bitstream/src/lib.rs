@@ -16,6 +16,7 @@ mod layout;
 mod pocl;
 mod qoclpb;
 mod region;
+mod resolution;
 mod resolve;
 #[doc(hidden)]
 pub mod source;
@@ -40,5 +41,6 @@ pub use fit::{Check, Misfit, Outcome, Verdict};
 #[doc(hidden)]
 pub use region::hex;
 pub use region::{Damage, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES};
-pub use resolve::{Attempt, Reason, Resolution, ResolveError, Resolver};
+pub use resolution::{Attempt, Reason, Resolution, ResolveError};
+pub use resolve::Resolver;
 pub use stand_in::OtherKernel;

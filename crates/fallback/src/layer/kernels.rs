@@ -131,27 +131,25 @@ unsafe fn register(handle: Handle, kernel: KernelRecord) -> Handle {
 
 unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *mut i32) -> Handle {
     unsafe {
-        let Some((program, build)) = built(program) else {
-            return create_in_pocl(program, name, status);
-        };
+        // OpenCL C has one unit for each kernel, which stands for any that the host names.
+        let asked = text(name);
+        let (wanted, named_units) = super::hls::split_name(&asked);
+        let create_in =
+            |program: Handle, prefix: &str| match CString::new([prefix, wanted].concat()) {
+                Ok(plain) if !name.is_null() => create_in_pocl(program, plain.as_ptr(), status),
+                _ => create_in_pocl(program, name, status),
+            };
+        let Some((program, build)) = built(program) else { return create_in(program, "") };
         let Some(inner) = &build.program else {
             return refuse(status, CL_INVALID_PROGRAM_EXECUTABLE);
         };
-        let wanted = text(name);
         if build.design.is_some() && wanted.as_bytes() == MAIN.to_bytes() {
             return refuse(status, CL_INVALID_KERNEL_NAME);
         }
-        // OpenCL C has one unit for each kernel, which stands for any that the host names.
-        let (wanted, named_units) = super::hls::split_name(&wanted);
         let units =
             build.hls.as_ref().map_or(Some(Vec::new()), |it| it.units(wanted, &named_units));
-        let prefix =
-            if units.as_ref().is_some_and(Vec::is_empty) { "" } else { super::hls::PREFIX };
-        let (Some(units), Ok(plain)) = (units, CString::new(format!("{prefix}{wanted}"))) else {
-            return refuse(status, CL_INVALID_KERNEL_NAME);
-        };
-        let name = if name.is_null() { name } else { plain.as_ptr() };
-        let handle = create_in_pocl(inner.0.0, name, status);
+        let Some(units) = units else { return refuse(status, CL_INVALID_KERNEL_NAME) };
+        let handle = create_in(inner.0.0, if units.is_empty() { "" } else { super::hls::PREFIX });
         if handle.is_null() {
             return handle;
         }
