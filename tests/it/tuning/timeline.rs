@@ -48,15 +48,19 @@ fn an_unchanged_program_is_traced_on_every_stack() {
         machine.example().output();
         let mut commands = events(&machine.read("run.json"), "X");
         commands.sort_by(|a, b| number(&a["ts"]).total_cmp(&number(&b["ts"])));
-        let kinds = each(&json!(commands), "cat");
-        assert_says!(kinds, r#""write","write","kernel","read"]"#);
+        // A transfer that is staged goes in several parts.
+        let steps = Vec::from_iter(commands.chunk_by(|a, b| a["cat"] == b["cat"]).map(|parts| {
+            let bytes = parts.iter().map(|part| part["args"]["bytes"].as_u64());
+            (parts[0]["cat"].as_str().unwrap(), bytes.sum::<Option<u64>>())
+        }));
+        // Where the device cannot zero the output itself, that is a third write.
+        assert!([2, 3].map(|count| ("write", Some(count << 22))).contains(&steps[0]), "{steps:?}");
+        assert_eq!(steps[1..], [("kernel", None), ("read", Some(1 << 22))]);
         let mut free_from = 0.0;
         for command in &commands {
             assert!(number(&command["args"]["queued"]) <= number(&command["ts"]), "{command}");
             assert!(number(&command["ts"]) >= free_from, "{stack:?}: {commands:?}");
             free_from = number(&command["ts"]) + number(&command["dur"]);
-            let bytes = if command["cat"] == "kernel" { json!(null) } else { json!(4 << 20) };
-            assert_eq!(command["args"]["bytes"], bytes);
         }
         let profile = machine.fpgart("profile run.json --json").json();
         assert_eq!(each(&profile["kernels"], "name"), json!(["vadd"]));
