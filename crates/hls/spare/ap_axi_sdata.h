@@ -28,7 +28,7 @@ constexpr unsigned USUAL_SIGNALS = AXIS_ENABLE_KEEP | AXIS_ENABLE_LAST | AXIS_EN
 #define FPGART_SIGNAL(Type, name)              \
     Type name;                                 \
     Type get_##name() const { return name; }   \
-    void set_##name(Type value) { name = value; }
+    void set_##name(const Type& value) { name = value; }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace hls {

@@ -119,7 +119,7 @@ template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...),
     enter(item, given_mode, [&] {
         const bool is_autorun = is_free_running = mode & IS_AUTORUN;
         note_buffers(item);
-        do {
+        do {  // NOLINT(bugprone-infinite-loop): the engine ends a free-running kernel.
             const fpgart_word budget = item->budget;
             item->request = FPGART_PASS;
             call(kernel, {FPGART_AT(fpgart_word, item->args), rings}, typename Below<sizeof...(A)>::type());
