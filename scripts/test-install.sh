@@ -58,6 +58,8 @@ for crate in "$CARGO_TARGET_DIR"/package/fpgart-[a-z]*.crate; do
     tar -xmzf "$crate" -C "$registry"
     printf '{"files":{},"package":"%s"}' "$(sha256sum <"$crate" | cut -d' ' -f1)" >"$registry/$(basename "$crate" .crate)/.cargo-checksum.json"
 done
+# Cargo takes a registry's crates never to change, and would keep the builds of an earlier run.
+find "$CARGO_TARGET_DIR" -path '*/.fingerprint/fpgart-*' -prune -exec rm -rf {} +
 mkdir -p "$scratch/packaged/crate" "$scratch/packaged/.cargo" "$scratch/repository"
 printf '[source.crates-io]\nreplace-with = "packaged"\n[source.packaged]\ndirectory = "%s"\n' "$registry" >"$scratch/packaged/.cargo/config.toml"
 tar -xzf "$CARGO_TARGET_DIR"/package/fpgart-[0-9]*.crate -C "$scratch/packaged/crate" --strip-components=1

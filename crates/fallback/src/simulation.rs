@@ -11,7 +11,6 @@ use fpgart_bitstream::ElementType;
 use fpgart_data::DataType;
 use fpgart_dataflow::layout::Layout;
 use fpgart_dataflow::{ChannelSize, Code, Engine, Grid, Item, Network};
-use fpgart_frontend::MOST_BUFFERS;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use nix::libc;
 
@@ -133,8 +132,7 @@ impl Code for PoclCode {
         /// The code asks pocl nothing, so its context may be blank.
         static CONTEXT: [u64; 64] = [0; 64];
         let address = item.expose_provenance() as u64;
-        let mut arguments = [std::ptr::from_ref(&0_u64); 2 + MOST_BUFFERS];
-        arguments[0] = &raw const address;
+        let arguments = [&raw const address];
         // SAFETY: these are the arguments of `fpgart_main`, and the caller vouches for the item.
         unsafe { (self.main)(arguments.as_ptr(), CONTEXT.as_ptr().cast(), 0, 0, 0) };
     }

@@ -1,5 +1,5 @@
-//! `fpgart_main`, through which the fallback learns a design's sizes and its buffers' addresses,
-//! and through which the engine starts a kernel.
+//! `fpgart_main`, through which the fallback learns a design's sizes and the engine starts a kernel,
+//! and `fpgart_arrive`, which tells the fallback of a launch's turn and its buffers' addresses.
 
 use std::fmt::Write;
 
@@ -117,13 +117,16 @@ pub(super) fn main(
         String::from_iter(buffers.clone().map(|n| format!(", global char* fpgart_buffer_{n}")));
     let starts_of_buffers =
         String::from_iter(buffers.map(|n| format!("(size_t)fpgart_buffer_{n}, ")));
+    // The two are apart because pocl 7 inlines all kernels into `fpgart_main`. A call from there
+    // would come after their variables on the stack of pocl's thread, which may be too small, and
+    // pocl 7 makes the call twice if any of them has a loop with no end.
     let main = format!(
         "\n#line 1 \"<fpgart>\"
-        kernel void fpgart_main(ulong fpgart_address, ulong fpgart_callback{parameters}) {{
-        if (fpgart_callback) {{
+        kernel void fpgart_arrive(ulong fpgart_address, ulong fpgart_callback{parameters}) {{
         ulong fpgart_starts[] = {{ {starts_of_buffers} }};
-        return fpgart_call_back(fpgart_callback, fpgart_address, fpgart_starts);
+        fpgart_call_back(fpgart_callback, fpgart_address, fpgart_starts);
         }}
+        kernel void fpgart_main(ulong fpgart_address) {{
         __private fpgart_item* fpgart = FPGART_AT(__private fpgart_item, fpgart_address);
         if (fpgart->kernel_number == (ulong)-1) {{
         ulong* fpgart_number = FPGART_AT(ulong, fpgart->args);

@@ -38,7 +38,7 @@ pub use self::rules::{ChannelInfo, Finding, Review, Severity};
 use self::survey::Survey;
 use self::text::Text;
 
-/// The number of buffers that `fpgart_main` takes. A launch with more runs it several times.
+/// The number of buffers that `fpgart_arrive` takes. A launch with more runs it several times.
 pub const MOST_BUFFERS: usize = 8;
 /// Each round of repairs can bring statements back into the tree that need another.
 const MOST_REPAIRS: usize = 16;

@@ -64,7 +64,7 @@ pub(super) unsafe fn build(
 }
 
 /// A value is a struct to pocl, which then takes any size, and leaves the check to this layer.
-/// The barrier has the front end add `fpgart_main`, through which a launch finds its buffers.
+/// The barrier has the front end add `fpgart_arrive`, through which a launch finds its buffers.
 fn empty_kernel(kernel: &KernelInfo) -> String {
     let (mut text, name) = (String::new(), &kernel.name);
     let parameter = |arg: &ArgInfo| {

@@ -13,7 +13,7 @@ use fpgart_opencl::layer::{Reply, Table, refuse, store, text};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::programs::{Build, DataflowProgram, MAIN, PROGRAMS, Program};
+use super::programs::{Build, DataflowProgram, HIDDEN, PROGRAMS, Program};
 use super::{Registry, counted, pocl};
 
 static KERNELS: Registry<KernelRecord> = Registry::new();
@@ -143,7 +143,7 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
         let Some(inner) = &build.program else {
             return refuse(status, CL_INVALID_PROGRAM_EXECUTABLE);
         };
-        if build.design.is_some() && wanted.as_bytes() == MAIN.to_bytes() {
+        if build.design.is_some() && HIDDEN.iter().any(|it| it.to_bytes() == wanted.as_bytes()) {
             return refuse(status, CL_INVALID_KERNEL_NAME);
         }
         let units =
@@ -184,7 +184,7 @@ unsafe extern "system" fn create_all(
             .split_terminator(';')
             .map(as_written)
             .flat_map(CString::new)
-            .filter(|name| **name != *MAIN)
+            .filter(|name| HIDDEN.iter().all(|hidden| **name != **hidden))
             .collect();
         if !kernels.is_null() && (room as usize) < names.len() {
             return CL_INVALID_VALUE;

@@ -1,4 +1,4 @@
-//! Giving the engine a launch, which takes its place in pocl's queue as a run of `fpgart_main`.
+//! Giving the engine a launch, which takes its place in pocl's queue as a run of `fpgart_arrive`.
 //!
 //! That run calls back with the buffers' addresses, once the commands before it have ended. For a
 //! kernel on threads, pocl runs it on each of its own, and those do the work. For a kernel on
@@ -18,13 +18,13 @@ use fpgart_opencl::layer::Command;
 
 use super::events::{self, Held, Started, Waits};
 use super::kernels::{KernelRecord, Setting};
-use super::programs::{DataflowProgram, MainRun};
+use super::programs::{ArriveRun, DataflowProgram};
 use super::{pipes, pocl, shared_allocation};
 
 /// Each with the place for its address.
 type Buffers = BTreeMap<Raw, Arc<AtomicUsize>>;
 
-/// What a run of `fpgart_main` calls back with. The last of its threads frees it.
+/// What a run of `fpgart_arrive` calls back with. The last of its threads frees it.
 struct Arrival {
     starts: Vec<Arc<AtomicUsize>>,
     /// `None` in a run that only finds addresses, for a launch with many buffers.
@@ -52,7 +52,7 @@ unsafe extern "C" fn arrive(item: &Item) {
     }
 }
 
-/// Enqueues the runs of `fpgart_main` that a launch needs. The event is the last one's.
+/// Enqueues the runs of `fpgart_arrive` that a launch needs. The event is the last one's.
 unsafe fn enqueue_arrival(
     (launch, design): (&Arc<Launch>, &Arc<DataflowProgram>),
     buffers: &Buffers,
@@ -67,13 +67,13 @@ unsafe fn enqueue_arrival(
             launch,
             threads_left: AtomicUsize::new(copies),
         }));
-        let run = MainRun {
+        let run = ArriveRun {
             subject: arrival.expose_provenance() as u64,
-            callback: Some(arrive),
+            callback: arrive,
             buffers: &handles,
             copies,
         };
-        checked(unsafe { design.enqueue_main(command.queue, run, waits, event) })
+        checked(unsafe { design.enqueue_arrive(command.queue, run, waits, event) })
             .inspect_err(|_| drop(unsafe { Box::from_raw(arrival) }))
     };
     let buffers = Vec::from_iter(buffers);

@@ -22,7 +22,10 @@ use super::{Registry, counted, pocl};
 use crate::checks::Checks;
 use crate::simulation::Simulation;
 
-pub(super) const MAIN: &CStr = c"fpgart_main";
+const MAIN: &CStr = c"fpgart_main";
+const ARRIVE: &CStr = c"fpgart_arrive";
+/// The kernels that the front end adds, and that hosts do not see.
+pub(super) const HIDDEN: [&CStr; 2] = [MAIN, ARRIVE];
 
 pub(super) static PROGRAMS: Registry<Program> = Registry::new();
 
@@ -63,26 +66,49 @@ pub(crate) struct DataflowProgram {
     checks: Arc<Checks>,
     simulation: OnceLock<Result<Simulation, String>>,
     /// Launches share one handle, as the time that pocl takes to free one grows with their number.
-    spare_main: Mutex<Option<Main>>,
+    spare_arrive: Mutex<Option<Hidden>>,
     program: Arc<Owned>,
     device: Raw,
 }
 
-/// One command that runs `fpgart_main`.
-pub(super) struct MainRun<'a> {
+/// One command that runs `fpgart_arrive`.
+pub(super) struct ArriveRun<'a> {
     pub subject: u64,
-    /// Gets an item with the subject, and with the addresses of the buffers as its `args`. With
-    /// none, the subject is an item to run.
-    pub callback: Option<unsafe extern "C" fn(&Item)>,
+    /// Gets an item with the subject, and with the addresses of the buffers as its `args`.
+    pub callback: unsafe extern "C" fn(&Item),
     pub buffers: &'a [Raw],
     /// How many of pocl's threads may run it at once.
     pub copies: usize,
 }
 
-/// A handle of the kernel `fpgart_main`.
-struct Main(Raw);
+/// A handle of a hidden kernel.
+struct Hidden(Raw);
 
-impl Drop for Main {
+impl Hidden {
+    fn new(program: &Owned, name: &CStr) -> Self {
+        Self(Raw(unsafe { pocl().clCreateKernel(program.0.0, name.as_ptr(), null_mut()) }))
+    }
+
+    /// Runs it in `groups` groups of one. `words` are its first arguments.
+    unsafe fn enqueue(
+        &self,
+        queue: Handle,
+        words: &[u64],
+        groups: usize,
+        waits: &[Handle],
+        event: *mut Handle,
+    ) -> i32 {
+        let (api, kernel, (count, list)) = (pocl(), self.0.0, raw_list(waits));
+        unsafe {
+            for (index, word) in (0..).zip(words) {
+                api.clSetKernelArg(kernel, index, size_of_val(word), (&raw const *word).cast());
+            }
+            api.clEnqueueNDRangeKernel(queue, kernel, 1, null(), &groups, &1, count, list, event)
+        }
+    }
+}
+
+impl Drop for Hidden {
     fn drop(&mut self) {
         unsafe { pocl().clReleaseKernel(self.0.0) };
     }
@@ -232,7 +258,7 @@ impl DataflowProgram {
             hls: None,
             checks: Arc::new(checks),
             simulation: OnceLock::new(),
-            spare_main: Mutex::default(),
+            spare_arrive: Mutex::default(),
             program,
             device: Raw(device),
         }
@@ -248,44 +274,24 @@ impl DataflowProgram {
         count.value::<u32>().map_or(1, |count| count as usize)
     }
 
-    pub(super) unsafe fn enqueue_main(
+    pub(super) unsafe fn enqueue_arrive(
         &self,
         queue: Handle,
-        run: MainRun<'_>,
+        run: ArriveRun<'_>,
         waits: &[Handle],
         event: *mut Handle,
     ) -> i32 {
-        let (api, (count, list)) = (pocl(), raw_list(waits));
-        let words = [run.subject, run.callback.map_or(0, |function| function as usize as u64)];
+        let words = [run.subject, run.callback as usize as u64];
+        let spare = self.spare_arrive.lock().take();
+        let kernel = spare.unwrap_or_else(|| Hidden::new(&self.program, ARRIVE));
         unsafe {
-            let spare = self.spare_main.lock().take();
-            let create = || api.clCreateKernel(self.program.0.0, MAIN.as_ptr(), null_mut());
-            let main = spare.unwrap_or_else(|| Main(Raw(create())));
-            let kernel = main.0.0;
-            for (index, word) in (0..).zip(&words) {
-                api.clSetKernelArg(kernel, index, size_of_val(word), (&raw const *word).cast());
-            }
             for index in 0..MOST_BUFFERS {
                 let buffer = run.buffers.get(index).map_or(null_mut(), |it| it.0);
-                api.clSetKernelArg(
-                    kernel,
-                    2 + index as u32,
-                    size_of::<Handle>(),
-                    (&raw const buffer).cast(),
-                );
+                let (position, value) = ((words.len() + index) as u32, (&raw const buffer).cast());
+                pocl().clSetKernelArg(kernel.0.0, position, size_of::<Handle>(), value);
             }
-            let status = api.clEnqueueNDRangeKernel(
-                queue,
-                kernel,
-                1,
-                null(),
-                &run.copies,
-                &1,
-                count,
-                list,
-                event,
-            );
-            *self.spare_main.lock() = Some(main);
+            let status = kernel.enqueue(queue, &words, run.copies, waits, event);
+            *self.spare_arrive.lock() = Some(kernel);
             status
         }
     }
@@ -305,12 +311,8 @@ impl DataflowProgram {
                 &mut status,
             );
             CallError::check("clCreateCommandQueue", status)?;
-            status = self.enqueue_main(
-                queue,
-                MainRun { subject: argument, callback: None, buffers: &[], copies: 1 },
-                &[],
-                null_mut(),
-            );
+            let main = Hidden::new(&self.program, MAIN);
+            status = main.enqueue(queue, &[argument], 1, &[], null_mut());
             api.clFinish(queue);
             api.clReleaseCommandQueue(queue);
             CallError::check("clEnqueueNDRangeKernel", status)
@@ -337,7 +339,7 @@ unsafe extern "system" fn info(
     unsafe {
         let build = PROGRAMS.get(handle).and_then(|program| program.build.lock().clone());
         let reply = Reply::new(room, value, size_out);
-        // pocl would also list `fpgart_main`.
+        // pocl would also list the hidden kernels.
         let with_main = build.as_ref().filter(|build| build.design.is_some());
         let devices = || {
             let count =
