@@ -62,7 +62,8 @@ bench: stacks
 	cargo build --release --manifest-path benches/peers/Cargo.toml --target-dir target
 	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack target/release/fpgart-peers target/release || exit; done
 	for stack in pocl emulator xrt; do scripts/on-stack.sh $$stack cargo bench -q --bench launch --bench timeline || exit; done
-	scripts/on-stack.sh emulator cargo bench -q --bench dataflow
+	scripts/setup.sh packages oclgrind
+	scripts/on-stack.sh emulator cargo bench -q --bench dataflow --bench designs
 	scripts/on-stack.sh pocl cargo bench -q --bench stream --bench inspect --bench hls
 	$(MAKE) bench-card
 
