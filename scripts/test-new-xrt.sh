@@ -17,7 +17,8 @@ tests=$(cargo test --workspace --test it --no-run 2>&1 | grep -o 'target/debug/d
 copy=$PWD/target/new-xrt
 rm -rf "$copy"
 mkdir -p "$copy"/{deps,examples}
-cp target/debug/deps/lib{fpgart_card,fpgart_opencl,runtime,simulated_board}.so "$copy/deps"
+cp target/debug/deps/lib{runtime,simulated_board}.so "$copy/deps"
+cp target/debug/examples/libfpgart_{card,opencl}.so "$copy/examples"
 for program in "${tests#target/debug/}" fpgart examples/vadd; do
     patchelf --set-interpreter "$loader" --force-rpath --set-rpath "$libraries" \
         --output "$copy/$program" "target/debug/$program"
