@@ -118,7 +118,9 @@ fn main() -> Result<()> {
     for (name, file, options) in picked(&DESIGNS) {
         let (mut times, mut expected) = (Vec::new(), None);
         for (contestant, device, more) in &contestants {
-            let result = in_own_process(file, device, &format!("{options} {more}"))?;
+            // Oclgrind leaves the output of some designs untouched, and reports no error.
+            let result = in_own_process(file, device, &format!("{options} {more}"))?
+                .filter(|it| it.0 != 0.0 || *device != "Oclgrind");
             if *device == "fallback" {
                 result.with_context(|| format!("{name} failed as {contestant}"))?;
             }
