@@ -2,7 +2,7 @@
 //!
 //! Every design has a kernel `first(in, out, n)`, and some a `second` that runs with it. Each figure
 //! comes from a process of its own, since the emulator's autorun kernels never rest. Arguments pick
-//! designs and contestants by name.
+//! designs and contestants by name. With `starts`, it times first and second runs instead.
 
 use std::env;
 use std::path::Path;
@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fpgart::{Design, DesignSpec};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 /// A name, a file and build options.
 const DESIGNS: [(&str, &str, &str); 13] = [
@@ -28,17 +30,19 @@ const DESIGNS: [(&str, &str, &str); 13] = [
     ("systolic", "systolic", ""),
     ("copy", "copy", ""),
 ];
+const ONE_CORE: &str = "one-core";
 /// A name, a device and build options.
-const CONTESTANTS: [(&str, &str, &str); 5] = [
+const CONTESTANTS: [(&str, &str, &str); 6] = [
     ("fallback", "fallback", ""),
+    (ONE_CORE, "fallback", ""),
     ("unchecked", "fallback", "-fpgart-unchecked"),
     ("emulator", "intel", ""),
     ("exact", "fallback", "-fpgart-check"),
     ("oclgrind", "Oclgrind", ""),
 ];
 /// Each ratio is the time of the first over that of the second.
-const RATIOS: [(&str, &str); 3] =
-    [("emulator", "fallback"), ("fallback", "unchecked"), ("oclgrind", "exact")];
+const RATIOS: [(&str, &str); 4] = [
+    ("emulator", "fallback"), (ONE_CORE, "fallback"), ("fallback", "unchecked"), ("oclgrind", "exact")];
 const LONG_ENOUGH: Duration = Duration::from_millis(100);
 const SMALLEST: usize = 1 << 16;
 const LARGEST: usize = 1 << 24;
@@ -61,12 +65,12 @@ fn run(design: &Design, size: usize) -> Result<(Duration, f64)> {
 }
 
 /// Prints the sum of a first run, and the least nanoseconds for an element in runs that are long enough.
-fn measure(file: &str, device: &str, options: &str) -> Result<()> {
+fn measure(mode: &str, file: &str, device: &str, options: &str) -> Result<()> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/designs/{file}.cl"));
     let design = DesignSpec::new(path).options(options).load_on(device)?;
     let (mut size, (mut time, sum)) = (SMALLEST, run(&design, SMALLEST)?);
     // An interpreter has nothing to compile, and takes long enough at once.
-    if device != "Oclgrind" {
+    if mode == "best" && device != "Oclgrind" {
         while run(&design, size)?.0 < LONG_ENOUGH && size < LARGEST {
             size *= 4;
         }
@@ -78,10 +82,32 @@ fn measure(file: &str, device: &str, options: &str) -> Result<()> {
     Ok(())
 }
 
-/// `None` if the contestant cannot run the design, or not within a minute.
-fn in_own_process(file: &str, device: &str, options: &str) -> Result<Option<(f64, f64)>> {
+fn own_process(is_pinned: bool, arguments: [&str; 4]) -> Result<Command> {
     let mut command = Command::new("timeout");
-    command.args(["-sKILL", "60"]).arg(env::current_exe()?).args(["one", file, device, options]);
+    command.args(["-sKILL", "60"]);
+    if is_pinned {
+        command.args(["taskset", "-c", "0"]).env("POCL_MAX_PTHREAD_COUNT", "1");
+    }
+    command.arg(env::current_exe()?).args(arguments);
+    Ok(command)
+}
+
+/// The processor time of a whole process that runs a design once, with empty caches and then again.
+fn starts(file: &str, device: &str, options: &str) -> Result<[f64; 2]> {
+    let used = || getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
+    let (caches, mut command) = (tempfile::tempdir()?, own_process(false, ["once", file, device, options])?);
+    command.envs(["FPGART_CACHE_DIR", "POCL_CACHE_DIR"].map(|name| (name, caches.path().join(name))));
+    let mut time = || {
+        let before = used()?;
+        ensure!(command.output()?.status.success(), "{file} fails on {device}");
+        Ok((used()? - before).num_microseconds() as f64 / 1e6)
+    };
+    Ok([time()?, time()?])
+}
+
+/// `None` if the contestant cannot run the design, or not within a minute.
+fn in_own_process(is_pinned: bool, file: &str, device: &str, options: &str) -> Result<Option<(f64, f64)>> {
+    let mut command = own_process(is_pinned, ["best", file, device, options])?;
     command.envs(
         (device == "Oclgrind")
             .then_some(("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so")),
@@ -96,16 +122,24 @@ fn in_own_process(file: &str, device: &str, options: &str) -> Result<Option<(f64
 
 fn main() -> Result<()> {
     let words = Vec::from_iter(env::args().skip(1));
-    if let [first, file, device, options] = &words[..]
-        && first == "one"
+    if let [mode, file, device, options] = &words[..]
+        && ["best", "once"].contains(&&**mode)
     {
-        return measure(file, device, options);
+        return measure(mode, file, device, options);
     }
     let picked = |all: &[(&'static str, &'static str, &'static str)]| {
         let named =
             Vec::from_iter(all.iter().copied().filter(|it| words.iter().any(|word| word == it.0)));
         if named.is_empty() { all.to_vec() } else { named }
     };
+    if words.iter().any(|word| word == "starts") {
+        println!("seconds of processor time in a first and a second run: the fallback, and the emulator");
+        for (name, file, options) in picked(&DESIGNS) {
+            let (ours, theirs) = (starts(file, "fallback", options)?, starts(file, "intel", options)?);
+            println!("{name:14}{ours:.2?} {theirs:.2?}");
+        }
+        return Ok(());
+    }
     let (contestants, mut all_ratios) = (picked(&CONTESTANTS), RATIOS.map(|_| Vec::new()));
     let cell = |value: Option<f64>, width: usize| {
         value.map_or(format!("{:>width$}", "-"), |it| format!("{it:width$.2}"))
@@ -119,7 +153,7 @@ fn main() -> Result<()> {
         let (mut times, mut expected) = (Vec::new(), None);
         for (contestant, device, more) in &contestants {
             // Oclgrind leaves the output of some designs untouched, and reports no error.
-            let result = in_own_process(file, device, &format!("{options} {more}"))?
+            let result = in_own_process(*contestant == ONE_CORE, file, device, &format!("{options} {more}"))?
                 .filter(|it| it.0 != 0.0 || *device != "Oclgrind");
             if *device == "fallback" {
                 result.with_context(|| format!("{name} failed as {contestant}"))?;

@@ -1,4 +1,4 @@
-// Two streaming designs that make their own input. They build on the fallback, as C simulation on
+// Streaming designs that make their own input. They build on the fallback, as C simulation on
 // AMD's streams (with AS_PROGRAM), and on hlslib's threads (with WITH_HLSLIB too).
 
 #ifdef WITH_HLSLIB
@@ -67,6 +67,72 @@ extern "C" void filter(unsigned* sum, int count) {
     END;
 }
 
+// Eight taps of a filter over a shift register. A row of these is a systolic array.
+static void cell(Words& samples, Words& sums, Words& later_samples, Words& later_sums, int count) {
+    unsigned window[9] = {};
+    for (int at = 0; at < count; at++) {
+        for (int tap = 8; tap > 0; tap--) window[tap] = window[tap - 1];
+        window[0] = samples.read();
+        unsigned sum = sums.read();
+        for (int tap = 0; tap < 8; tap++) sum += window[tap] * (2 * tap + 3);
+        later_samples.write(window[8]);
+        later_sums.write(sum);
+    }
+}
+
+static void split(Words& in, Words& samples, Words& sums, int count) {
+    for (int at = 0; at < count; at++) samples.write(in.read()), sums.write(0);
+}
+
+static void merge(Words& samples, Words& sums, Words& out, int count) {
+    for (int at = 0; at < count; at++) {
+        const unsigned sample = samples.read();
+        out.write(sample + sums.read());
+    }
+}
+
+extern "C" void systolic(unsigned* sum, int count) {
+#pragma HLS DATAFLOW
+    Words in, samples[4], sums[4], out;
+    BEGIN;
+    PROCESS(generate, in, count);
+    PROCESS(split, in, samples[0], sums[0], count);
+    PROCESS(cell, samples[0], sums[0], samples[1], sums[1], count);
+    PROCESS(cell, samples[1], sums[1], samples[2], sums[2], count);
+    PROCESS(cell, samples[2], sums[2], samples[3], sums[3], count);
+    PROCESS(merge, samples[3], sums[3], out, count);
+    PROCESS(digest, out, sum, count);
+    END;
+}
+
+// A dense layer, which takes and gives one value at a time.
+static void layer(Words& in, Words& out, int count) {
+    constexpr int NEURONS = 64;
+    float weights[NEURONS][NEURONS];
+    for (int from = 0; from < NEURONS; from++) {
+        for (int to = 0; to < NEURONS; to++) weights[from][to] = float((from * 7 + to * 3) % 11 - 4) / NEURONS;
+    }
+    for (int start = 0; start < count; start += NEURONS) {
+        float sums[NEURONS] = {};
+        for (const auto& row : weights) {
+            const auto value = float(in.read());
+            for (int to = 0; to < NEURONS; to++) sums[to] += row[to] * value;
+        }
+        for (const float total : sums) out.write(total > 0 ? unsigned(total) : 0);
+    }
+}
+
+extern "C" void dense(unsigned* sum, int count) {
+#pragma HLS DATAFLOW
+    Words given, hidden, results;
+    BEGIN;
+    PROCESS(generate, given, count);
+    PROCESS(layer, given, hidden, count);
+    PROCESS(layer, hidden, results, count);
+    PROCESS(digest, results, sum, count);
+    END;
+}
+
 #ifdef AS_PROGRAM
 #include <sys/resource.h>
 
@@ -76,7 +142,8 @@ extern "C" void filter(unsigned* sum, int count) {
 // Prints the result, and the most memory that it has held in KiB.
 int main(int, char** argv) {
     unsigned sum = 0;
-    (argv[1] == std::string("chain") ? chain : filter)(&sum, std::stoi(argv[2]));
+    const std::string name = argv[1];
+    (name == "dense" ? dense : name == "systolic" ? systolic : filter)(&sum, std::stoi(argv[2]));
     rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
     std::printf("%u %ld\n", sum, usage.ru_maxrss);

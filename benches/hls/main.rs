@@ -16,7 +16,7 @@ use nix::sys::time::TimeValLike;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/hls/designs.cpp");
 const RUNS: usize = 5;
-const ITEMS: i32 = 10_000_000;
+const ITEMS: i32 = 1 << 22;
 /// Threads take microseconds for each item.
 const ITEMS_ON_THREADS: i32 = 100_000;
 
@@ -84,12 +84,11 @@ fn main() -> Result<()> {
     println!("a hop at depth 2: {:.1} ns (at most 10)", time * 1e9 / f64::from(3 * ITEMS));
 
     compile(&["-DAS_PROGRAM"], &amds, &program)?;
-    for items in [ITEMS / 10, ITEMS] {
-        let (ours, theirs) =
-            (run_kernel(&design, "filter", items)?, run_program(&program, "filter", items)?);
+    for (name, items) in [("filter", ITEMS / 8), ("filter", ITEMS), ("systolic", ITEMS), ("dense", ITEMS)] {
+        let (ours, theirs) = (run_kernel(&design, name, items)?, run_program(&program, name, items)?);
         ensure!(ours.1 == theirs.1, "C simulation has another result");
         println!(
-            "{items} pixels: {:.3} s in {} MiB, and C simulation {:.3} s in {} MiB: {:.1}x (at least 2)",
+            "{name}, {items} items: {:.3} s in {} MiB, and C simulation {:.3} s in {} MiB: {:.1}x (at least 2)",
             ours.0,
             ours.2 >> 10,
             theirs.0,

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Only the scheduler's thread changes one, but any thread may read it for a report.
+/// One thread at a time changes one, but any thread may read it for a report.
 #[derive(Default)]
 #[repr(transparent)]
 pub(crate) struct Counter(AtomicU64);
@@ -20,60 +20,118 @@ impl Counter {
 
 #[derive(Default)]
 #[repr(C)]
+pub(crate) struct RingEnd {
+    pub count: Counter,
+    pub limit: Counter,
+    /// The actor that last came to it, counted from 1.
+    pub user: Counter,
+    pub waiter: Counter,
+    pub stalls: Counter,
+    padding: [u64; 3],
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
 pub(crate) struct Ring {
-    pub written: Counter,
-    pub read: Counter,
-    pub depth: Counter,
-    pub mask: Counter,
     pub slots: Counter,
-    /// Asks the next kernel that moves an item to put the ring on its `woken` list.
+    pub mask: Counter,
+    pub depth: Counter,
+    pub peak: Counter,
+    pub part: Counter,
+    /// Asks the next kernel that moves an item to put the ring on its runner's `woken` list.
     pub is_watched: Counter,
     pub next_woken: Counter,
     /// Its position among the network's rings.
     pub number: Counter,
-    /// The actor that last used each end, counted from 1.
-    pub writer: Counter,
-    pub reader: Counter,
-    pub peak: Counter,
-    pub write_stalls: Counter,
-    pub read_stalls: Counter,
-    /// For each end, the address of the value that a waiting item has left for its partner.
-    pub handoffs: [Counter; 2],
+    pub ends: [RingEnd; 2],
 }
 
 impl Ring {
+    /// # Safety
+    /// The address is one that the code has from a live network.
+    pub unsafe fn at<'a>(address: u64) -> &'a Self {
+        // SAFETY: by the caller.
+        unsafe { &*pointer(address) }
+    }
+
+    pub fn end(&self, writes: bool) -> &RingEnd {
+        &self.ends[usize::from(writes)]
+    }
+
+    pub fn read(&self) -> &Counter {
+        &self.end(false).count
+    }
+
+    pub fn written(&self) -> &Counter {
+        &self.end(true).count
+    }
+
     pub fn fill(&self) -> u64 {
-        let read = self.read.get();
-        self.written.get().saturating_sub(read)
+        let read = self.read().get();
+        self.written().get().saturating_sub(read)
+    }
+
+    /// How many moves one end can make while the other makes none.
+    pub fn possible(&self, writes: bool) -> u64 {
+        if writes { self.depth.get() - self.fill() } else { self.fill() }
+    }
+
+    /// Sends the next move at each end the slow way.
+    pub fn lower_limits(&self) {
+        self.ends.iter().for_each(|end| end.limit.set(end.count.get()));
+    }
+
+    pub fn watch(&self) {
+        self.is_watched.set(1);
+        self.lower_limits();
+    }
+
+    pub fn note_peak(&self) {
+        self.peak.set(self.peak.get().max(self.fill()));
     }
 }
 
 type Word = Cell<u64>;
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct RunnerWords {
+    pub stack: Word,
+    pub running: Word,
+    pub queue: Word,
+    pub mask: Word,
+    pub head: Word,
+    pub tail: Word,
+    pub woken: Word,
+    pub switches: Word,
+    pub part: Word,
+}
 
 /// The work-item that is running.
 #[derive(Default)]
 #[repr(C)]
 pub struct Item {
     pub host: Word,
-    /// The stack pointer at the last request.
+    /// Its stack pointer while it is suspended.
     pub stack: Word,
-    pub yielder: Word,
+    pub runner: Word,
     pub request: Word,
     pub subject: Word,
     pub site: Word,
-    pub woken: Word,
     pub has_moved: Word,
     /// The channel calls and loop passes that are left of this turn.
     pub budget: Word,
     pub actor: Word,
+    pub handoff: Word,
     pub rings: Word,
     pub has_peers: Word,
+    pub is_proved: Word,
     pub kernel_number: Word,
     pub args: Word,
     pub locals: Word,
     pub extra: [Word; 2],
     pub original: Word,
-    /// The address of the task's `Context`.
+    /// The address of the item's task.
     pub host_data: Word,
     pub regions: Word,
     pub region_count: Word,
@@ -148,6 +206,8 @@ pub(crate) mod request {
     pub const PRINT_VALUE: u64 = 18;
     pub const PRINT: u64 = 19;
     pub const SERVICE: u64 = 20;
+    /// The engine makes this one itself, when the code has returned.
+    pub const END: u64 = u64::MAX;
 }
 
 pub(crate) fn address<T>(pointer: *const T) -> u64 {
@@ -203,10 +263,11 @@ mod tests {
         macro_rules! requests {
             ($($name:ident)*) => {$(facts.push(format!("FPGART_{} == {}", stringify!($name), request::$name));)*};
         }
-        fields!(Ring "fpgart_ring": written read depth mask slots is_watched next_woken number writer
-            reader peak write_stalls read_stalls handoffs);
-        fields!(Item "fpgart_item": host stack yielder request subject site woken has_moved budget
-            actor rings has_peers kernel_number args locals extra original host_data regions region_count
+        fields!(RingEnd "fpgart_end": count limit user waiter stalls padding);
+        fields!(Ring "fpgart_ring": slots mask depth peak part is_watched next_woken number ends);
+        fields!(RunnerWords "fpgart_runner": stack running queue mask head tail woken switches part);
+        fields!(Item "fpgart_item": host stack runner request subject site has_moved budget actor
+            handoff rings has_peers is_proved kernel_number args locals extra original host_data regions region_count
             dimensions local_id group_id local_size groups offset compute_id saved is_waiting);
         requests!(AWAIT_DATA AWAIT_ROOM POLL_DATA POLL_ROOM PASS BARRIER MAKE_CHANNEL FREE_CHANNEL
             START_TASK AWAIT_TASK SET_DEPTH SHARE WARN FAIL JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT

@@ -3,16 +3,17 @@
 //! The handler suspends the fiber for good, as a request would. So it never returns to the system,
 //! and it blocks no signal, since nothing would unblock that.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
-use crate::abi::{Item, request};
-use crate::fiber::{Cause, Context, Stack, suspend};
+use crate::abi::request;
+use crate::fiber::{Cause, Stack, suspend};
+use crate::runner::running_item;
+use crate::task::Task;
 
 const SIGNALS: [Signal; 6] = [
     Signal::SIGSEGV,
@@ -26,11 +27,6 @@ const HANDLER_STACK_BYTES: usize = 128 << 10;
 
 /// What the process did with each of those before.
 static EARLIER: OnceLock<[Option<SigAction>; SIGNALS.len()]> = OnceLock::new();
-
-thread_local! {
-    /// The item whose code this thread is in.
-    pub(crate) static RUNNING: Cell<*const Item> = const { Cell::new(null()) };
-}
 
 /// The stack on which the handler runs when a fiber has used up its own.
 struct HandlerStack(Option<Stack>);
@@ -73,12 +69,12 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         return;
     };
     let signal = SIGNALS[position];
-    // SAFETY: the system passes `info`, and `RUNNING` is null or a task's item.
+    // SAFETY: the system passes `info`, and the running item is null or a task's.
     unsafe {
         // A signal that was sent to the whole process is not the task's doing.
         let is_own = (*info).si_code > 0 || (*info).si_code == libc::SI_TKILL;
-        if let Some(item) = RUNNING.get().as_ref().filter(|_| is_own) {
-            Context::of(item).fault.set(Some(Cause::Crashed(signal, (*info).si_addr().addr())));
+        if let Some(item) = running_item().as_ref().filter(|_| is_own) {
+            Task::of(item).fault.set(Some(Cause::Crashed(signal, (*info).si_addr().addr())));
             item.request.set(request::SERVICE);
             suspend(item);
         }

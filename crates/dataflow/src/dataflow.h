@@ -13,10 +13,29 @@ typedef ulong fpgart_word;
 typedef uint64_t fpgart_word;
 #endif
 
+// What runs tasks on one thread.
+typedef struct {
+    // The scheduler's suspended stack, and the item that has the thread in its place.
+    fpgart_word stack, running;
+    // The items that can go on are `queue[i & mask]`, for `i` from `head` to before `tail`.
+    fpgart_word queue, mask, head, tail;
+    // The first of the rings that were watched and have moved.
+    fpgart_word woken;
+    // Whether a task that stalls may hand the thread to the next, past the scheduler.
+    fpgart_word switches;
+    // Other threads run too unless it is 0. Only rings with the same `part` are then its own.
+    fpgart_word part;
+} fpgart_runner;
+
 // The item that is running. A task is a grid of groups of items, and often just one item.
 typedef struct {
-    fpgart_word host, stack, yielder;
-    fpgart_word request, subject, site, woken, has_moved, budget, actor, rings, has_peers;
+    fpgart_word host, stack, runner;
+    fpgart_word request, subject, site, has_moved, budget, actor;
+    // The address of the value in a move that is not done.
+    fpgart_word handoff;
+    fpgart_word rings, has_peers;
+    // Whether the group is one that the host has proved to need fewer checks.
+    fpgart_word is_proved;
     fpgart_word kernel_number, args, locals, extra[2];
     // Code may keep a copy of the item, but makes its requests through the one at `original`.
     fpgart_word original, host_data;
@@ -31,10 +50,20 @@ typedef struct {
     fpgart_word start, size;
 } fpgart_region;
 
+// One end of a ring. It fills a line of the cache, since another thread may have the other end.
 typedef struct {
-    fpgart_word written, read, depth, mask, slots;
-    fpgart_word is_watched, next_woken, number, writer, reader;
-    fpgart_word peak, write_stalls, read_stalls, handoffs[2];
+    // Its `user` moves items with no look at anything else, until `count` has reached `limit`.
+    // Whoever must hear of the next move lowers the limit.
+    fpgart_word count, limit, user;
+    // The item that sleeps until it can move.
+    fpgart_word waiter;
+    fpgart_word stalls, padding[3];
+} fpgart_end;
+
+typedef struct {
+    fpgart_word slots, mask, depth, peak, part, is_watched, next_woken, number;
+    // The reader's, and the writer's.
+    fpgart_end ends[2];
 } fpgart_ring;
 
 enum {
@@ -49,6 +78,29 @@ enum {
 #define FPGART_INLINE static __inline__ __attribute__((always_inline, unused))
 #define FPGART_AT(type, address) ((type*)(size_t)(address)) // NOLINT(performance-no-int-to-ptr)
 
+// The registers that a call in C need not keep.
+#if defined(__x86_64__) && defined(__AVX512F__)
+#define FPGART_WIDE_REGISTERS \
+    "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25", "xmm26", \
+    "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7",
+#elif defined(__ARM_FEATURE_SVE)
+#define FPGART_WIDE_REGISTERS \
+    "p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15",
+#else
+#define FPGART_WIDE_REGISTERS
+#endif
+#if defined(__x86_64__)
+#define FPGART_SCRATCH \
+    FPGART_WIDE_REGISTERS "rax", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory", "cc", "xmm0", "xmm1", "xmm2", \
+    "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
+#elif defined(__aarch64__)
+#define FPGART_SCRATCH \
+    FPGART_WIDE_REGISTERS "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", \
+    "x14", "x15", "x16", "x17", "x18", "memory", "cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", \
+    "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", \
+    "v26", "v27", "v28", "v29", "v30", "v31"
+#endif
+
 // Suspends the item until the scheduler has dealt with a request. The call is assembly, since it
 // must leave every register that outlives it on the stack, where the scheduler can see whether a
 // poll changed anything. It also serves languages that have no function pointers.
@@ -59,32 +111,18 @@ FPGART_INLINE void fpgart_ask_here(fpgart_item* item, unsigned request, size_t s
 #if defined(__x86_64__)
     __asm__ volatile(
         "sub $128,%%rsp; push %%rbx; push %%rbp; push %%r12; push %%r13; push %%r14; push %%r15;"
-        "mov %%rsp,8(%%rdi); mov %%rsp,%%rbx; and $-16,%%rsp; call *(%%rdi); mov %%rbx,%%rsp;"
+        "mov %%rsp,%%rbx; and $-16,%%rsp; call *(%%rdi); mov %%rbx,%%rsp;"
         "pop %%r15; pop %%r14; pop %%r13; pop %%r12; pop %%rbp; pop %%rbx; add $128,%%rsp; xor %%eax,%%eax"
-        : "+D"(item) :
-        : "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory", "cc",
-#ifdef __AVX512F__
-          "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",
-          "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7",
-#endif
-          "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",
-          "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+        : "+D"(item) : : "rsi", FPGART_SCRATCH);
 #elif defined(__aarch64__)
     __asm__ volatile(
         "mov x0,%0\n stp x29,x30,[sp,#-16]!\n stp x19,x20,[sp,#-16]!\n stp x21,x22,[sp,#-16]!\n"
         "stp x23,x24,[sp,#-16]!\n stp x25,x26,[sp,#-16]!\n stp x27,x28,[sp,#-16]!\n"
-        "mov x1,sp\n str x1,[x0,#8]\n ldr x1,[x0]\n blr x1\n add sp,sp,#80\n ldp x29,x30,[sp],#16"
-        : : "r"(item)
-        : "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
-          "x14", "x15", "x16", "x17", "x18", "memory", "cc",
-#ifdef __ARM_FEATURE_SVE
-          "p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15",
-#endif
-          "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16",
-          "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31");
+        "ldr x1,[x0]\n blr x1\n add sp,sp,#80\n ldp x29,x30,[sp],#16"
+        : : "r"(item) : FPGART_SCRATCH);
 #elif defined(__arm__)
     __asm__ volatile(
-        "mov r0,%0\n push {r4-r11}\n vpush {d8-d15}\n mov r4,sp\n str r4,[r0,#8]\n bic r1,r4,#7\n mov sp,r1\n"
+        "mov r0,%0\n push {r4-r11}\n vpush {d8-d15}\n mov r4,sp\n bic r1,r4,#7\n mov sp,r1\n"
         "ldr r1,[r0]\n blx r1\n mov sp,r4\n vpop {d8-d15}\n pop {r4-r11}"
         : : "r"(item)
         : "r0", "r1", "r2", "r3", "r12", "lr", "memory", "cc", "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7",
@@ -118,63 +156,148 @@ FPGART_INLINE size_t fpgart_index(fpgart_item* item, fpgart_word index, size_t b
     return index;
 }
 
-#define FPGART_SLOT(ring, count, size) (FPGART_AT(char, (ring)->slots) + ((count) & (ring)->mask) * (size))
-
-FPGART_INLINE bool fpgart_is_stalled(fpgart_ring* ring, bool writes) {
-    return ring->written - ring->read == (writes ? ring->depth : 0);
+// Suspends one item and resumes another, as `switch.rs` does. It is inline so that no return crosses
+// from one stack to another, which the processor would mispredict.
+FPGART_INLINE void fpgart_switch(fpgart_item* item, fpgart_item* next) {
+#if defined(__x86_64__)
+    __asm__ volatile(
+        "lea -128(%%rsp),%%rsp; push %%rbx; push %%rbp; lea 1f(%%rip),%%rax; push %%rax;"
+        "mov %%rsp,8(%%rdi); mov 8(%%rsi),%%rsp; pop %%rax; jmp *%%rax;"
+        "1: pop %%rbp; pop %%rbx; lea 128(%%rsp),%%rsp"
+        : "+D"(item), "+S"(next) : : "r12", "r13", "r14", "r15", FPGART_SCRATCH);
+#elif defined(__aarch64__)
+    __asm__ volatile(
+        "mov x0,%0\n ldr x1,[%1,#8]\n stp x19,x20,[sp,#-16]!\n stp x29,x30,[sp,#-16]!\n stp x21,x22,[sp,#-16]!\n"
+        "adr x2,1f\n str x2,[sp,#-16]!\n mov x2,sp\n str x2,[x0,#8]\n mov sp,x1\n ldr x2,[sp],#16\n br x2\n"
+        "1: hint #36\n ldp x21,x22,[sp],#16\n ldp x29,x30,[sp],#16\n ldp x19,x20,[sp],#16"
+        : : "r"(item), "r"(next) : "x23", "x24", "x25", "x26", "x27", "x28", FPGART_SCRATCH);
+#else
+    // Only the scheduler switches here, so no runner has `switches`.
+    (void)item, (void)next;
+#endif
 }
 
-// A kernel that waits leaves its value's address as a handoff, for its partner to make the move as
-// soon as that is possible. It saves two in three switches on a shallow channel.
-// Returns whether the partner has made it.
-static __attribute__((noinline, unused)) bool fpgart_await(fpgart_item* item, fpgart_ring* ring, void* value, bool writes, size_t site) {
-    fpgart_word* handoff = &ring->handoffs[writes];
-    bool is_first = !*handoff;
-    if (is_first) *handoff = (size_t)value;
-    do {
-        fpgart_ask_here(item, writes ? FPGART_AWAIT_ROOM : FPGART_AWAIT_DATA, (size_t)ring, site);
-        if (is_first && *handoff != (size_t)value) return true;
-    } while (fpgart_is_stalled(ring, writes));
-    if (is_first) *handoff = 0;
-    return false;
+FPGART_INLINE fpgart_word fpgart_fill(const fpgart_ring* ring) { return ring->ends[1].count - ring->ends[0].count; }
+
+FPGART_INLINE bool fpgart_is_stalled(const fpgart_ring* ring, bool writes) {
+    return fpgart_fill(ring) == (writes ? ring->depth : 0);
 }
 
-FPGART_INLINE void fpgart_shift(fpgart_ring* ring, void* value, size_t size, bool writes) {
-    if (writes) {
-        __builtin_memcpy(FPGART_SLOT(ring, ring->written, size), value, size);
-        fpgart_word fill = ++ring->written - ring->read;
-        if (fill > ring->peak) ring->peak = fill;
-    } else {
-        __builtin_memcpy(value, FPGART_SLOT(ring, ring->read, size), size);
-        ring->read++;
+FPGART_INLINE void fpgart_copy(size_t slots, size_t position, void* value, size_t size, bool writes) {
+    void* slot = FPGART_AT(char, slots) + position * size;
+    __builtin_memcpy(writes ? slot : value, writes ? value : slot, size);
+}
+
+// Makes a move if it is within its end's limit, as most are.
+FPGART_INLINE bool fpgart_move_quickly(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes) {
+    fpgart_end* own = &ring->ends[writes];
+    if (__builtin_expect(own->user != item->actor || own->count == own->limit, 0)) return false;
+    item->has_moved = 1;
+    fpgart_copy(ring->slots, own->count++ & ring->mask, value, size, writes);
+    return true;
+}
+
+// All that is rare in a slow move. Unless it returns `true`, the move must be tried again from the start.
+static __attribute__((noinline, cold, unused)) bool fpgart_claim(fpgart_item* item, fpgart_ring* ring, bool writes) {
+    const fpgart_runner* runner = FPGART_AT(fpgart_runner, item->runner);
+    if (runner->part && runner->part != ring->part) return fpgart_ask_here(item, FPGART_YIELD, 0, 0), false;
+    if (ring->ends[writes].user != item->actor) ring->ends[writes].user = item->actor, ring->part = 0;
+    return true;
+}
+
+// Puts an item to sleep at a stalled end. Returns the item to switch to, unless the scheduler has done that.
+FPGART_INLINE fpgart_item* fpgart_stall(fpgart_item* item, fpgart_ring* ring, bool writes, size_t site) {
+    fpgart_runner* runner = FPGART_AT(fpgart_runner, item->runner);
+    fpgart_end *own = &ring->ends[writes], *other = &ring->ends[!writes];
+    const unsigned request = writes ? FPGART_AWAIT_ROOM : FPGART_AWAIT_DATA;
+    own->stalls++;
+    if (__builtin_expect(!own->waiter, 1)) {
+        own->waiter = (size_t)item, other->limit = other->count;
+        const fpgart_word head = runner->head, budget = item->budget - 1;
+        if (__builtin_expect(runner->switches && head != runner->tail && budget, 1)) {
+            fpgart_item* next = FPGART_AT(fpgart_item, FPGART_AT(fpgart_word, runner->queue)[head & runner->mask]);
+            item->request = request, item->subject = (size_t)ring, item->site = site;
+            runner->head = head + 1, runner->running = (size_t)next;
+            next->runner = (size_t)runner, next->budget = budget;
+            return next;
+        }
     }
+    fpgart_ask(item, request, (size_t)ring, site);
+    return 0;
+}
+
+// Makes a move at an end that is not stalled, and sets its limit anew.
+FPGART_INLINE void fpgart_advance(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes) {
+    fpgart_end *own = &ring->ends[writes], *other = &ring->ends[!writes];
+    fpgart_runner* runner = FPGART_AT(fpgart_runner, item->runner);
+    const fpgart_word count = own->count + 1;
+    fpgart_copy(ring->slots, (count - 1) & ring->mask, value, size, writes);
+    item->handoff = 0, item->has_moved = 1, own->count = count;
+    fpgart_word theirs = other->count;
+    if (writes && __builtin_expect(count - theirs > ring->peak, 0)) ring->peak = count - theirs;
+    // To make the partner's move for it saves two in three switches on a shallow channel.
+    fpgart_item* partner = FPGART_AT(fpgart_item, other->waiter);
+    if (partner) {
+        fpgart_copy(ring->slots, theirs & ring->mask, FPGART_AT(void, partner->handoff), size, !writes);
+        other->count = other->limit = ++theirs;
+        other->waiter = partner->handoff = 0;
+        FPGART_AT(fpgart_word, runner->queue)[runner->tail++ & runner->mask] = (size_t)partner;
+    }
+    if (__builtin_expect(ring->is_watched, 0)) {
+        ring->is_watched = 0, ring->next_woken = runner->woken;
+        runner->woken = (size_t)ring, runner->switches = 0;
+    }
+    // The quick moves are paid for now. None of them may raise the peak, which they do not record.
+    fpgart_word granted = theirs + (writes ? ring->peak : 0) - count;
+    if (__builtin_expect(granted >= item->budget / 4, 0)) granted = item->budget / 4;
+    own->limit = count + granted, item->budget -= granted;
+    fpgart_tick(item);
+}
+
+// The most common size gets code of its own, with no call of `memcpy`.
+#define FPGART_ADVANCE(name, size, writes) \
+    static __attribute__((noinline, unused)) void name(fpgart_item* item, fpgart_ring* ring, void* value, size_t any) { \
+        (void)any; \
+        fpgart_advance(item, ring, value, size, writes); \
+    }
+FPGART_ADVANCE(fpgart_read_4, 4, false)
+FPGART_ADVANCE(fpgart_write_4, 4, true)
+FPGART_ADVANCE(fpgart_read_any, any, false)
+FPGART_ADVANCE(fpgart_write_any, any, true)
+static __attribute__((noinline, unused)) fpgart_item* fpgart_await_data(fpgart_item* item, fpgart_ring* ring, size_t site) { return fpgart_stall(item, ring, false, site); }
+static __attribute__((noinline, unused)) fpgart_item* fpgart_await_room(fpgart_item* item, fpgart_ring* ring, size_t site) { return fpgart_stall(item, ring, true, site); }
+
+// Makes any move, and waits if it must.
+FPGART_INLINE void fpgart_move_slowly(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes, size_t site) {
+    item->handoff = (size_t)value;
+    do {
+        const bool is_usual = ring->ends[writes].user == item->actor && !FPGART_AT(fpgart_runner, item->runner)->part;
+        if (__builtin_expect(!is_usual, 0) && !fpgart_claim(item, ring, writes)) continue;
+        if (!fpgart_is_stalled(ring, writes)) {
+            if (size == 4) writes ? fpgart_write_4(item, ring, value, size) : fpgart_read_4(item, ring, value, size);
+            else writes ? fpgart_write_any(item, ring, value, size) : fpgart_read_any(item, ring, value, size);
+            return;
+        }
+        fpgart_item* next = writes ? fpgart_await_room(item, ring, site) : fpgart_await_data(item, ring, site);
+        if (next) fpgart_switch(item, next);
+    } while (item->handoff);
+}
+
+// A call that does not wait has found its end stalled, and lets the others move.
+static __attribute__((noinline, unused)) void fpgart_fail_poll(fpgart_item* item, fpgart_ring* ring, bool writes, size_t site) {
+    ring->ends[writes].stalls++;
+    fpgart_ask_here(item, writes ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)ring, site);
 }
 
 // Returns whether the item has moved.
 FPGART_INLINE bool fpgart_move(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes, bool waits, size_t site) {
-    bool is_done = false;
-    if (__builtin_expect(fpgart_is_stalled(ring, writes), 0)) {
-        ++*(writes ? &ring->write_stalls : &ring->read_stalls);
-        if (!waits) {
-            if (!writes) __builtin_memset(value, 0, size);
-            fpgart_ask(item, writes ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)ring, site);
-            return false;
-        }
-        is_done = fpgart_await(item, ring, value, writes, site);
+    if (fpgart_move_quickly(item, ring, value, size, writes)) return true;
+    if (!waits && fpgart_is_stalled(ring, writes)) {
+        if (!writes) __builtin_memset(value, 0, size);
+        fpgart_fail_poll(item, ring, writes, site);
+        return false;
     }
-    if (!is_done) fpgart_shift(ring, value, size, writes);
-    *(writes ? &ring->writer : &ring->reader) = item->actor;
-    item->has_moved = 1;
-    if (ring->is_watched && !is_done) {
-        ring->is_watched = 0;
-        ring->next_woken = item->woken;
-        item->woken = (size_t)ring;
-        if (ring->handoffs[!writes]) {
-            fpgart_shift(ring, FPGART_AT(void, ring->handoffs[!writes]), size, !writes);
-            ring->handoffs[!writes] = 0;
-        }
-    }
-    fpgart_tick(item);
+    fpgart_move_slowly(item, ring, value, size, writes, site);
     return true;
 }
 

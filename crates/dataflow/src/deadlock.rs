@@ -106,7 +106,7 @@ impl Scheduler {
                 (Some(_), None) => true,
                 (Some(_), Some(needs)) => {
                     waiter.waits_for.extend(slot.family.awaited().map(|other| (other, None)));
-                    for &need in needs {
+                    for &need in &needs {
                         let partners = self.network.users(need.ring, !need.writes);
                         waiter
                             .waits_for
@@ -269,10 +269,7 @@ impl Scheduler {
             }
             Some(slot) => {
                 let needs = slot
-                    .asleep_on()?
-                    .iter()
-                    .take(8)
-                    .map(|&need| self.describe_need(need, slot.is_polling));
+                    .asleep_on()?.into_iter().take(8).map(|need| self.describe_need(need, slot.is_asleep && slot.is_polling));
                 Some(Vec::from_iter(needs).join(", and "))
                     .filter(|text| !text.is_empty())
                     .unwrap_or("loops with no channel call".into())

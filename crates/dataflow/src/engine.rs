@@ -72,7 +72,10 @@ impl Engine {
         KEPT.lock().iter_mut().for_each(|kept| kept.push(network.clone()));
         remember(&network);
         let mailbox = Arc::new(Mailbox::default());
-        mailbox.state.lock().mail.settings = Settings::from_environment();
+        let mut settings = Settings::from_environment();
+        // The stalls in a report repeat only on one thread.
+        settings.threads = KEPT.lock().as_ref().map_or(settings.threads, |_| Some(1));
+        mailbox.state.lock().mail.settings = settings;
         let engine = Self {
             ports: ports(&network, &mailbox),
             network,

@@ -1,19 +1,16 @@
 //! Running one work-item on a stack of its own.
 
-use std::cell::Cell;
 use std::ffi::{c_char, c_void};
-use std::mem::ManuallyDrop;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use corosensei::stack::StackPointer;
-use corosensei::{Coroutine, Yielder};
 use memmap2::{Advice, MmapMut, MmapOptions};
 use nix::libc;
 use nix::sys::signal::Signal;
 
-use crate::abi::{Item, address, pointer, request};
+use crate::abi::{Item, RunnerWords, address, pointer, request};
+use crate::task::Task;
+use crate::{runner, switch};
 
 /// The machine code of a design's kernels.
 pub trait Code: Send + Sync {
@@ -54,26 +51,11 @@ pub trait Code: Send + Sync {
     }
 }
 
-/// What a request needs that is not the code's business.
-pub(crate) struct Context {
-    pub code: Arc<dyn Code>,
-    /// Why the item will not go on.
-    pub fault: Cell<Option<Cause>>,
-}
-
+/// Why an item will not go on.
 pub(crate) enum Cause {
     Refused(String),
     /// A signal, and the address that it is about.
     Crashed(Signal, usize),
-}
-
-impl Context {
-    /// # Safety
-    /// The item is that of a task.
-    pub unsafe fn of(item: &Item) -> &Self {
-        // SAFETY: the task owns both.
-        unsafe { &*pointer(item.host_data.get()) }
-    }
 }
 
 /// Address space that takes memory only as it is used.
@@ -98,30 +80,24 @@ impl Stack {
         unsafe { libc::mprotect(memory.as_mut_ptr().cast(), Self::GUARD_BYTES, libc::PROT_NONE) };
         Ok(Self { top: address(memory.as_mut_ptr()) as usize + length - stagger, memory })
     }
-}
 
-impl Stack {
     /// Its usable part, as a start and a length.
     pub fn range(&self) -> (*mut c_void, usize) {
         let start = self.memory.as_ptr().wrapping_add(Self::GUARD_BYTES);
         (start.cast_mut().cast(), self.top - start.addr())
     }
-}
 
-// SAFETY: the memory is this stack's alone, has a guard at its end, and its bounds are aligned.
-unsafe impl corosensei::stack::Stack for Stack {
-    fn base(&self) -> StackPointer {
-        StackPointer::new(self.top).unwrap_or(StackPointer::MIN)
+    /// Abandons what is on it, and returns the stack pointer of a work-item that has not started.
+    /// No frame on a fiber owns anything.
+    pub fn start(&mut self) -> u64 {
+        // SAFETY: the stack is this one's alone, and `new` has aligned its top.
+        unsafe { switch::prepare(self.top, enter) }
     }
 
-    fn limit(&self) -> StackPointer {
-        StackPointer::new(self.memory.as_ptr().addr()).unwrap_or(StackPointer::MIN)
+    /// All that a suspended work-item has in private, as a start and a length.
+    pub fn used_from(&self, stack_pointer: u64) -> (u64, usize) {
+        (stack_pointer, self.top - stack_pointer as usize)
     }
-}
-
-pub(crate) struct Fiber {
-    coroutine: ManuallyDrop<Coroutine<(), (), (), Stack>>,
-    top: usize,
 }
 
 /// Gives the calling thread the default rounding and subnormal numbers. It has the mode of the thread
@@ -134,70 +110,39 @@ pub(crate) fn reset_floating_point_mode() {
     unsafe { fesetenv(std::ptr::without_provenance(usize::MAX)) };
 }
 
-/// What kernels call with a request.
-pub(crate) extern "C" fn take_request(item: &Item) {
-    if item.request.get() >= request::SERVICE {
-        // SAFETY: only a task's code calls this, with its item.
-        let context = unsafe { Context::of(item) };
-        // SAFETY: as above.
-        let Err(why) = (unsafe { context.code.serve(item) }) else { return };
-        context.fault.set(Some(Cause::Refused(why)));
-    }
-    suspend(item);
-}
-
-#[inline(always)]
-pub(crate) fn suspend(item: &Item) {
-    let yielder = item.yielder.get();
-    // SAFETY: it is the running fiber's, and lives as long as that does.
-    unsafe { &*pointer::<Yielder<(), ()>>(yielder) }.suspend(());
-    // Another work-item of the group may have run since.
-    item.yielder.set(yielder);
-}
-
-impl Fiber {
-    /// # Safety
-    /// `item` is that of a task, and it and all that it points to outlive the fiber.
-    pub unsafe fn new(item: &Item, stack: Stack) -> Self {
-        let (item, top) = (pointer::<Item>(address(item)), stack.top);
-        // SAFETY: by the caller.
-        let coroutine = Coroutine::with_stack(stack, move |yielder: &Yielder<(), ()>, ()| unsafe {
-            (*item).yielder.set(address(yielder));
-            Context::of(&*item).code.run(item);
-        });
-        Self { coroutine: ManuallyDrop::new(coroutine), top }
-    }
-
-    /// Runs it until its next request. Returns whether it has ended instead.
-    #[inline(always)]
-    pub fn resume(&mut self) -> bool {
-        self.coroutine.resume(()).as_return().is_some()
-    }
-
-    /// All that the suspended work-item has in private, as a start and a length.
-    pub fn used_from(&self, stack_pointer: u64) -> (u64, usize) {
-        (stack_pointer, self.top - stack_pointer as usize)
-    }
-
-    /// Abandons the work-item wherever it is.
-    pub fn into_stack(self) -> Stack {
-        let mut fiber = ManuallyDrop::new(self);
-        // SAFETY: `fiber` is not used again.
-        unsafe { fiber.take_stack() }
-    }
-
-    unsafe fn take_stack(&mut self) -> Stack {
-        // SAFETY: no frame on the stack owns anything, and the caller is done with the coroutine.
+extern "C" fn enter() -> ! {
+    loop {
+        // SAFETY: only a runner resumes a fiber, and the item is then that of the fiber's task.
         unsafe {
-            self.coroutine.force_reset();
-            ManuallyDrop::take(&mut self.coroutine).into_stack()
+            let item = &*runner::running_item();
+            Task::of(item).code.run(item);
+            item.request.set(request::END);
+            suspend(item);
         }
     }
 }
 
-impl Drop for Fiber {
-    fn drop(&mut self) {
-        // SAFETY: this is its end.
-        unsafe { self.take_stack() };
+/// What kernels call with a request.
+pub(crate) extern "C" fn take_request(item: &Item) {
+    // SAFETY: only a task's code calls this, with its item.
+    unsafe {
+        if item.request.get() >= request::SERVICE {
+            let Err(why) = Task::of(item).code.serve(item) else { return };
+            Task::of(item).fault.set(Some(Cause::Refused(why)));
+        }
+        suspend(item);
+    }
+}
+
+/// Gives the thread back to the runner.
+///
+/// # Safety
+/// It is called on the item's own fiber.
+#[inline(always)]
+pub(crate) unsafe fn suspend(item: &Item) {
+    // SAFETY: the runner is suspended for as long as one of its fibers runs.
+    unsafe {
+        let runner = &*pointer::<RunnerWords>(item.runner.get());
+        switch::switch(&item.stack, runner.stack.get());
     }
 }

@@ -4,12 +4,11 @@
 //! go round for ever, so it can sleep until one of the channels that it polled does move.
 
 use nix::libc::{memcmp, memcpy};
-use smallvec::SmallVec;
 
 use crate::abi::pointer;
 use crate::launch::Fault;
-use crate::schedule::{Scheduler, kernel_fault};
-use crate::task::{Need, Stop, Task};
+use crate::schedule::{Needs, Scheduler, kernel_fault};
+use crate::task::{Stop, Task};
 
 /// The most polls in one round of a loop that is recognised.
 const LONGEST_CYCLE: u64 = 4096;
@@ -65,7 +64,7 @@ fn checksum(task: &Task) -> u32 {
 
 enum Round {
     /// It is back where it was, after failing to get these.
-    Closed(SmallVec<[Need; 1]>),
+    Closed(Needs),
     Open(Stop),
 }
 
@@ -77,8 +76,8 @@ impl Scheduler {
         }
         let effort = self.quiet / self.queue.len().max(1) as u64;
         for _ in 0..self.queue.len() {
-            let Some(actor) = self.queue.pop_front() else { break };
-            self.probe(actor, effort)?;
+            let Some(task) = self.queue.pop_front() else { break };
+            self.probe(task.actor(), effort)?;
             if self.quiet == 0 {
                 break;
             }
@@ -120,7 +119,7 @@ impl Scheduler {
                 let before = checksum(task);
                 round = self.round(actor, turns, most_bytes)?;
                 if matches!(round, Round::Closed(_))
-                    && self.slots[actor].task.as_ref().map(checksum) != Some(before)
+                    && self.slots[actor].task.as_deref().map(checksum) != Some(before)
                 {
                     round = Round::Open(Stop::Yielded);
                 }
@@ -135,11 +134,10 @@ impl Scheduler {
 
     /// Runs one task alone until its private state repeats.
     fn round(&mut self, actor: usize, turns: u64, most_bytes: u64) -> Result<Round, Fault> {
-        let (mut snapshot, mut needs): (Option<Snapshot>, SmallVec<[Need; 1]>) =
-            (None, SmallVec::new());
+        let (mut snapshot, mut needs): (Option<Snapshot>, _) = (None, Needs::new());
         let mut compared = 0;
         for _ in 0..=turns {
-            match self.turn(actor, PROBING_TURN)? {
+            match self.turn(actor, PROBING_TURN, false)?.1 {
                 stop if self.quiet == 0 => return Ok(Round::Open(stop)),
                 Stop::Polled(need) if needs.contains(&need) => {}
                 Stop::Polled(need) => needs.push(need),

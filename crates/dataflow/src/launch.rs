@@ -15,6 +15,8 @@ pub struct Range {
     pub local: [u64; 3],
     pub groups: [u64; 3],
     pub offset: [u64; 3],
+    /// The first and the end of the groups that need fewer checks, counted in the order in which they run.
+    pub proved: (u64, u64),
 }
 
 impl Range {
@@ -23,7 +25,7 @@ impl Range {
     }
 
     pub fn one_group(local: [u64; 3]) -> Self {
-        Self { dimensions: 1, local, groups: [1; 3], offset: [0; 3] }
+        Self { dimensions: 1, local, groups: [1; 3], offset: [0; 3], proved: (0, 0) }
     }
 }
 

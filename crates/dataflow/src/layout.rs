@@ -39,6 +39,10 @@ pub struct Kernel {
     pub pipes: Vec<(u32, usize)>,
     /// Whether it may be waiting for memory to change.
     pub is_volatile: bool,
+    /// Whether another schedule could change what it does or prints, as it can for one that polls.
+    pub depends_on_schedule: bool,
+    /// The indices of the arguments that it never writes through.
+    pub read_only: Vec<u32>,
     /// Enough for one work-item.
     pub stack_bytes: u64,
     /// Is set if each call of its code runs a whole group. Each work-item then adds this many bytes

@@ -1,13 +1,14 @@
-//! Runs tasks that channels join: every task on fibers of one thread, and every channel a ring.
+//! Runs tasks that channels join: every task on fibers, and every channel a ring.
 //!
 //! The engine knows no language. It is given a [`layout::Layout`] and some [`Code`], and that code
-//! calls it through [`HEADER`]. It repeats its schedule exactly, and reports a deadlock only when
-//! it has proved one.
+//! calls it through [`HEADER`]. Wherever a result could depend on the schedule, it repeats that
+//! exactly. It reports a deadlock only when it has proved one.
 
 #![allow(missing_docs, reason = "only fpgart's own crates use it")]
 
 mod abi;
 mod admission;
+mod ahead;
 mod crash;
 mod deadlock;
 mod engine;
@@ -20,13 +21,18 @@ mod mailbox;
 mod memory;
 mod network;
 mod order;
+mod parts;
 mod port;
+mod rounds;
+mod runner;
 mod schedule;
 mod settle;
 mod spawn;
 mod stopwatch;
+mod switch;
 mod task;
 mod threads;
+mod turns;
 mod wires;
 
 pub use self::abi::{FIRST_SERVICE, Item, Region, UNSET_BYTE};

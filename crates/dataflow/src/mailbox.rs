@@ -12,6 +12,8 @@ use crate::{DataflowError, Fault, Launch, Leftover};
 pub struct Settings {
     pub seed: Option<u64>,
     pub deepens: bool,
+    /// The most threads for the kernels that take turns. The default is one for each core.
+    pub threads: Option<usize>,
     /// Whether the host has said that it launches and feeds no more.
     pub is_sealed: bool,
     /// Whether the host waits for the autorun kernels to go idle.
@@ -22,15 +24,15 @@ pub struct Settings {
 
 impl Settings {
     pub(crate) fn from_environment() -> Self {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let seed = variable("FPGART_SEED").and_then(|seed| {
-            seed.trim()
-                .parse()
-                .inspect_err(|_| log::warn!("FPGART_SEED={seed} is not a number"))
-                .ok()
-        });
+        let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+        let number = |name: &str| {
+            let value = variable(name)?;
+            let complain = |_: &_| log::warn!("{name}={value} is not a number");
+            value.trim().parse::<u64>().inspect_err(complain).ok()
+        };
         Self {
-            seed,
+            seed: number("FPGART_SEED"),
+            threads: number("FPGART_THREADS").map(|threads| threads as usize),
             deepens: variable("FPGART_DEEPEN").is_some_and(|value| value != "0"),
             ..Self::default()
         }

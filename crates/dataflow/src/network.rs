@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fpgart_base::ChannelReport;
 use parking_lot::Mutex;
 
-use crate::abi::{Counter, Ring, address, pointer};
+use crate::abi::{Counter, Ring, address};
 use crate::layout::{End, Layout};
 use crate::{Leftover, TimeObserver};
 
@@ -255,10 +255,9 @@ impl Network {
     }
 
     /// The number of the ring at an address that the code has passed.
-    #[inline(always)]
     pub(crate) fn ring_at(&self, ring: u64) -> usize {
         // SAFETY: the code has its rings from this network, and is trusted as a C library is.
-        unsafe { &*pointer::<Ring>(ring) }.number.get() as usize
+        unsafe { Ring::at(ring) }.number.get() as usize
     }
 
     /// Its channel's position in the layout. A ring that was made at run time has none.
@@ -305,8 +304,7 @@ impl Network {
     }
 
     pub(crate) fn last_user(&self, ring: usize, writes: bool) -> Option<usize> {
-        let last = if writes { &self.rings[ring].writer } else { &self.rings[ring].reader };
-        last.get().checked_sub(1).map(|actor| actor as usize)
+        self.rings[ring].end(writes).user.get().checked_sub(1).map(|actor| actor as usize)
     }
 
     /// The actors that may use one end of a ring.
@@ -380,9 +378,9 @@ impl Network {
             report.declared_depth = self.declared_depth(number);
             report.depth = ring.depth.get().max(report.declared_depth);
             (report.moved, report.fill, report.peak_fill) =
-                (ring.written.get(), ring.fill(), ring.peak.get());
+                (ring.written().get(), ring.fill(), ring.peak.get());
             (report.write_stalls, report.read_stalls) =
-                (ring.write_stalls.get(), ring.read_stalls.get());
+                (ring.end(true).stalls.get(), ring.end(false).stalls.get());
             report
         };
         self.rings.iter().enumerate().map(report).collect()

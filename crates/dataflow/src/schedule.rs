@@ -1,12 +1,13 @@
-//! Whose turn it is.
+//! The scheduler's loop: launches come in, kernels run for a slice, and ends are announced.
 //!
 //! Nothing that the host does takes effect in the middle of a slice, and launches start one at a
 //! time in their order. That is what makes a run repeat.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
+
+use smallvec::{SmallVec, smallvec};
 
 use crate::abi::Ring;
 use crate::admission::{Admission, GRACE, Next};
@@ -14,26 +15,27 @@ use crate::engine::Ports;
 use crate::fiber::Code;
 use crate::launch::{Argument, Fault, Launch};
 use crate::network::Network;
+use crate::parts::Pace;
+use crate::runner::{Runner, TaskRef};
 use crate::settle::Watch;
 use crate::spawn::{Family, Made};
 use crate::stopwatch::Stopwatch;
 use crate::task::{Need, Spares, Stop, Task};
+use crate::turns::SLICE;
 use crate::wires::{Attached, Wire};
 use crate::{Backlog, FaultKind, Mailbox, Settings};
 
-/// A turn is at most this many channel calls and loop passes...
-const TURN: u64 = 4096;
-/// ...and a slice this many, with each turn counting for a few.
-const SLICE: u64 = 1 << 20;
-const TURN_COST: u64 = 16;
 /// How often a design that has launches is examined.
-const TICK: Duration = Duration::from_millis(50);
+pub(crate) const TICK: Duration = Duration::from_millis(50);
+
+pub(crate) type Needs = SmallVec<[Need; 1]>;
 
 #[derive(Default)]
 pub(crate) struct Slot {
-    pub task: Option<Task>,
+    pub task: Option<Box<Task>>,
+    /// Whether the scheduler has put it to sleep. A waiter at a ring has done that itself.
     pub is_asleep: bool,
-    needs: Vec<Need>,
+    pub needs: Needs,
     pub is_polling: bool,
     /// Whether its last turn ended in a call that found nothing to do.
     pub has_just_polled: bool,
@@ -43,8 +45,22 @@ pub(crate) struct Slot {
 
 impl Slot {
     /// `None` while it is in the queue. Empty for an autorun kernel that loops to no effect.
-    pub fn asleep_on(&self) -> Option<&[Need]> {
-        self.is_asleep.then_some(&self.needs)
+    pub fn asleep_on(&self) -> Option<Needs> {
+        match self.task.as_ref()?.stalled_at() {
+            Some(need) => Some(smallvec![need]),
+            None => self.is_asleep.then(|| self.needs.clone()),
+        }
+    }
+
+    pub fn runnable(&self) -> Option<TaskRef> {
+        self.task.as_ref()?.runnable()
+    }
+
+    /// It keeps the stacks for the next.
+    pub fn take_task(&mut self) -> Option<Box<Task>> {
+        let mut task = self.task.take()?;
+        self.spares = std::mem::take(&mut task.spares);
+        Some(task)
     }
 }
 
@@ -57,20 +73,21 @@ pub(crate) struct Scheduler {
     pub wires: Vec<Wire>,
     pub made: Made,
     pub ported: Vec<usize>,
-    pub queue: VecDeque<usize>,
+    pub queue: Runner,
+    pub pace: Pace,
     pub pending: Admission,
     /// Whether the autorun kernels run.
     has_started: bool,
     last_arrival: Instant,
-    examined: Instant,
-    running: usize,
+    pub examined: Instant,
+    pub running: usize,
     /// Launches whose end the host has not been told yet.
-    ended: Vec<Arc<Launch>>,
+    pub ended: Vec<Arc<Launch>>,
     /// Whether the output of all of those has reached the ports.
-    are_ended_settled: bool,
+    pub are_ended_settled: bool,
     pub watch: Watch,
     pub settings: Settings,
-    random: Option<fastrand::Rng>,
+    pub random: Option<fastrand::Rng>,
     pub work: u64,
     pub turns: u64,
     /// The turns since an item last moved, and the number at which to look for idle pollers.
@@ -94,7 +111,8 @@ impl Scheduler {
             wires: Wire::all(&network)?,
             made: Made::default(),
             ported: Vec::new(),
-            queue: VecDeque::new(),
+            queue: Runner::default(),
+            pace: Pace::default(),
             pending: Admission::default(),
             has_started: false,
             last_arrival: Instant::now(),
@@ -115,6 +133,7 @@ impl Scheduler {
             code,
             mailbox,
         };
+        scheduler.queue.reserve(scheduler.slots.len());
         for (&ring, port) in ports {
             scheduler.attach(ring, &port.backlog, port.is_output);
         }
@@ -134,7 +153,7 @@ impl Scheduler {
         while self.read_mail().map_err(kernel_fault)? {
             let has_moved = self.serve_ports().map_err(kernel_fault)?;
             if self.is_awaited() || has_moved {
-                self.slice()?;
+                self.advance()?;
                 self.drain()?;
             }
             self.announce().map_err(kernel_fault)?;
@@ -205,7 +224,7 @@ impl Scheduler {
             if items == 0 || items >= std::mem::replace(&mut before, items) {
                 break;
             }
-            self.slice()?;
+            self.slice(SLICE)?;
         }
         Ok(())
     }
@@ -225,8 +244,8 @@ impl Scheduler {
         }
         for actor in 0..if is_first { self.slots.len() } else { 0 } {
             if self.network.layout.kernels[self.network.actors[actor].kernel].autorun {
-                self.slots[actor].task = Some(Task::new(&self.network, &self.code, actor, None)?);
-                self.queue.push_back(actor);
+                self.slots[actor].task = Some(self.new_task(actor, None)?);
+                self.enqueue(actor);
             }
         }
         Ok(!mail.is_released)
@@ -272,10 +291,7 @@ impl Scheduler {
             }
         }
         self.ended.push(launch.clone());
-        self.slots[actor].task = Some(
-            Task::new(&self.network, &self.code, actor, Some(launch.clone()))
-                .map_err(kernel_fault)?,
-        );
+        self.slots[actor].task = Some(self.new_task(actor, Some(launch.clone())).map_err(kernel_fault)?);
         self.ended.pop();
         if let Some((task, &ready_at)) = self.slots[actor].task.as_ref().zip(launch.ready_at.get())
         {
@@ -284,138 +300,15 @@ impl Scheduler {
         launch.has_started.store(true, Ordering::Relaxed);
         self.running += 1;
         self.watch.restart(self.turns);
-        self.queue.push_back(actor);
+        self.pace.restart();
         (self.quiet, self.quiet_limit) = (0, 0);
-        Ok(())
+        self.follow(actor, if self.slots[actor].runnable().is_some() { Stop::Yielded } else { Stop::Ended })
+            .map_err(kernel_fault)
     }
 
-    /// All that a turn calls is inlined here: after a switch of stacks, each return is mispredicted.
-    fn slice(&mut self) -> Result<(), Fault> {
-        let end = self.work + SLICE;
-        while self.work < end {
-            let next = match &mut self.random {
-                Some(random)
-                    if !self.queue.is_empty() && !std::mem::take(&mut self.made.keeps_turn) =>
-                {
-                    self.queue.swap_remove_back(random.usize(..self.queue.len()))
-                }
-                _ => self.queue.pop_front(),
-            };
-            let Some(actor) = next else { break };
-            let budget = self.random.as_mut().map_or(TURN, |random| 1 << random.u32(0..6));
-            let stop = self.turn(actor, budget)?;
-            let has_used_turn = matches!(stop, Stop::Yielded);
-            self.follow(actor, stop).map_err(kernel_fault)?;
-            // A slice of heavy passes can take seconds.
-            if has_used_turn && self.examined.elapsed() >= 2 * TICK {
-                self.examined = Instant::now() - TICK;
-                self.examine()?;
-            }
-            if self.quiet > 64 {
-                self.rest_idle_pollers()?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs a task that is not in the queue, and wakes those that it has helped.
-    #[inline(always)]
-    pub fn turn(&mut self, actor: usize, budget: u64) -> Result<Stop, Fault> {
-        let Slot { task: Some(task), spares, .. } = &mut self.slots[actor] else {
-            return Ok(Stop::Ended);
-        };
-        task.item.budget.set(budget);
-        let outcome = match &mut self.stopwatch {
-            Some(stopwatch) => stopwatch.run(task, &self.network, spares),
-            None => task.run(&self.network, spares),
-        };
-        let stop = match outcome {
-            Ok(stop) => stop,
-            Err(why) => {
-                return Err(kernel_fault(format!(
-                    "kernel {}: {why}",
-                    self.network.actors[actor].name
-                )));
-            }
-        };
-        self.work += TURN_COST + budget - task.item.budget.get();
-        self.quiet += 1;
-        self.turns += 1;
-        let mut woken = task.item.woken.take();
-        if task.item.has_moved.take() != 0 {
-            (self.quiet, self.quiet_limit) = (0, 0);
-        }
-        while woken != 0 {
-            let ring = self.network.ring_at(woken);
-            woken = self.network.rings[ring].next_woken.get();
-            if self.wires[ring].port.is_some() {
-                self.wires[ring].serve(&self.network.rings[ring]).map_err(kernel_fault)?;
-            }
-            self.wake(ring);
-        }
-        Ok(stop)
-    }
-
-    /// Puts a task where its stop says.
-    #[inline(always)]
-    pub fn follow(&mut self, actor: usize, stop: Stop) -> Result<(), String> {
-        match stop {
-            Stop::Blocked(need) if !self.is_met(need) => self.put_to_sleep(actor, &[need], false),
-            Stop::Asked => self.answer_request(actor)?,
-            Stop::Ended if self.network.actors[actor].parent.is_some() => self.end_child(actor),
-            Stop::Ended => {
-                self.disown_children(actor);
-                if let Some(Task { launch: Some(launch), item, .. }) =
-                    &self.slots[actor].task.take()
-                {
-                    *launch.verdict.lock() = self.code.end(item).err().map(kernel_fault);
-                    self.ended.push(launch.clone());
-                }
-                self.running -= 1;
-                self.are_ended_settled = false;
-                // The last launch ends after the autorun kernels settle, so that reports repeat.
-                if self.running > 0 {
-                    self.announce()?;
-                }
-            }
-            stop => {
-                self.slots[actor].has_just_polled = matches!(stop, Stop::Polled(_));
-                self.queue.push_back(actor);
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn is_met(&self, need: Need) -> bool {
-        let ring = &self.network.rings[need.ring];
-        ring.fill() != if need.writes { ring.depth.get() } else { 0 }
-    }
-
-    #[inline(always)]
-    pub fn put_to_sleep(&mut self, actor: usize, needs: &[Need], is_polling: bool) {
-        let slot = &mut self.slots[actor];
-        (slot.is_asleep, slot.is_polling) = (true, is_polling);
-        slot.needs.clear();
-        for need in needs {
-            slot.needs.push(*need);
-            self.network.rings[need.ring].is_watched.set(1);
-            let sleepers = &mut self.wires[need.ring].sleepers;
-            if !sleepers.contains(&(actor as u32)) {
-                sleepers.push(actor as u32);
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn wake(&mut self, ring: usize) {
-        while let Some(actor) = self.wires[ring].sleepers.pop() {
-            let slot = &mut self.slots[actor as usize];
-            if slot.is_asleep && slot.needs.iter().any(|need| need.ring == ring) {
-                slot.is_asleep = false;
-                self.queue.push_back(actor as usize);
-            }
-        }
+    pub fn new_task(&mut self, actor: usize, launch: Option<Arc<Launch>>) -> Result<Box<Task>, String> {
+        let spares = std::mem::take(&mut self.slots[actor].spares);
+        Task::new(&self.network, &self.code, actor, launch, spares)
     }
 
     /// Returns whether anything moved.
@@ -433,7 +326,7 @@ impl Scheduler {
     }
 
     /// Tells the host which launches have ended, once their output is in the files that it may read.
-    fn announce(&mut self) -> Result<(), String> {
+    pub fn announce(&mut self) -> Result<(), String> {
         let is_new = !self.are_ended_settled && self.have_ended_settled();
         self.are_ended_settled |= is_new;
         let mut is_written = true;
@@ -479,7 +372,7 @@ impl Scheduler {
     /// Abandons every kernel, and returns the launches that have not ended.
     pub fn into_launches(mut self) -> Vec<Arc<Launch>> {
         self.record();
-        let running = self.slots.drain(..).filter_map(|slot| slot.task?.launch.clone());
+        let running = self.slots.drain(..).filter_map(|slot| slot.task?.launch);
         let pending = self.pending.launches().cloned();
         running.chain(pending).chain(self.ended.drain(..)).collect()
     }

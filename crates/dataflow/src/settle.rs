@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use crate::layout::End;
-use crate::schedule::Scheduler;
+use crate::runner::TaskRef;
+use crate::schedule::{Needs, Scheduler};
 use crate::{DataflowError, Leftover};
 
 /// What the kernels may move while they use up no input and empty no channel.
@@ -103,12 +104,12 @@ impl Scheduler {
         let mut traffic = Traffic::default();
         for number in self.rings_of(part) {
             let (ring, wire) = (&self.network.rings[number], &self.wires[number]);
-            traffic.items += ring.read.get() + ring.written.get();
+            traffic.items += ring.read().get() + ring.written().get();
             match &wire.port {
                 None => traffic.held += ring.fill(),
-                Some(port) if !port.is_output => traffic.consumed += ring.read.get(),
+                Some(port) if !port.is_output => traffic.consumed += ring.read().get(),
                 Some(_) if self.link_is_live(number).is_none() => {}
-                Some(_) => traffic.bytes_to_files += ring.written.get() * wire.element as u64,
+                Some(_) => traffic.bytes_to_files += ring.written().get() * wire.element as u64,
             }
         }
         traffic
@@ -123,7 +124,7 @@ impl Scheduler {
         let is_wanted = |ring: usize| {
             self.network.users(ring, false).into_iter().any(|reader| {
                 let slot = &self.slots[reader];
-                let needs_it = |needs: &[super::task::Need]| needs.iter().any(|it| it.ring == ring);
+                let needs_it = |needs: Needs| needs.iter().any(|it| it.ring == ring);
                 slot.task.is_some() && slot.asleep_on().is_none_or(needs_it)
             })
         };
@@ -139,8 +140,8 @@ impl Scheduler {
             true => self.part_from(self.ported.iter().copied(), true),
             false => self.part_from(self.live_outputs(), true),
         };
-        let matters = |actor: &&usize| part.kernels.contains(&self.network.actors[**actor].kernel);
-        let busy: Vec<usize> = self.queue.iter().filter(matters).copied().collect();
+        let matters = |actor: &usize| part.kernels.contains(&self.network.actors[*actor].kernel);
+        let busy: Vec<usize> = self.queue.iter().map(TaskRef::actor).filter(matters).collect();
         let names = || busy.iter().take(8).map(|&actor| self.network.actors[actor].name.clone());
         let (now, is_waiting) = (self.traffic(&part), self.awaits_a_pipe());
         let watch = &mut self.watch;

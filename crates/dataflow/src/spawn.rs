@@ -68,7 +68,7 @@ impl Made {
 impl Scheduler {
     /// Serves a task that has stopped with `Stop::Asked`.
     pub fn answer_request(&mut self, actor: usize) -> Result<(), String> {
-        let Some(Task { item, .. }) = &self.slots[actor].task else { return Ok(()) };
+        let Some(Task { item, .. }) = self.slots[actor].task.as_deref() else { return Ok(()) };
         let (request, subject, site) = (item.request.get(), item.subject.get(), item.site.get());
         let [first, second] = item.extra.each_ref().map(|it| it.get());
         // SAFETY: it is called only for the words in which the header passes a C string.
@@ -119,7 +119,8 @@ impl Scheduler {
             self.put_to_sleep(actor, &[], false);
         } else {
             // Until some channel stalls, tasks then run in the order in which they are started.
-            [actor].into_iter().chain(child).for_each(|next| self.queue.push_front(next));
+            let tasks = [actor].into_iter().chain(child).filter_map(|it| self.slots[it].runnable());
+            tasks.for_each(|task| self.queue.push_front(task));
             self.made.keeps_turn = child.is_none();
         }
         Ok(())
@@ -151,7 +152,8 @@ impl Scheduler {
         if let fill @ 1.. = ring.fill() {
             self.made.warn_once(format!("channel {name} is left with {fill} unread elements"));
         }
-        ring.read.set(ring.written.get());
+        ring.read().set(ring.written().get());
+        ring.lower_limits();
         self.made.free_rings.entry(name).or_default().push(number);
     }
 
@@ -184,10 +186,11 @@ impl Scheduler {
                 let child = self.network.add_actor(parent, full_name)?;
                 self.slots[parent].family.started.entry(name).or_default().push(child);
                 self.slots.resize_with(self.network.actors.count(), Default::default);
+                self.queue.reserve(self.slots.len());
                 child
             }
         };
-        let mut task = Task::new(&self.network, &self.code, child, None)?;
+        let mut task = self.new_task(child, None)?;
         task.item.kernel_number.set(kernel_number);
         task.item.args.set(args);
         // It can reach its parent's variables too, so a poll that changes one is not idle.
@@ -203,7 +206,7 @@ impl Scheduler {
 
     pub fn end_child(&mut self, child: usize) {
         self.disown_children(child);
-        self.slots[child].task = None;
+        self.slots[child].take_task();
         for waiter in std::mem::take(&mut self.slots[child].family.waiters) {
             if self.slots[waiter].family.wait.take_if(|wait| wait.actor == child).is_some() {
                 self.resume(waiter);
@@ -220,7 +223,7 @@ impl Scheduler {
 
     pub fn resume(&mut self, actor: usize) {
         self.slots[actor].is_asleep = false;
-        self.queue.push_back(actor);
+        self.enqueue(actor);
     }
 
     /// The tasks that outlive a task must not look at its memory any more.

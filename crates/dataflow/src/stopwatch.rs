@@ -11,8 +11,9 @@ use fpgart_base::RunningTime;
 use nix::time::ClockId;
 
 use crate::network::Network;
+use crate::runner::{Runner, TaskRef};
 use crate::schedule::Scheduler;
-use crate::task::{Spares, Stop, Task};
+use crate::task::Stop;
 
 /// The first turns of each launch are all timed, and so are all turns of this mean length.
 const TIMED_TURNS: u64 = 256;
@@ -78,15 +79,16 @@ impl Stopwatch {
     #[inline(never)]
     pub fn run(
         &mut self,
-        task: &mut Task,
+        runner: &Runner,
+        task: TaskRef,
+        budget: u64,
         network: &Network,
-        spares: &mut Spares,
     ) -> Result<Stop, String> {
-        let actor = &network.actors[task.item.actor.get() as usize - 1];
+        let actor = &network.actors[task.actor()];
         self.start(actor.kernel);
-        let stop = task.run(network, spares)?;
-        self.stop(actor.kernel, matches!(stop, Stop::Polled(_)) && task.item.has_moved.get() == 0);
-        if matches!(stop, Stop::Ended) && actor.parent.is_none() && task.launch.is_some() {
+        let stop = runner.turn(task, budget, false, network).1?;
+        self.stop(actor.kernel, matches!(stop, Stop::Polled(_)) && task.item().has_moved.get() == 0);
+        if matches!(stop, Stop::Ended) && actor.parent.is_none() {
             self.end_launch(actor.kernel);
         }
         Ok(stop)

@@ -4,12 +4,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::abi::{Item, address, pointer, request};
+use crate::abi::{Item, Region, Ring, address, pointer, request};
+use crate::ahead::{Ahead, IS_AHEAD};
 use crate::crash;
-use crate::fiber::{self, Cause, Code, Context, Fiber, Stack};
+use crate::fiber::{self, Cause, Code, Stack};
 use crate::launch::{Launch, Range};
 use crate::memory::Memory;
 use crate::network::Network;
+use crate::runner::TaskRef;
 
 /// One end of a ring.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,19 +25,24 @@ pub(crate) struct Need {
 pub(crate) enum Stop {
     /// Its time is up.
     Yielded,
+    /// It is the waiter at an end of a ring.
+    Stalled,
+    /// It must wait at an end that has a waiter already.
     Blocked(Need),
     /// A call that does not wait has failed.
     Polled(Need),
     /// It wants a channel or a task made, freed or awaited.
     Asked,
+    /// It is between two groups, and the next ones may be started ahead.
+    Paused,
     Ended,
 }
 
 enum WorkItem {
     New,
-    Runnable(Fiber),
+    Runnable(Stack),
     /// At this point of its code, or at a barrier.
-    Waiting(Fiber, u64),
+    Waiting(Stack, u64),
     Ended,
 }
 
@@ -45,7 +52,6 @@ const BARRIER: u64 = u64::MAX;
 /// Threads take the groups of a launch in about this many parts, so that they end together.
 const SHARES: u64 = 256;
 
-/// The fibers come first, as they point into the rest.
 pub(crate) struct Task {
     work_items: Vec<WorkItem>,
     current: usize,
@@ -58,14 +64,19 @@ pub(crate) struct Task {
     pub launch: Option<Arc<Launch>>,
     /// Whether it starts again whenever it ends, as an autorun kernel does.
     pub repeats: bool,
-    stack_size: usize,
-    context: Box<Context>,
+    pub spares: Spares,
+    pub code: Arc<dyn Code>,
+    pub fault: Cell<Option<Cause>>,
     /// The groups that it has set aside for itself, and has not started.
     groups: std::ops::Range<u64>,
     memory: Memory,
     /// The global and local memory that it can change, as starts and lengths.
     pub shared_memory: Vec<(u64, usize)>,
     printed_values: Vec<Vec<u8>>,
+    pub ahead: Ahead,
+    /// The fault of a group that has run ahead.
+    pub failure: Option<String>,
+    has_ended: bool,
 }
 
 /// Stacks that are kept for a kernel's next work-items.
@@ -85,7 +96,8 @@ impl Task {
         code: &Arc<dyn Code>,
         actor: usize,
         launch: Option<Arc<Launch>>,
-    ) -> Result<Self, String> {
+        spares: Spares,
+    ) -> Result<Box<Self>, String> {
         let (info, layout) = (&network.actors[actor], &network.layout);
         let range =
             launch.as_ref().map_or(Range::one_group(info.local_size), |launch| launch.range);
@@ -97,27 +109,34 @@ impl Task {
         let memory = Memory::new(arguments, layout.locals)?;
         let given =
             memory.regions().iter().filter(|region| (1..=isize::MAX as u64).contains(&region.size));
-        let mut task = Self {
+        let stack_size =
+            usize::try_from(kernel.stack_bytes.saturating_add(for_items)).unwrap_or(usize::MAX);
+        let stacks = if spares.size < stack_size { Vec::new() } else { spares.stacks };
+        let mut task = Box::new(Self {
             work_items: (0..fibers).map(|_| WorkItem::New).collect(),
             current: 0,
             stacks: vec![0; fibers],
             has_polled: false,
             item: Box::default(),
-            context: Box::new(Context { code: code.clone(), fault: Cell::default() }),
+            spares: Spares { size: stack_size, stacks },
+            code: code.clone(),
+            fault: Cell::default(),
             repeats: launch.is_none() && info.parent.is_none(),
             launch,
             groups: 0..0,
-            stack_size: usize::try_from(kernel.stack_bytes.saturating_add(for_items))
-                .unwrap_or(usize::MAX),
             shared_memory: given.map(|region| (region.start, region.size as usize)).collect(),
             memory,
             printed_values: Vec::new(),
-        };
+            ahead: Ahead::default(),
+            failure: None,
+            has_ended: false,
+        });
+        let own = address::<Self>(&raw mut *task);
         let item = &task.item;
         task.memory.show_to(item);
         item.host.set(address(fiber::take_request as *const ()));
         item.original.set(address::<Item>(&**item));
-        item.host_data.set(address::<Context>(&*task.context));
+        item.host_data.set(own);
         item.actor.set(actor as u64 + 1);
         item.rings.set(network.rings.first_address());
         item.has_peers.set((fibers > 1).into());
@@ -127,15 +146,60 @@ impl Task {
         set_three(&item.groups, range.groups);
         set_three(&item.offset, range.offset);
         set_three(&item.compute_id, info.compute_id);
-        if task.launch.is_some() && !task.take_group() {
-            task.work_items.fill_with(|| WorkItem::Ended);
+        match task.launch {
+            Some(_) => task.restart()?,
+            None => task.start_work_item(0)?,
         }
         Ok(task)
     }
 
+    /// Starts on another group, or ends if there is none.
+    pub fn restart(&mut self) -> Result<(), String> {
+        self.has_ended = !self.take_group();
+        if !self.has_ended {
+            self.work_items.fill_with(|| WorkItem::New);
+            self.start_work_item(0)?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The item is that of a task, to which no other reference is in use.
+    pub unsafe fn of<'a>(item: &Item) -> &'a mut Self {
+        // SAFETY: `new` has put its address there, and it stays in its box.
+        unsafe { &mut *pointer(item.host_data.get()) }
+    }
+
+    /// `None` once it has no group left.
+    pub fn runnable(&self) -> Option<TaskRef> {
+        (!self.has_ended).then(|| TaskRef(self.item.original.get()))
+    }
+
+    pub fn regions(&self) -> &[Region] {
+        self.memory.regions()
+    }
+
+    /// The ring of its last request, if that was a wait or a poll.
+    fn need(&self) -> Option<(&Ring, Need)> {
+        let writes = match self.item.request.get() {
+            request::AWAIT_DATA | request::POLL_DATA => false,
+            request::AWAIT_ROOM | request::POLL_ROOM => true,
+            _ => return None,
+        };
+        // SAFETY: with those requests the code passes one of its rings.
+        let (ring, site) = (unsafe { Ring::at(self.item.subject.get()) }, self.item.site.get());
+        Some((ring, Need { ring: ring.number.get() as usize, writes, site: site as usize }))
+    }
+
+    /// The end whose waiter it is.
+    pub fn stalled_at(&self) -> Option<Need> {
+        let (ring, need) = self.need()?;
+        (ring.end(need.writes).waiter.get() == self.item.original.get()).then_some(need)
+    }
+
     /// Moves on to a group of its launch that no task has run. Returns `false` if there is none.
     fn take_group(&mut self) -> bool {
-        let Some(Launch { range, next_group, .. }) = self.launch.as_deref() else {
+        let Some(Launch { range, next_group, is_on_threads, .. }) = self.launch.as_deref() else {
             return self.repeats;
         };
         let count = range.group_count();
@@ -143,7 +207,7 @@ impl Task {
         if self.groups.is_empty()
             || self.launch.as_ref().is_some_and(|it| it.outcome.get().is_some())
         {
-            let share = (count / SHARES).max(1);
+            let share = if *is_on_threads { (count / SHARES).max(1) } else { 1 };
             let first = next_group.fetch_add(share, Ordering::Relaxed);
             self.groups = first..first.saturating_add(share).min(count);
         }
@@ -154,6 +218,7 @@ impl Task {
             &self.item.group_id,
             [group % width, group / width % height, group / width / height],
         );
+        self.item.is_proved.set((range.proved.0..range.proved.1).contains(&group).into());
         self.memory.unset_locals();
         true
     }
@@ -167,11 +232,11 @@ impl Task {
     /// All that its suspended work-items have in private, as starts and lengths.
     pub fn private_memory(&self) -> impl Iterator<Item = (u64, usize)> {
         self.work_items.iter().enumerate().filter_map(|(position, work_item)| {
-            let (WorkItem::Runnable(fiber) | WorkItem::Waiting(fiber, _)) = work_item else {
+            let (WorkItem::Runnable(stack) | WorkItem::Waiting(stack, _)) = work_item else {
                 return None;
             };
             let is_current = position == self.current;
-            Some(fiber.used_from(if is_current {
+            Some(stack.used_from(if is_current {
                 self.item.stack.get()
             } else {
                 self.stacks[position]
@@ -179,70 +244,72 @@ impl Task {
         })
     }
 
-    /// Runs until it cannot go on, or has used its budget.
-    #[inline(always)]
-    pub fn run(&mut self, network: &Network, spares: &mut Spares) -> Result<Stop, String> {
-        loop {
-            let slot = &mut self.work_items[self.current];
-            if matches!(slot, WorkItem::New) {
-                if spares.size < self.stack_size {
-                    *spares = Spares { size: self.stack_size, stacks: Vec::new() };
-                }
-                spares.size = self.stack_size;
-                let stack = spares.stacks.pop().map_or_else(|| Stack::new(self.stack_size), Ok)?;
-                // SAFETY: the task owns the item and all that it points to.
-                *slot = WorkItem::Runnable(unsafe { Fiber::new(&self.item, stack) });
-            }
-            let WorkItem::Runnable(fiber) = slot else { return Ok(Stop::Ended) };
-            crash::RUNNING.set(&raw const *self.item);
-            let has_ended = fiber.resume();
-            crash::RUNNING.set(std::ptr::null());
-            let (request, subject) = (self.item.request.get(), self.item.subject.get());
-            let site = self.item.site.get() as usize;
-            let need = |writes| Need { ring: network.ring_at(subject), writes, site };
-            match request {
-                _ if has_ended || matches!(request, request::BARRIER | request::PASS) => {
-                    let point =
-                        if request == request::PASS { self.item.extra[0].get() } else { BARRIER };
-                    self.stacks[self.current] = self.item.stack.get();
-                    if let WorkItem::Runnable(fiber) = std::mem::replace(slot, WorkItem::Ended) {
-                        match has_ended {
-                            true => spares.stacks.push(fiber.into_stack()),
-                            false => *slot = WorkItem::Waiting(fiber, point),
-                        }
-                    }
-                }
-                request::AWAIT_DATA => return Ok(Stop::Blocked(need(false))),
-                request::AWAIT_ROOM => return Ok(Stop::Blocked(need(true))),
-                request::POLL_DATA | request::POLL_ROOM => {
-                    self.has_polled = true;
-                    return Ok(Stop::Polled(need(request == request::POLL_ROOM)));
-                }
-                request::MAKE_CHANNEL..=request::JOIN => return Ok(Stop::Asked),
-                request::ALLOCATE.. => {
-                    self.serve(network, request, subject, site)?;
-                    continue;
-                }
-                _ => return Ok(Stop::Yielded),
-            }
-            if !self.next_work_item() {
-                return Ok(Stop::Ended);
-            }
-            // A kernel of many short work-items must not keep the others waiting either.
-            match self.item.budget.get() {
-                ..=1 => return Ok(Stop::Yielded),
-                budget => self.item.budget.set(budget - 1),
-            }
+    /// Makes a work-item the current one, and gives it a fiber unless it has one.
+    fn start_work_item(&mut self, position: usize) -> Result<(), String> {
+        self.current = position;
+        self.item.stack.set(self.stacks[position]);
+        let (at, [width, height, _]) =
+            (position as u32, self.item.local_size.each_ref().map(|size| size.get() as u32));
+        set_three(
+            &self.item.local_id,
+            [at % width, at / width % height, at / width / height].map(u64::from),
+        );
+        if matches!(self.work_items[self.current], WorkItem::New) {
+            let mut stack = self.spares.stacks.pop().map_or_else(|| Stack::new(self.spares.size), Ok)?;
+            self.item.stack.set(stack.start());
+            self.work_items[self.current] = WorkItem::Runnable(stack);
         }
+        Ok(())
     }
 
-    fn serve(
-        &mut self,
-        network: &Network,
-        request: u64,
-        subject: u64,
-        site: usize,
-    ) -> Result<(), String> {
+    /// Deals with the request that its fiber has just made. Returns `None` if its turn goes on.
+    #[inline(always)]
+    pub fn serve(&mut self, network: &Network) -> Result<Option<Stop>, String> {
+        let request = self.item.request.get();
+        Ok(match (request, self.need()) {
+            (request::END | request::BARRIER | request::PASS, _) => return self.give_way(request),
+            (request::POLL_DATA | request::POLL_ROOM, Some((_, need))) => {
+                self.has_polled = true;
+                Some(Stop::Polled(need))
+            }
+            (_, Some(_)) if self.stalled_at().is_some() => Some(Stop::Stalled),
+            (_, Some((_, need))) => Some(Stop::Blocked(need)),
+            (request::MAKE_CHANNEL..=request::JOIN, _) => Some(Stop::Asked),
+            (request::ALLOCATE.., _) => return self.answer(network, request).map(|()| None),
+            _ => Some(Stop::Yielded),
+        })
+    }
+
+    /// The current work-item has ended, or waits for the others of its group.
+    #[inline(always)]
+    fn give_way(&mut self, request: u64) -> Result<Option<Stop>, String> {
+        let slot = &mut self.work_items[self.current];
+        self.stacks[self.current] = self.item.stack.get();
+        if let WorkItem::Runnable(stack) = std::mem::replace(slot, WorkItem::Ended) {
+            match request {
+                request::END => self.spares.stacks.push(stack),
+                request::PASS => *slot = WorkItem::Waiting(stack, self.item.extra[0].get()),
+                _ => *slot = WorkItem::Waiting(stack, BARRIER),
+            }
+        }
+        if let Some(next) = self.next_work_item() {
+            self.start_work_item(next)?;
+        } else if self.item.actor.get() & IS_AHEAD != 0 {
+            self.has_ended = true;
+            return Ok(Some(Stop::Ended));
+        } else if !self.take_over()? {
+            self.restart()?;
+            if let stop @ Some(_) = self.has_ended.then_some(Stop::Ended).or_else(|| self.pause()) {
+                return Ok(stop);
+            }
+        }
+        // A kernel of many short work-items must not keep the others waiting either.
+        self.item.budget.update(|budget| budget.saturating_sub(1));
+        Ok((self.item.budget.get() == 0).then_some(Stop::Yielded))
+    }
+
+    fn answer(&mut self, network: &Network, request: u64) -> Result<(), String> {
+        let (subject, site) = (self.item.subject.get(), self.item.site.get() as usize);
         match request {
             request::ALLOCATE => {
                 let region = self.memory.allocate(site, subject)?;
@@ -259,12 +326,12 @@ impl Task {
                 let first = self.printed_values.len().saturating_sub(site);
                 // SAFETY: the design's own code is trusted to pass a format that suits its values.
                 unsafe {
-                    self.context.code.print(pointer(subject), &self.printed_values.split_off(first))
+                    self.code.print(pointer(subject), &self.printed_values.split_off(first))
                 };
                 self.item.has_moved.set(1);
             }
             request::SERVICE.. => {
-                return Err(match self.context.fault.take() {
+                return Err(match self.fault.take() {
                     Some(Cause::Crashed(signal, address)) => crash::describe(signal, address),
                     Some(Cause::Refused(why)) => why,
                     None => format!("request {request} is unknown"),
@@ -295,36 +362,21 @@ impl Task {
             if std::mem::take(&mut self.has_polled) { earliest.max(BARRIER - 1) } else { earliest };
         for work_item in &mut self.work_items {
             *work_item = match std::mem::replace(work_item, WorkItem::Ended) {
-                WorkItem::Waiting(fiber, point) if point <= last => WorkItem::Runnable(fiber),
+                WorkItem::Waiting(stack, point) if point <= last => WorkItem::Runnable(stack),
                 other => other,
             };
         }
     }
 
-    /// Returns `false` after the last one of a launch.
-    fn next_work_item(&mut self) -> bool {
+    /// `None` after the last one of a group.
+    fn next_work_item(&mut self) -> Option<usize> {
         let can_run =
             |work_item: &WorkItem| matches!(work_item, WorkItem::New | WorkItem::Runnable(_));
-        let mut next =
+        let later =
             (self.current + 1..self.work_items.len()).find(|&at| can_run(&self.work_items[at]));
-        if next.is_none() {
+        later.or_else(|| {
             self.release_earliest();
-            next = self.work_items.iter().position(can_run);
-        }
-        if next.is_none() {
-            if !self.take_group() {
-                return false;
-            }
-            self.work_items.fill_with(|| WorkItem::New);
-        }
-        self.current = next.unwrap_or(0);
-        self.item.stack.set(self.stacks[self.current]);
-        let (at, [width, height, _]) =
-            (self.current as u32, self.item.local_size.each_ref().map(|size| size.get() as u32));
-        set_three(
-            &self.item.local_id,
-            [at % width, at / width % height, at / width / height].map(u64::from),
-        );
-        true
+            self.work_items.iter().position(can_run)
+        })
     }
 }

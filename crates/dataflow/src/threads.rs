@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::runner::Runner;
 use crate::schedule::kernel_fault;
 use crate::task::{Spares, Stop, Task};
 use crate::{Engine, Launch, crash};
@@ -31,12 +32,13 @@ impl Engine {
 
     fn run_groups(&self, launch: &Arc<Launch>, spares: &mut Spares) -> Result<(), String> {
         let actor = self.network.actors_of(launch.kernel).start;
-        let mut task = Task::new(&self.network, &self.code, actor, Some(launch.clone()))?;
-        loop {
-            task.item.budget.set(u64::MAX);
-            if matches!(task.run(&self.network, spares)?, Stop::Ended) {
-                return Ok(());
-            }
-        }
+        let (network, launch) = (&self.network, Some(launch.clone()));
+        let task = Task::new(network, &self.code, actor, launch, std::mem::take(spares))?;
+        let runner = Runner::default();
+        while let Some(own) = task.runnable()
+            && !matches!(runner.turn(own, u64::MAX, false, network).1?, Stop::Ended)
+        {}
+        *spares = task.spares;
+        Ok(())
     }
 }

@@ -52,7 +52,7 @@ impl Wire {
         let (old_mask, mask) = (ring.mask.get(), depth.next_power_of_two() - 1);
         if mask != old_mask || ring.slots.get() == 0 {
             let mut slots = Block::new((mask + 1) * self.element as u64)?;
-            for count in ring.read.get()..ring.written.get() {
+            for count in ring.read().get()..ring.written().get() {
                 let to =
                     &mut slots.bytes()[(count & mask) as usize * self.element..][..self.element];
                 to.copy_from_slice(self.slot(old_mask, count));
@@ -70,22 +70,22 @@ impl Wire {
         let Some(Attached { backlog, is_output, .. }) = &self.port else { return Ok(false) };
         let (backlog, is_output, before) = (backlog.clone(), *is_output, ring.fill());
         let mut state = backlog.state.lock();
-        ring.is_watched.set(1);
         if is_output {
             while ring.fill() > 0 && state.bytes.len() < backlog.capacity {
-                state.bytes.extend(&*self.slot(ring.mask.get(), ring.read.get()));
-                ring.read.set(ring.read.get() + 1);
+                state.bytes.extend(&*self.slot(ring.mask.get(), ring.read().get()));
+                ring.read().set(ring.read().get() + 1);
             }
             state.spill(false)?;
             backlog.changed.notify_all();
         } else {
             state.refill((ring.depth.get() - before) as usize * self.element)?;
             while ring.fill() < ring.depth.get() && state.bytes.len() >= self.element {
-                let _ = state.bytes.read_exact(self.slot(ring.mask.get(), ring.written.get()));
-                ring.written.set(ring.written.get() + 1);
+                let _ = state.bytes.read_exact(self.slot(ring.mask.get(), ring.written().get()));
+                ring.written().set(ring.written().get() + 1);
             }
-            ring.peak.set(ring.peak.get().max(ring.fill()));
+            ring.note_peak();
         }
+        ring.watch();
         Ok(ring.fill() != before)
     }
 }

@@ -54,6 +54,13 @@ impl Dataflow {
         self.engine().map(|engine| engine.change_settings(|settings| settings.seed = Some(seed)))
     }
 
+    /// Limits the threads that run kernels with channels. With one, the peaks and the stalls in
+    /// [`Self::channels`] repeat from run to run. The default is `FPGART_THREADS`, or else one for
+    /// each core.
+    pub fn set_threads(&self, threads: usize) -> Result<()> {
+        self.engine().map(|engine| engine.change_settings(|settings| settings.threads = Some(threads)))
+    }
+
     /// Lets a full channel grow whenever it would deadlock the design. [`Self::channels`] then has
     /// the depths that were needed. The default is `FPGART_DEEPEN`.
     pub fn deepen(&self) -> Result<()> {

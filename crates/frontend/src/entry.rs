@@ -8,11 +8,12 @@ use fpgart_dataflow::layout::{End, Kernel, Layout};
 
 use super::ast::{Kind, Node};
 use super::channels::Channels;
-use super::checks::PROVED;
+use super::checks::{PROVED, pointee};
 use super::fibers::Findings;
 use super::signature::Copy;
 use super::survey::Survey;
 use super::text::{Edits, Text};
+use super::variables::{Space, Variable};
 use super::{MOST_BUFFERS, item_loops};
 
 /// What a work-item's stack has beyond its variables: for pocl's library and the scheduler's calls.
@@ -23,13 +24,25 @@ const COPIES_OF_A_VARIABLE: u64 = 4;
 const STACK_BYTES_FOR_EACH_CHARACTER: u64 = 32;
 
 /// The kernel's text, and what the scheduler must know. `kernels` are those that it runs,
-/// each with whether it has a second copy. One more argument then says whether its proof holds.
+/// each with whether it has a second copy, for the groups for which its proof holds.
 pub(super) fn main(
     kernels: &[(usize, Copy, bool)],
     survey: &Survey<'_>,
     mut channels: Channels<'_>,
     findings: Findings,
+    is_exact: bool,
 ) -> Result<(String, Layout), String> {
+    let is_shared = |it: &Variable<'_>| {
+        it.node.kind == Kind::VarDecl
+            && it.space == Space::Global
+            && !it.is_const
+            && !it.node.is_channel(survey.text)
+    };
+    // The exact checks keep one record for all kernels.
+    let shares_state = is_exact || survey.variables.within(&(0..usize::MAX)).iter().any(is_shared);
+    let is_read_only = |(_, parameter): &(u32, &Node)| {
+        pointee(parameter).split(' ').any(|word| ["const", "__constant"].contains(&word))
+    };
     let (text, mut numbers, mut starts) = (survey.text, describe(&channels), String::new());
     let mut described = Vec::new();
     for (number, &(index, copy, has_proved_copy)) in kernels.iter().enumerate() {
@@ -70,10 +83,8 @@ pub(super) fn main(
         }
         let mut call = format!("{}({arguments});", copy.name(node));
         if has_proved_copy {
-            let (name, last) = (copy.name(node) + PROVED, node.all(Kind::ParmVarDecl).count());
-            call = format!(
-                "if (*FPGART_AT(char, FPGART_AT(ulong, fpgart->args)[{last}])) {name}({arguments}); else {call}"
-            );
+            let name = copy.name(node) + PROVED;
+            call = format!("if (fpgart->is_proved) {name}({arguments}); else {call}");
         }
         if autorun {
             call = format!("do {{ {call} fpgart_tick(fpgart); }} while (!fpgart->has_peers);");
@@ -104,6 +115,9 @@ pub(super) fn main(
             autorun,
             pipes,
             is_volatile,
+            depends_on_schedule: copy.is_scheduled()
+                && (facts.polls || is_volatile || facts.prints || shares_state),
+            read_only: (0..).zip(node.all(Kind::ParmVarDecl)).filter(is_read_only).map(|it| it.0).collect(),
             stack_bytes,
             item_bytes,
             is_on_threads: !copy.is_scheduled(),

@@ -61,9 +61,9 @@ FPGART_INLINE size_t fpgart_here(void) {
 #define fpgart_get_pipe_max_packets(site, pipe) ((uint)FPGART_RING(pipe)->depth)
 #define fpgart_get_pipe_num_packets(site, pipe) ({ \
     fpgart_ring* fpgart_counted = FPGART_RING(pipe); \
-    fpgart_ask(FPGART_ORIGINAL(fpgart), fpgart_counted->written == fpgart_counted->read ? FPGART_POLL_DATA : FPGART_POLL_ROOM, (size_t)fpgart_counted, site); \
+    fpgart_ask(FPGART_ORIGINAL(fpgart), fpgart_is_stalled(fpgart_counted, false) ? FPGART_POLL_DATA : FPGART_POLL_ROOM, (size_t)fpgart_counted, site); \
     fpgart_ask(FPGART_ORIGINAL(fpgart), fpgart_is_stalled(fpgart_counted, true) ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)fpgart_counted, site); \
-    (uint)(fpgart_counted->written - fpgart_counted->read); })
+    (uint)fpgart_fill(fpgart_counted); })
 
 FPGART_INLINE void fpgart_barrier(fpgart_item* item, ulong flags) {
     if (item->has_peers) fpgart_ask(item, FPGART_BARRIER, 0, 0);

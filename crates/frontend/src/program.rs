@@ -89,14 +89,15 @@ pub(super) fn lower(
     let kernels = (0..functions.len()).filter(|&index| functions[index].node.is_kernel());
     let kernels =
         Vec::from_iter(kernels.map(|index| (index, modes(index, survey, checks, is_dataflow))));
-    // A kernel that pocl runs when its proof holds needs no second copy for that.
+    // A kernel that pocl runs when its proof holds needs a second copy only for launches at which
+    // it holds for some of the groups.
     let proved = |index: usize| {
-        let is_only_copied = kernels.iter().any(|it| {
-            it.0 == index
-                && !is_autorun(&functions[index])
-                && matches!(it.1[..], [Mode::Copied(copy)] if copy != Copy::Unchecked)
-        });
-        checks.functions[index].proved.as_deref().filter(|_| is_only_copied)
+        let needs_copy = |modes: &[Mode]| match modes {
+            [Mode::Copied(copy)] => *copy != Copy::Unchecked,
+            _ => modes.len() > 1 && functions[index].facts.uses_ids,
+        };
+        let is_needed = kernels.iter().any(|it| it.0 == index && needs_copy(&it.1));
+        checks.functions[index].proved.as_deref().filter(|_| is_needed && !is_autorun(&functions[index]))
     };
     let mut warnings = String::new();
     for (index, modes) in &kernels {
@@ -141,6 +142,7 @@ pub(super) fn lower(
         }
         if is_reached(Mode::AsWritten) {
             fill_unset(function, survey, |variable| variable.node.name.clone(), &mut edits);
+            edits.add(&own_checks.pragmas);
         } else if !node.is_kernel() {
             edits.replace(node.span.start..body.end, "");
         } else if is_reached(Mode::Copied(Copy::Unchecked)) {
@@ -180,7 +182,7 @@ pub(super) fn lower(
             _ => None,
         });
         let (main, described) =
-            entry::main(&Vec::from_iter(for_engine), survey, channels, findings)?;
+            entry::main(&Vec::from_iter(for_engine), survey, channels, findings, checks.is_exact)?;
         program += &main;
         layout = Some(described);
     }

@@ -9,6 +9,7 @@ use fpgart_bitstream::source::{CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_dataflow::layout::{self, Layout};
 use fpgart_dataflow::{ChannelSize, Code, Engine, Grid, Item, Network, Observer};
 use libloading::Library;
+use object::{Object, ObjectSymbol};
 
 use crate::{Design, End};
 
@@ -76,7 +77,7 @@ impl Design {
                 ..Default::default()
             }
         };
-        let kernel = |&(unit, _, kernel): &(usize, _, &crate::Kernel)| {
+        let kernel = |&(unit, object, kernel): &(usize, &crate::Object, &crate::Kernel)| {
             let is_alone =
                 units.iter().filter(|it| it.2.info.name == kernel.info.name).count() == 1;
             let name = kernel.info.name.clone();
@@ -95,6 +96,8 @@ impl Design {
                     .filter(|(end, _)| end.unit == unit)
                     .map(|(end, channel)| (end.arg, channel))
                     .collect(),
+                depends_on_schedule: depends_on_schedule(&object.library),
+                read_only: kernel.info.args.iter().filter(|it| it.read_only).map(|it| it.index).collect(),
                 stack_bytes: STACK_BYTES,
                 ..Default::default()
             }
@@ -145,6 +148,14 @@ impl Design {
             Arc::new(code),
         )
     }
+}
+
+/// Whether a library polls a stream, or uses state of the C library that all units have in common.
+fn depends_on_schedule(library: &[u8]) -> bool {
+    const SIGNS: [&str; 7] = ["fpgart_polls", "printf", "puts", "putchar", "_ZSt4cout", "rand", "random"];
+    object::File::parse(library).map_or(true, |file| {
+        file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(|name| SIGNS.contains(&name)))
+    })
 }
 
 /// What `kernels.rs` exports for each kernel.

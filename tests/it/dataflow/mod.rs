@@ -9,6 +9,7 @@ mod memory;
 mod order;
 mod ports;
 mod schedule;
+mod threads;
 
 use fpgart::{Design, DesignSpec};
 

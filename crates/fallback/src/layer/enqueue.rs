@@ -109,6 +109,53 @@ fn is_proved(kernel: &KernelRecord, sizes: Sizes<'_>) -> bool {
     proof.is_some_and(|proof| proof.holds_for(&Given(&kernel.settings.lock(), sizes)))
 }
 
+/// A launch without the groups at both ends of one axis.
+struct Inner<'a> {
+    given: Given<'a>,
+    range: &'a Range,
+    axis: usize,
+    margin: u64,
+}
+
+impl Launched for Inner<'_> {
+    fn value(&self, index: usize) -> Option<&[u8]> {
+        self.given.value(index)
+    }
+
+    fn buffer_size(&self, index: usize) -> Option<u64> {
+        self.given.buffer_size(index)
+    }
+
+    fn axis(&self, axis: usize) -> (u64, u64, Option<u64>) {
+        let Range { offset, groups, local, .. } = self.range;
+        (offset[axis], groups[axis] * local[axis], Some(local[axis]))
+    }
+
+    fn margin(&self, axis: usize) -> u64 {
+        if axis == self.axis { self.margin } else { 0 }
+    }
+}
+
+/// The groups for which a proof holds that fails for the whole launch. That of a stencil does so
+/// only because of the first and the last rows, whose guards the ranges cannot follow.
+fn inner_groups(kernel: &KernelRecord, range: &Range) -> (u64, u64) {
+    /// In a smaller launch the checks take less time than the search.
+    const LEAST_ITEMS: u64 = 1 << 14;
+    let search = || {
+        let (proof, settings) = (kernel.facts()?.proof.as_ref()?, kernel.settings.lock());
+        let axis = range.groups.iter().rposition(|&groups| groups > 1)?;
+        let margins = std::iter::successors(Some(1), |margin| Some(8 * margin));
+        let given = || Given(&settings, Sizes { offset: &[], global: &[], local: &[] });
+        let margin = margins
+            .take_while(|&margin| margin <= range.groups[axis] / 4)
+            .find(|&margin| proof.holds_for(&Inner { given: given(), range, axis, margin }))?;
+        let left_out = margin * (range.group_count() / range.groups[axis]);
+        Some((left_out, range.group_count() - left_out))
+    };
+    let items = range.group_count().saturating_mul(range.local.iter().product());
+    (items >= LEAST_ITEMS).then(search).flatten().unwrap_or_default()
+}
+
 unsafe fn enqueue(
     command: Command<'_>,
     kernel: Handle,
@@ -131,12 +178,9 @@ unsafe fn enqueue(
     events::start_tracking();
     unsafe {
         events::follow(command, |earlier, event| {
-            launch(
-                Command { event, ..command },
-                earlier,
-                &record,
-                (range(kernel, &record, sizes)?, is_proved),
-            )
+            let mut range = range(kernel, &record, sizes)?;
+            range.proved = if is_proved { (0, u64::MAX) } else { inner_groups(&record, &range) };
+            launch(Command { event, ..command }, earlier, &record, range)
         })
     }
 }
@@ -184,5 +228,6 @@ unsafe fn range(
         local,
         groups: std::array::from_fn(|axis| global[axis] / local[axis]),
         offset: padded(offset, 0),
+        proved: (0, 0),
     })
 }

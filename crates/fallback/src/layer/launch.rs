@@ -146,7 +146,7 @@ pub(super) unsafe fn launch(
     command: Command<'_>,
     earlier: &Waits,
     kernel: &KernelRecord,
-    (range, is_proved): (Range, bool),
+    range: Range,
 ) -> Result<(i32, Option<Started>), i32> {
     let (api, queue) = (pocl(), command.queue);
     let (design, number) = kernel.dataflow().ok_or(CL_INVALID_KERNEL)?;
@@ -166,10 +166,7 @@ pub(super) unsafe fn launch(
             events::tell(context, &why);
             Status::KERNEL_FAULT.0
         })?;
-        let (mut arguments, buffers) = arguments(kernel)?;
-        if kernel.facts().is_some_and(|facts| facts.proof.is_some()) {
-            arguments.push(Argument::Value(vec![is_proved.into()]));
-        }
+        let (arguments, buffers) = arguments(kernel)?;
         let after = &earlier.launches;
         let make =
             |unit| Launch::new(engine, (unit, range, arguments), earlier.lane, after.clone());

@@ -187,7 +187,7 @@ fn last_name(array: &Node) -> &str {
 }
 
 /// The name of the type that a pointer leads to.
-pub(super) fn pointee(pointer: &Node) -> &str {
+pub(crate) fn pointee(pointer: &Node) -> &str {
     let name = pointer.type_name.desugared();
     name.rsplit_once('*').map_or(name, |(element, _)| element.trim_end_matches(['(', ' ']))
 }

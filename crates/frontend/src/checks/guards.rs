@@ -1,6 +1,7 @@
 //! The checks that are always on: no access leaves its buffer or its variable, and no integer is
 //! divided by zero. `guards.cl` has their macros.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -8,9 +9,10 @@ use super::access::{
     Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
 };
 use super::terms::{Condition, Interval, Operator, Term};
-use super::{Body, Instrumented, Level, PROVED, Site, Space, shifts, unset_variables};
+use super::{Body, Instrumented, Level, PROVED, Site, Space, shifts, unroll, unset_variables};
 use crate::ast::{Kind, Node};
 use crate::operation::Call;
+use crate::text::Edits;
 
 /// A longer kernel is not compiled twice. It also spends little of its time on such checks.
 const MOST_BYTES_FOR_TWO_COPIES: usize = 8000;
@@ -27,9 +29,11 @@ struct Guards<'a, 'b> {
     regions: BTreeSet<usize>,
     /// The ids of the loops that `shifts` has replaced.
     shifts: Vec<&'a str>,
+    /// The loops of this copy that have no check in them, the inner ones first.
+    plain_loops: Vec<&'a Node>,
 }
 
-pub(super) fn instrument(mut body: Body<'_, '_>, level: Level) -> Instrumented {
+pub(super) fn instrument(mut body: Body<'_, '_>, level: Level, room: &Cell<u64>) -> Instrumented {
     let (function, survey) = (body.function, body.survey);
     // Only the engine can tell which kernel has crashed.
     let may_crash = unset_variables(function, survey).any(|it| it.node.type_name.is_pointer())
@@ -40,9 +44,9 @@ pub(super) fn instrument(mut body: Body<'_, '_>, level: Level) -> Instrumented {
         });
     let shifts = shifts::replace(&mut body);
     let (needs_engine, shift_edits) = (may_crash || !shifts.is_empty(), body.result.edits.clone());
-    let (conditions, regions) = Default::default();
+    let (conditions, regions, plain_loops, assumes_conditions, has_others) = Default::default();
     let mut guards =
-        Guards { body, assumes_conditions: false, conditions, has_others: false, regions, shifts };
+        Guards { body, assumes_conditions, conditions, has_others, regions, shifts, plain_loops };
     let mut result = guards.run(level);
     result.has_checks |= needs_engine;
     result.needs_engine = needs_engine || guards.has_others;
@@ -53,14 +57,25 @@ pub(super) fn instrument(mut body: Body<'_, '_>, level: Level) -> Instrumented {
             result.proved = Some(Box::new(Instrumented { suffix: PROVED, ..guards.run(level) }));
         }
     }
-    result
+    // Most launches take the last copy, so only that one is worth the compiler's time.
+    let mut pragmas = Edits::default();
+    for node in &guards.plain_loops {
+        pragmas.insert(node.span.start, unroll::pragma(node, &guards.body, room).unwrap_or_default());
+    }
+    match &mut result.proved {
+        Some(proved) => proved.edits.add(&pragmas),
+        None => result.edits.add(&pragmas),
+    }
+    Instrumented { pragmas, ..result }
 }
 
 impl<'a> Guards<'a, '_> {
     fn run(&mut self, level: Level) -> Instrumented {
         let Body { function, survey, is_entry, .. } = self.body;
-        if level != Level::None {
-            self.visit(function.body);
+        self.plain_loops.clear();
+        match level {
+            Level::None => function.body.walk(&mut |node| self.note_loop(node)),
+            _ => self.visit(function.body),
         }
         let (mut result, regions) =
             (std::mem::take(&mut self.body.result), std::mem::take(&mut self.regions));
@@ -81,6 +96,13 @@ impl<'a> Guards<'a, '_> {
 
     fn insert(&mut self, offset: usize, text: impl Into<String>) {
         self.body.result.edits.insert(offset, text);
+    }
+
+    fn note_loop(&mut self, node: &'a Node) {
+        let has_shift = || node.any(&|part| self.shifts.contains(&&*part.id));
+        if node.kind == Kind::ForStmt && !has_shift() {
+            self.plain_loops.push(node);
+        }
     }
 
     fn children(&mut self, node: &'a Node) {
@@ -114,6 +136,7 @@ impl<'a> Guards<'a, '_> {
         if is_group_copy(node, survey) {
             return self.group_copy(node);
         }
+        let sites = self.body.sites.len();
         let operands =
             Call::of(node, survey.text).map(|it| [it.channel].into_iter().chain(it.value));
         for child in operands.map_or_else(|| Vec::from_iter(node.children()), Vec::from_iter) {
@@ -125,6 +148,9 @@ impl<'a> Guards<'a, '_> {
                 _ if divisor(node).is_some_and(is_it) => self.divisor(child),
                 _ => self.visit(child),
             }
+        }
+        if self.body.sites.len() == sites {
+            self.note_loop(node);
         }
     }
 

@@ -11,12 +11,15 @@ mod ranges;
 mod shifts;
 mod terms;
 mod tracking;
+mod unroll;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::access::Action;
+pub(crate) use self::access::pointee;
 use self::access::{Origins, packs_structs};
 use self::ranges::Ranges;
 pub use self::terms::{Launched, Proof};
@@ -129,6 +132,8 @@ pub(crate) struct Instrumented {
     /// Goes before its first statement.
     pub prologue: String,
     pub edits: Edits,
+    /// Those for loops with no check in them. They suit the function as it was written too.
+    pub pragmas: Edits,
     pub has_checks: bool,
     /// For a kernel: when a launch can do without some of its checks, and its copy without those.
     pub proof: Option<Proof>,
@@ -170,6 +175,7 @@ impl Checks {
         };
         let (packs, makes_pointers) =
             (packs_structs(survey.text), declarations.iter().any(|it| it.any(&is_made)));
+        let room = Cell::new(unroll::MOST_NODES_IN_ALL);
         let instrument = |(index, function): (usize, &'a Function<'a>)| {
             let is_called = survey
                 .functions
@@ -193,7 +199,7 @@ impl Checks {
             if is_exact {
                 tracking::instrument(body, &promises)
             } else {
-                guards::instrument(body, level)
+                guards::instrument(body, level, &room)
             }
         };
         let functions = survey.functions.iter().enumerate().map(instrument).collect();

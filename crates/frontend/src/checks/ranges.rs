@@ -58,7 +58,7 @@ pub(super) fn range_of(node: &Node) -> Option<Interval> {
     Some(if is_signed { Interval(-count / 2, count / 2 - 1) } else { Interval(0, count - 1) })
 }
 
-fn assigned(node: &Node) -> Vec<&str> {
+pub(super) fn assigned(node: &Node) -> Vec<&str> {
     let mut variables = Vec::new();
     node.walk(&mut |part| variables.extend(part.target().and_then(Node::named).map(|it| &*it.id)));
     variables
@@ -125,6 +125,11 @@ impl<'a> Ranges<'a> {
 
     pub fn value(&self, node: &Node) -> Option<Value> {
         self.values.get(&*node.id).copied()
+    }
+
+    /// Whether a variable can change with no assignment in sight.
+    pub fn is_pinned(&self, variable: &str) -> bool {
+        self.pinned.contains(variable)
     }
 
     pub fn interval(&self, term: usize) -> Interval {

@@ -11,8 +11,8 @@ use super::{Body, Space};
 use crate::ast::{Kind, Node};
 use crate::variables::bounds;
 
-/// A shorter one is moved as fast by a few vector instructions.
-pub(super) const LEAST_BYTES: u64 = 512;
+/// A shorter one stays in registers.
+pub(super) const LEAST_BYTES: u64 = 128;
 
 /// One statement of a loop, which does `array[i] = array[i + distance]` for each `i` in `changed`.
 pub(super) struct Shift<'a> {
@@ -27,7 +27,7 @@ fn constant(node: &Node, body: &Body<'_, '_>) -> Option<i128> {
 }
 
 /// The counter of a loop with constant bounds and steps of one, its values, and whether they rise.
-fn passes<'a>(node: &'a Node, body: &Body<'_, '_>) -> Option<(&'a str, Interval, bool)> {
+pub(super) fn passes<'a>(node: &'a Node, body: &Body<'_, '_>) -> Option<(&'a str, Interval, bool)> {
     let (Kind::ForStmt, [start, _, condition, step, _]) = (node.kind, &node.inner[..]) else {
         return None;
     };

@@ -103,6 +103,10 @@ pub trait Launched {
     fn buffer_size(&self, index: usize) -> Option<u64>;
     /// The offset, the global size, and the local size if the host gives one.
     fn axis(&self, axis: usize) -> (u64, u64, Option<u64>);
+    /// How many groups at each end of an axis are left out.
+    fn margin(&self, _axis: usize) -> u64 {
+        0
+    }
 }
 
 /// A launch with large buffers, in which all sizes and all arguments are one number.
@@ -143,7 +147,7 @@ impl Term {
                 value.map_or(Interval::ANY, |value| Interval(value, value))
             }
             Self::Query(query, axis) => {
-                launch.map_or(Interval::ANY, |it| answer(query, it.axis(axis)))
+                launch.map_or(Interval::ANY, |it| answer(query, it.axis(axis), it.margin(axis).into()))
             }
             Self::Binary(operator, a, b) => binary(operator, earlier[a], earlier[b]),
             Self::Typed(value, of_type) if earlier[value].is_within(of_type) => earlier[value],
@@ -168,15 +172,15 @@ fn number(bytes: &[u8], is_signed: bool) -> Option<i128> {
     Some(i128::from_le_bytes(wide))
 }
 
-fn answer(query: Query, (offset, global, local): (u64, u64, Option<u64>)) -> Interval {
+fn answer(query: Query, (offset, global, local): (u64, u64, Option<u64>), margin: i128) -> Interval {
     let (offset, global) = (i128::from(offset), i128::from(global));
     let local = local.map_or(Interval(1, global.max(1)), |size| {
         Interval(size.max(1).into(), size.max(1).into())
     });
     match query {
-        Query::GlobalId => Interval(offset, offset + global - 1),
+        Query::GlobalId => Interval(offset + margin * local.0, offset + global - 1 - margin * local.0),
         Query::LocalId => Interval(0, local.1 - 1),
-        Query::GroupId => Interval(0, (global - 1) / local.0),
+        Query::GroupId => Interval(margin, (global - 1) / local.0 - margin),
         Query::GlobalSize => Interval(global, global),
         Query::LocalSize => local,
         Query::Groups => Interval(global / local.1, (global + local.0 - 1) / local.0),

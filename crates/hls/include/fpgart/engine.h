@@ -1,4 +1,4 @@
-// Channels and tasks on fpgart's engine. All of a library's code runs on fibers of one thread.
+// Channels and tasks on fpgart's engine. A library's code runs on fibers, one at a time.
 //
 // This is forced into every file of a kernel, so it includes no header that declares common names.
 
@@ -13,6 +13,11 @@
 #ifndef FPGART_FIFO_DEPTH
 #define FPGART_FIFO_DEPTH 2
 #endif
+
+// A library has this symbol only if its code looks at a stream without waiting. `code.rs` asks.
+extern "C" {
+__attribute__((visibility("default"))) inline bool fpgart_polls;
+}
 
 namespace fpgart {
 
@@ -115,25 +120,26 @@ public:
 #ifdef FPGART_BENCH
         if (writes && grows && fpgart_is_stalled(own, true)) fpgart_set_depth(Running(), own, 2 * own->depth);
 #endif
-        fpgart_move(Running(), own, value, size, writes, true, site.word);
+        if (fpgart_move_quickly(current, own, value, size, writes)) return;
+        fpgart_move_slowly(Running(), own, value, size, writes, site.word);
     }
 
     // A test that fails lets the others move, or else a loop around it would never end.
     template <bool writes> __attribute__((always_inline)) bool is_stalled(Site site) {
+        fpgart_polls = true;
         fpgart_ring* const own = ring ? ring : locate(false);
         if ((writes && grows) || !fpgart_is_stalled(own, writes)) {
             fpgart_tick(Running());
             return false;
         }
-        ++(writes ? own->write_stalls : own->read_stalls);
-        fpgart_ask(Running(), writes ? FPGART_POLL_ROOM : FPGART_POLL_DATA, (size_t)own, site.word);
+        fpgart_fail_poll(Running(), own, writes, site.word);
         return fpgart_is_stalled(own, writes);
     }
 
     size_t fill() {
+        fpgart_polls = true;
         fpgart_tick(Running());
-        const fpgart_ring* const own = ring ? ring : locate(false);
-        return own->written - own->read;
+        return fpgart_fill(ring ? ring : locate(false));
     }
 
     size_t capacity() { return grows ? SIZE_MAX : (ring ? ring : locate(false))->depth; }

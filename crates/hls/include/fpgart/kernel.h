@@ -120,11 +120,13 @@ template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...),
         const bool is_autorun = is_free_running = mode & IS_AUTORUN;
         note_buffers(item);
         do {  // NOLINT(bugprone-infinite-loop): the engine ends a free-running kernel.
-            const fpgart_word budget = item->budget;
-            item->request = FPGART_PASS;
+            const fpgart_word budget = item->budget, had_moved = item->has_moved;
+            item->request = FPGART_PASS, item->has_moved = 0;
             call(kernel, {FPGART_AT(fpgart_word, item->args), rings}, typename Below<sizeof...(A)>::type());
             // A pass that only finds its tasks running need never be made again.
-            if (is_autorun && has_tasks && item->request == FPGART_PASS && item->budget == budget) fpgart_join(Running());
+            const bool is_idle = item->request == FPGART_PASS && item->budget == budget && !item->has_moved;
+            item->has_moved |= had_moved;
+            if (is_autorun && has_tasks && is_idle) fpgart_join(Running());
             fpgart_tick(Running());
         } while (is_autorun);
     });

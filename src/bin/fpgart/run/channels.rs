@@ -39,6 +39,9 @@ impl ChannelFlags {
         if self.deepen {
             dataflow.deepen()?;
         }
+        if self.channels {
+            dataflow.set_threads(1)?;
+        }
         Ok(Some(dataflow))
     }
 
