@@ -136,10 +136,13 @@ impl<'a> Ranges<'a> {
         self.intervals[term]
     }
 
-    /// Whether a condition holds at some launches. One that never does would spoil a proof.
+    /// Whether a condition holds at some launches, or for their inner groups. One that never does
+    /// would spoil a proof.
     pub fn may_hold(&self, term: usize, condition: Condition) -> bool {
         let proof = self.proof(&[(term, condition)]);
-        [1_u64, 16, 1024].into_iter().any(|size| proof.holds_for(&Trial(size.to_le_bytes())))
+        let inner = matches!(condition, Condition::InBuffer { .. }).then_some((1 << 13, 192));
+        let mut trials = [(1_u64, 0), (16, 0), (1024, 0)].into_iter().chain(inner);
+        trials.any(|(size, margin)| proof.holds_for(&Trial { size: size.to_le_bytes(), margin }))
     }
 
     pub fn proof(&self, conditions: &[(usize, Condition)]) -> Proof {

@@ -110,11 +110,14 @@ pub trait Launched {
 }
 
 /// A launch with large buffers, in which all sizes and all arguments are one number.
-pub(super) struct Trial(pub [u8; 8]);
+pub(super) struct Trial {
+    pub size: [u8; 8],
+    pub margin: u64,
+}
 
 impl Launched for Trial {
     fn value(&self, _: usize) -> Option<&[u8]> {
-        Some(&self.0)
+        Some(&self.size)
     }
 
     fn buffer_size(&self, _: usize) -> Option<u64> {
@@ -122,7 +125,11 @@ impl Launched for Trial {
     }
 
     fn axis(&self, _: usize) -> (u64, u64, Option<u64>) {
-        (0, u64::from_le_bytes(self.0), Some(u64::from_le_bytes(self.0).min(16)))
+        (0, u64::from_le_bytes(self.size), Some(u64::from_le_bytes(self.size).min(16)))
+    }
+
+    fn margin(&self, _: usize) -> u64 {
+        self.margin
     }
 }
 

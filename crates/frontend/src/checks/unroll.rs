@@ -12,9 +12,9 @@ use super::shifts::passes;
 use crate::ast::{Kind, Node};
 
 /// The most nodes of the tree that one loop may become...
-const MOST_NODES: u64 = 1600;
+const MOST_NODES: u64 = 1200;
 /// ...and that all of a design's may add.
-pub(super) const MOST_NODES_IN_ALL: u64 = 24_000;
+pub(super) const MOST_NODES_IN_ALL: u64 = 16_000;
 
 /// The passes of a loop, if they are always the same number.
 fn count(node: &Node, body: &Body<'_, '_>) -> Option<u64> {
@@ -31,7 +31,8 @@ fn count(node: &Node, body: &Body<'_, '_>) -> Option<u64> {
 fn size(node: &Node, body: &Body<'_, '_>) -> Option<u64> {
     let callee = body.survey.definition(node).map(|index| body.survey.functions[index].body);
     let copies = if body.survey.repeats(node) { count(node, body)? } else { 1 };
-    let once = node.children().chain(callee).try_fold(1, |sum, part| {
+    let own = u64::from(!matches!(node.kind, Kind::ImplicitCastExpr | Kind::ParenExpr));
+    let once = node.children().chain(callee).try_fold(own, |sum, part| {
         Some(sum + size(part, body)?).filter(|&sum| sum <= MOST_NODES)
     })?;
     once.checked_mul(copies).filter(|&all| all <= MOST_NODES)
