@@ -10,7 +10,7 @@ flags=(-std=gnu++17 -Icrates/hls/include -Icrates/hls/spare -Icrates/dataflow/sr
 tidy=(clang-tidy --quiet --config-file=.clang-tidy --header-filter=crates/hls)
 
 for header in crates/hls/{include,spare}/*.h; do echo "#include <${header##*/}>"; done >"$folder/all.cpp"
-"${tidy[@]}" "$folder/all.cpp" benches/hls/designs.cpp -- "${flags[@]}" -DAS_PROGRAM
+"${tidy[@]}" "$folder/all.cpp" benches/hls/*.cpp -- "${flags[@]}" -DAS_PROGRAM
 # AMD's types start with no value, which the analyser reports in their own headers, and HLS passes them by value.
 for_kernels=--checks=-clang-analyzer-core.UndefinedBinaryOperatorResult,-performance-unnecessary-value-param
 "${tidy[@]}" "$for_kernels" "$folder/all.cpp" examples/peaks/peaks.cpp -- "${flags[@]}" -include fpgart/kernel.h

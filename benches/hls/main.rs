@@ -15,6 +15,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/hls/designs.cpp");
+const SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/hls/small.cpp");
 const RUNS: usize = 5;
 const ITEMS: i32 = 1 << 22;
 /// Threads take microseconds for each item.
@@ -49,7 +50,7 @@ fn output_of(command: &mut Command) -> Result<String> {
 /// The same compiler as the fallback uses.
 fn compile(flags: &[&str], include: &Path, output: &Path) -> Result<String> {
     let mut clang = Command::new(fpgart_fallback::find_clang().context("there is no clang")?);
-    clang.args(["--driver-mode=g++", "-O2", "-w", "-pthread", "-DHLS_NO_XIL_FPO_LIB", SOURCE]);
+    clang.args(["--driver-mode=g++", "-O2", "-w", "-pthread", "-DHLS_NO_XIL_FPO_LIB"]);
     output_of(clang.args(flags).arg("-I").arg(include).arg("-o").arg(output))
 }
 
@@ -83,9 +84,12 @@ fn main() -> Result<()> {
     let (time, ..) = run_kernel(&design, "chain", ITEMS)?;
     println!("a hop at depth 2: {:.1} ns (at most 10)", time * 1e9 / f64::from(3 * ITEMS));
 
-    compile(&["-DAS_PROGRAM"], &amds, &program)?;
-    for (name, items) in [("filter", ITEMS / 8), ("filter", ITEMS), ("systolic", ITEMS), ("dense", ITEMS)] {
-        let (ours, theirs) = (run_kernel(&design, name, items)?, run_program(&program, name, items)?);
+    compile(&[SOURCE, "-DAS_PROGRAM"], &amds, &program)?;
+    for (name, items) in
+        [("filter", ITEMS / 8), ("filter", ITEMS), ("systolic", ITEMS), ("dense", ITEMS)]
+    {
+        let (ours, theirs) =
+            (run_kernel(&design, name, items)?, run_program(&program, name, items)?);
         ensure!(ours.1 == theirs.1, "C simulation has another result");
         println!(
             "{name}, {items} items: {:.3} s in {} MiB, and C simulation {:.3} s in {} MiB: {:.1}x (at least 2)",
@@ -101,7 +105,11 @@ fn main() -> Result<()> {
         None => println!("hlslib is not measured, since HLSLIB names no checkout of it"),
         Some(hlslib) => {
             let types = format!("-I{}", amds.display());
-            compile(&["-DAS_PROGRAM", "-DWITH_HLSLIB", &types], &hlslib.join("include"), &program)?;
+            compile(
+                &[SOURCE, "-DAS_PROGRAM", "-DWITH_HLSLIB", &types],
+                &hlslib.join("include"),
+                &program,
+            )?;
             let (ours, theirs) = (
                 run_kernel(&design, "filter", ITEMS_ON_THREADS)?,
                 run_program(&program, "filter", ITEMS_ON_THREADS)?,
@@ -116,14 +124,18 @@ fn main() -> Result<()> {
         }
     }
 
-    let (plain, _) = measure(|| compile(&["-shared", "-fPIC"], &amds, &program))?;
-    let (ours, _) = measure(|| {
-        let unit = Bitstream::open(SOURCE)?.source().flatten(&Default::default())?;
-        Rewritten::new(&[unit], &[], &[]).and_then(|it| it.compile()).map_err(|log| anyhow!(log))
-    })?;
-    println!(
-        "a build: {ours:.2} s, and a plain compile {plain:.2} s: {:.2}x (at most 1.3)",
-        ours / plain
-    );
+    for (name, source) in [("a small kernel", SMALL), ("the designs above", SOURCE)] {
+        let (plain, _) = measure(|| compile(&[source, "-shared", "-fPIC"], &amds, &program))?;
+        let (ours, _) = measure(|| {
+            let unit = Bitstream::open(source)?.source().flatten(&Default::default())?;
+            Rewritten::new(&[unit], &[], &[])
+                .and_then(|it| it.compile())
+                .map_err(|log| anyhow!(log))
+        })?;
+        println!(
+            "building {name}: {ours:.2} s, and a plain compile {plain:.2} s: {:.2}x (at most 1.3)",
+            ours / plain
+        );
+    }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -33,7 +34,7 @@ fn remember(network: &Arc<Network>) {
     static LIVE: Mutex<Vec<Weak<Network>>> = Mutex::new(Vec::new());
     extern "C" fn warn() {
         if !background::is_forked_copy() {
-            LIVE.lock().iter().filter_map(Weak::upgrade).for_each(|it| it.warn_of_leftovers());
+            LIVE.lock().iter().filter_map(Weak::upgrade).for_each(|it| it.warn_at_end());
         }
     }
     let mut live = LIVE.lock();
@@ -73,8 +74,11 @@ impl Engine {
         remember(&network);
         let mailbox = Arc::new(Mailbox::default());
         let mut settings = Settings::from_environment();
-        // The stalls in a report repeat only on one thread.
-        settings.threads = KEPT.lock().as_ref().map_or(settings.threads, |_| Some(1));
+        match KEPT.lock().is_some() {
+            // The stalls in a report repeat only on one thread.
+            true => settings.threads = Some(1),
+            false => network.hides_depths.store(settings.deepens, Ordering::Relaxed),
+        }
         mailbox.state.lock().mail.settings = settings;
         let engine = Self {
             ports: ports(&network, &mailbox),
@@ -162,13 +166,14 @@ impl Engine {
     }
 
     pub fn report(&self) -> Vec<ChannelReport> {
+        self.network.hides_depths.store(false, Ordering::Relaxed);
         self.network.report()
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.network.warn_of_leftovers();
+        self.network.warn_at_end();
         self.mailbox.state.lock().mail.is_released = true;
         self.mailbox.ring();
     }

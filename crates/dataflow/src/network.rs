@@ -2,6 +2,7 @@
 
 use std::ops::{Index, Range};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fpgart_base::ChannelReport;
 use parking_lot::Mutex;
@@ -129,6 +130,8 @@ pub struct Network {
     pub(crate) observer: Observer,
     /// The rings that held items when the last launch ended, unless the host has been told.
     pub(crate) unread: Mutex<Vec<Leftover>>,
+    /// Whether the environment lets channels grow, and the host has not asked for their depths.
+    pub(crate) hides_depths: AtomicBool,
 }
 
 /// The coordinates of position `flat` in an array, the last running fastest.
@@ -209,6 +212,7 @@ impl Network {
             first_actors,
             observer,
             unread: Mutex::default(),
+            hides_depths: AtomicBool::default(),
         })
     }
 
@@ -343,7 +347,17 @@ impl Network {
         users
     }
 
-    pub(crate) fn warn_of_leftovers(&self) {
+    /// Logs what a host that ends would otherwise never hear of.
+    pub(crate) fn warn_at_end(&self) {
+        if self.hides_depths.swap(false, Ordering::Relaxed) {
+            for ChannelReport { name, depth, declared_depth, .. } in self.report() {
+                if depth > declared_depth {
+                    log::warn!(
+                        "channel {name} deadlocks at its depth of {declared_depth}, and was deepened to {depth}"
+                    );
+                }
+            }
+        }
         let unread = std::mem::take(&mut *self.unread.lock());
         unread.iter().take(MOST_LEFTOVERS_SHOWN).for_each(|leftover| log::warn!("{leftover}"));
         if let Some(more @ 1..) = unread.len().checked_sub(MOST_LEFTOVERS_SHOWN) {

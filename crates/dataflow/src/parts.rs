@@ -22,9 +22,11 @@ const TRIAL: Duration = Duration::from_millis(2);
 const TRIAL_FOR_EACH_RING: Duration = Duration::from_micros(1);
 /// A round costs a few microseconds, so it must have at least this much work.
 const LEAST_ROUND: Duration = Duration::from_micros(12);
-/// Slices double from this length, so that the first kernel cannot do all its work before the
-/// others have started.
+/// After a launch the slices double from this length, so that the first kernel cannot do all its
+/// work before the others have started.
 const FIRST_SLICE: u64 = 64;
+/// For this long their ends only serve to look at the clock. So the schedule of a short run repeats.
+const UNDISTURBED: Duration = Duration::from_millis(1);
 /// Threads must do this much more than one would have.
 const LEAST_GAIN: f64 = 1.1;
 /// If they do not, the design goes back to one for this long, and then for twice as long each time.
@@ -37,6 +39,7 @@ static CORES: LazyLock<usize> =
 /// What has been seen since the parts were last chosen.
 #[derive(Default)]
 pub(crate) struct Pace {
+    /// The length of the last slice, or 0 while the schedule is undisturbed.
     slice: u64,
     /// The time of all threads together.
     busy: Duration,
@@ -112,27 +115,48 @@ impl Scheduler {
             pace.failures = if gains { 0 } else { MOST_DOUBLINGS.min(pace.failures + 1) };
             pace.busy = busy;
         } else {
-            self.pace.slice = (2 * self.pace.slice).clamp(FIRST_SLICE, SLICE);
-            self.slice(self.pace.slice)?;
+            match self.pace.slice {
+                0 => self.first_slices(start)?,
+                last => {
+                    self.pace.slice = SLICE.min(2 * last);
+                    self.slice(self.pace.slice)?;
+                }
+            }
             self.pace.busy += start.elapsed();
         }
         // As on one thread, the autorun kernels settle before the last launch's end is announced.
         if had_launches && self.running == 0 { self.slice(SLICE) } else { Ok(()) }
     }
 
+    fn first_slices(&mut self, start: Instant) -> Result<(), Fault> {
+        let mut length = FIRST_SLICE;
+        while !self.queue.is_empty() && self.pace.slice == 0 {
+            self.run_for(length, length < SLICE)?;
+            if length == SLICE || start.elapsed() > UNDISTURBED {
+                self.pace.slice = length;
+            }
+            length *= 2;
+        }
+        Ok(())
+    }
+
     /// Whether one launch may write memory that another has too.
     fn shares_memory(&self) -> bool {
         let mut buffers = Vec::new();
         for (actor, slot) in self.slots.iter().enumerate() {
-            let read_only = &self.network.layout.kernels[self.network.actors[actor].kernel].read_only;
+            let read_only =
+                &self.network.layout.kernels[self.network.actors[actor].kernel].read_only;
             for (index, region) in (0..).zip(slot.task.iter().flat_map(|task| task.regions())) {
                 let range = region.start..region.start.saturating_add(region.size);
-                buffers.extend((!range.is_empty()).then(|| (actor, range, !read_only.contains(&index))));
+                buffers.extend(
+                    (!range.is_empty()).then(|| (actor, range, !read_only.contains(&index))),
+                );
             }
         }
         buffers.sort_unstable_by_key(|it| it.1.start);
         buffers.iter().enumerate().any(|(position, (actor, range, writes))| {
-            let mut overlapping = buffers[position + 1..].iter().take_while(|it| it.1.start < range.end);
+            let mut overlapping =
+                buffers[position + 1..].iter().take_while(|it| it.1.start < range.end);
             overlapping.any(|other| other.0 != *actor && (*writes || other.2))
         })
     }
@@ -178,9 +202,10 @@ impl Scheduler {
         let mut cuts = Vec::new();
         for (number, ring) in rings.iter().enumerate() {
             let has_users = ring.ends.iter().all(|end| end.user.get() != 0);
-            let part = actors_at(ring).next().map(|actor| part_of[actor]).filter(|&part| {
-                has_users && actors_at(ring).all(|actor| part_of[actor] == part)
-            });
+            let part = actors_at(ring)
+                .next()
+                .map(|actor| part_of[actor])
+                .filter(|&part| has_users && actors_at(ring).all(|actor| part_of[actor] == part));
             ring.part.set(part.map_or(0, |part| part as u64 + 1));
             cuts.extend(part.is_none().then_some(number));
         }

@@ -14,8 +14,14 @@ pub(crate) const SLICE: u64 = 1 << 20;
 const TURN_COST: u64 = 16;
 
 impl Scheduler {
-    /// All that a turn calls is inlined here: after a switch of stacks, each return is mispredicted.
     pub fn slice(&mut self, length: u64) -> Result<(), Fault> {
+        self.run_for(length, false)
+    }
+
+    /// With `keeps_order`, a task that has used a turn shorter than usual has the next one too.
+    ///
+    /// All that a turn calls is inlined here: after a switch of stacks, each return is mispredicted.
+    pub fn run_for(&mut self, length: u64, keeps_order: bool) -> Result<(), Fault> {
         let end = self.work + length;
         while self.work < end {
             if let Some(random) = self.random.as_mut().filter(|_| !self.queue.is_empty())
@@ -28,7 +34,13 @@ impl Scheduler {
             let budget = self.random.as_mut().map_or(usual, |random| 1 << random.u32(0..6));
             let (actor, stop) = self.turn(task.actor(), budget, self.random.is_none())?;
             let has_used_turn = matches!(stop, Stop::Yielded);
-            self.follow(actor, stop).map_err(kernel_fault)?;
+            match self.slots[actor]
+                .runnable()
+                .filter(|_| has_used_turn && keeps_order && usual < TURN)
+            {
+                Some(task) => self.queue.push_front(task),
+                None => self.follow(actor, stop).map_err(kernel_fault)?,
+            }
             // A slice of heavy passes can take seconds.
             if has_used_turn && self.examined.elapsed() >= 2 * TICK {
                 self.examined = Instant::now() - TICK;
@@ -44,7 +56,12 @@ impl Scheduler {
     /// Runs a task that is not in the queue, and wakes those that it has helped. With `switches`
     /// the turn may end in another actor, which is returned.
     #[inline(always)]
-    pub fn turn(&mut self, actor: usize, budget: u64, switches: bool) -> Result<(usize, Stop), Fault> {
+    pub fn turn(
+        &mut self,
+        actor: usize,
+        budget: u64,
+        switches: bool,
+    ) -> Result<(usize, Stop), Fault> {
         let Some(first) = self.slots[actor].runnable() else { return Ok((actor, Stop::Ended)) };
         let (last, outcome) = match &mut self.stopwatch {
             Some(stopwatch) => (first, stopwatch.run(&self.queue, first, budget, &self.network)),

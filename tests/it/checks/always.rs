@@ -167,3 +167,14 @@ on_stacks!([Pocl] fn a_kernel_can_have_many_buffers_and_a_large_group(_) {
     design.kernel("many")?.global_size(8192).local_size(8192).run(arguments)?;
     assert_eq!(buffers[0].to_vec()?, [27 * 8192]);
 });
+
+on_stacks!([Pocl] fn the_outer_groups_of_a_stencil_keep_their_checks(_) {
+    const ITEMS: usize = 1 << 15;
+    let bodies = ["o[id] = 1; o[id % 64 < 63 ? id + 1 : id] = 1;", "o[id + 1] = 1;", "o[id - n] = 1;", "o[id + n] = 1;"];
+    let design = fpgart::load(cases("", bodies))?;
+    assert_eq!(run(&design, 0, ITEMS, ITEMS, 0)?, vec![1; ITEMS]);
+    for (number, n) in [(1, 0), (2, 1), (2, 33), (3, 4), (3, 5), (3, 257)] {
+        let design = fpgart::load(cases("", bodies))?;
+        assert_says!(error_of(run(&design, number, ITEMS, ITEMS, n)), "outside buffer `o`");
+    }
+});

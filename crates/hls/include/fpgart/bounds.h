@@ -46,7 +46,7 @@ inline Bounds bounds_of(const volatile void* pointer) {
 inline Bounds bounds_of_array(const volatile void* start, size_t size) { return {(size_t)start, size, false, true}; }
 
 // Returns whether a read is to get junk instead. It does not return from an access that is a fault.
-__attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, bool writes, Bounds bounds, const char* name, Site site) {
+__attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
     const Bounds other = bounds_of(FPGART_AT(void, address));
     if (!bounds.is_certain && other.is_buffer && address - other.start < other.size) return false;
     const auto offset = (ptrdiff_t)(address - bounds.start), step = (ptrdiff_t)size;
@@ -71,7 +71,10 @@ __attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, b
 // An element counts as inside if it starts there, since hosts end a buffer in the middle of a wide word.
 template <bool writes, class T> __attribute__((always_inline)) inline T& element(T& it, Bounds bounds, const char* name, Site site = Site::here()) {
     const auto address = (size_t)__builtin_addressof(it);
-    if (__builtin_expect(address - bounds.start < bounds.size, 1) || !stray(address, SizeOf<T>::value, writes, bounds, name, site)) return it;
+    if (__builtin_expect(address - bounds.start < bounds.size, 1)) return it;
+    // Only this copy has its address taken, so `bounds` stays in registers, and the compiler can drop a check that always holds.
+    const Bounds copy = {bounds.start, bounds.size, bounds.is_buffer, bounds.is_certain};
+    if (!stray(address, SizeOf<T>::value, writes, copy, name, site)) return it;
     alignas(64) static char junk[SizeOf<T>::value];
     return *static_cast<T*>(__builtin_memset(junk, 0xaa, sizeof junk));
 }

@@ -19,6 +19,9 @@ extern "C" {
 __attribute__((visibility("default"))) inline bool fpgart_polls;
 }
 
+// For code that sets a region up. Inlined, it would take longer to compile than the design does.
+#define FPGART_ONCE __attribute__((noinline, minsize))
+
 namespace fpgart {
 
 // The item of the running fiber. Any request may run other fibers, so each sets it again afterwards.
@@ -28,6 +31,7 @@ inline fpgart_item* current;
 inline fpgart_item* bench;
 inline unsigned bench_regions;
 
+// It restores `current` at the end of the whole expression, so a request must be all that this does.
 struct Running {
     fpgart_item* const item = current;
     ~Running() { current = item; }
@@ -61,7 +65,7 @@ public:
         size_t size() const { return last - first; }
     };
 
-    Range within(const volatile void* start, size_t size) const {
+    FPGART_ONCE Range within(const volatile void* start, size_t size) const {
         return {all + position((size_t)start), all + position((size_t)start + size)};
     }
 
@@ -83,7 +87,7 @@ public:
     }
 
 private:
-    size_t position(size_t address) const {
+    FPGART_ONCE size_t position(size_t address) const {
         size_t low = 0, high = count;
         while (low < high) {
             const size_t middle = (low + high) / 2;
@@ -102,7 +106,7 @@ inline Registry channels;
 // It gets its ring when it is first used, since its name and its depth come after its declaration.
 class Channel {
 public:
-    Channel(size_t element_size, size_t depth, const char* name, Site site)
+    FPGART_ONCE Channel(size_t element_size, size_t depth, const char* name, Site site)
         : element_size(element_size), depth(depth), owner(current ? current->actor : 0), site(site), grows(is_in_bench()) {
         if (name) set_name(name);
         channels.add(this);
@@ -110,7 +114,7 @@ public:
     Channel(const Channel&) = delete;
     Channel& operator=(const Channel&) = delete;
 
-    ~Channel() {
+    FPGART_ONCE ~Channel() {
         channels.remove(this);
         if (ring && !is_port) fpgart_free_channel(Running(), ring);
     }
@@ -148,14 +152,14 @@ public:
     void set_name(const char* text) { __builtin_snprintf(name, sizeof name, "%s", text); }
 
     // The name of the variable that it is, or that it is the `index`th of several in.
-    void declare(const char* variable, size_t index, bool is_alone) {
+    FPGART_ONCE void declare(const char* variable, size_t index, bool is_alone) {
         if (name[0]) return;
         if (is_alone) set_name(variable);
         else __builtin_snprintf(name, sizeof name, "%.40s[%zu]", variable, index);
     }
 
     // Where several depths are stated for one stream, the largest counts.
-    void set_depth(size_t stated) {
+    FPGART_ONCE void set_depth(size_t stated) {
         if (stated > depth) depth = stated;
         if (ring && !is_port && depth > ring->depth) fpgart_set_depth(Running(), ring, depth);
     }
@@ -167,7 +171,7 @@ public:
     void attach(fpgart_ring* outer) { ring = outer, is_port = true; }
 
 private:
-    __attribute__((noinline)) fpgart_ring* locate(bool advances) {
+    FPGART_ONCE fpgart_ring* locate(bool advances) {
         if (targets) {
             Channel& target = targets[next_target];
             if (advances) next_target = (next_target + 1) % target_count;

@@ -62,26 +62,28 @@ template <class T, class I> decltype(auto) at(T&& object, const I& index) {
     return at(object, index, std::is_pointer<std::decay_t<T>>());
 }
 
-template <class T, class Part> Use use(const char* name, unsigned flags, T&& variable, Part&& part) {
-    const Extent own = extent(part);
+FPGART_ONCE inline Use use_of(const char* name, unsigned flags, size_t base, Extent own) {
     const size_t streams = own.streams().size();
     const bool is_stream = streams && streams * sizeof(Channel) == own.size;
     // Two processes may each have another stream of an array.
     if (!is_stream || streams > 1) flags &= ~(POPS | PUSHES);
     const size_t size = own.is_open && !is_stream ? 0 : own.size;
-    return {name, is_stream ? flags & (POPS | PUSHES) : flags, extent(variable).start, own.start, size, is_stream};
+    return {name, is_stream ? flags & (POPS | PUSHES) : flags, base, own.start, size, is_stream};
+}
+template <class T, class Part> FPGART_ONCE Use use(const char* name, unsigned flags, T&& variable, Part&& part) {
+    return use_of(name, flags, extent(variable).start, extent(part));
 }
 
 // A global variable or a member, which is known only by its number. No object has so low an address.
 inline Use use(const char* name, unsigned flags, size_t number) { return {name, flags, number, number, 1, false}; }
 
-template <class T> void declare(const char* name, T& variable) {
+template <class T> FPGART_ONCE void declare(const char* name, T& variable) {
     const auto streams = extent(variable).streams();
     size_t index = 0;
     for (Channel* stream : streams) stream->declare(name, index++, streams.size() == 1);
 }
 
-template <class T> void set_depth(const char* name, T&& variable, long long depth) {
+template <class T> FPGART_ONCE void set_depth(const char* name, T&& variable, long long depth) {
     declare(name, variable);
     for (Channel* stream : extent(variable).streams()) stream->set_depth(depth < 1 ? 1 : depth);
 }
@@ -93,7 +95,7 @@ class Region {
 public:
     Region() { bench_regions += current == bench; }
     Region(const Region&) = delete;
-    ~Region() {
+    FPGART_ONCE ~Region() {
         join();
         bench_regions -= current == bench;
     }
@@ -110,7 +112,7 @@ public:
     // For a statement that the region runs itself.
     void await(std::initializer_list<Use> uses) { await(uses.begin(), uses.size(), nullptr); }
 
-    void join() {
+    FPGART_ONCE void join() {
         for (Process* process = first; process; process = process->next) {
             if (!process->has_ended) fpgart_await_task(Running(), process->actor, FPGART_REQUIRED, nullptr);
         }
@@ -147,12 +149,12 @@ private:
         void run() override {
             region->await(uses, use_count, this);
             call();
-            while (region->repeats) fpgart_tick(Running()), call();
+            for (; region->repeats; call()) fpgart_tick(Running());
             has_ended = true;
         }
     };
 
-    void add(const char* name, std::initializer_list<Use> uses, Process* process) {
+    FPGART_ONCE void add(const char* name, std::initializer_list<Use> uses, Process* process) {
         process->region = this, process->name = name, process->uses = new Use[uses.size()];
         for (Use use : uses) {
             if (use.is_stream && !use.flags) continue;
@@ -184,7 +186,7 @@ private:
     };
 
     // The strongest reason to wait for an earlier process. It has no name if there is none.
-    static Conflict conflict(const Process& earlier, const Use* uses, size_t count) {
+    FPGART_ONCE static Conflict conflict(const Process& earlier, const Use* uses, size_t count) {
         Conflict found = {nullptr, FPGART_PREFERRED};
         for (const Use* theirs = earlier.uses; theirs != earlier.uses + earlier.use_count; theirs++) {
             for (const Use* ours = uses; ours != uses + count; ours++) {
@@ -199,7 +201,7 @@ private:
         return found;
     }
 
-    void await(const Use* uses, size_t count, const Process* own) {
+    FPGART_ONCE void await(const Use* uses, size_t count, const Process* own) {
         for (const Process* earlier = first; count && earlier != own; earlier = earlier->next) {
             if (earlier->has_ended) continue;
             const Conflict found = conflict(*earlier, uses, count);
