@@ -53,6 +53,16 @@ on_stacks!([Pocl] fn deepening_finds_the_least_depth_of_the_channel_at_fault(_) 
     }
 });
 
+#[test]
+fn a_host_that_never_asks_is_told_what_the_environment_has_deepened() {
+    let source = "channel int a __attribute__((depth(2))), b;
+        kernel void source(global const short* samples, int count) { for (int i = 0; i < 5; i++) write_channel_intel(a, i); write_channel_intel(b, 0); }
+        kernel void sink(global int* filtered, int count) { read_channel_intel(b); for (int i = 0; i < 5; i++) read_channel_intel(a); }";
+    let machine = Machine::pocl().file("filter.cl", source).set("FPGART_DEEPEN", "1");
+    let ran = machine.run(crate::support::machine::build_folder().join("../examples/filter"), "");
+    assert_says!(ran.stderr, "channel a deadlocks at its depth of 2, and was deepened to 5");
+}
+
 on_stacks!([Pocl] fn kernels_that_a_buffer_keeps_apart_are_a_deadlock(_) {
     let design = load("
         channel int c;
