@@ -7,19 +7,26 @@ use std::path::{Path, PathBuf};
 
 use fpgart_bitstream::source::{BuildOptions, Source, TranslationUnit};
 use fpgart_bitstream::{ArgKind, Bitstream, KernelInfo};
-use fpgart_fallback::Host;
+use fpgart_fallback::{CacheKey, Host};
 use fpgart_opencl::{CallError, Platform, Program, Status};
 
 use super::{Driver, PLAIN, Quirks};
 use crate::environment::set_default;
 use crate::fallback::Dataflow;
+use crate::runtime::CacheEntry;
 use crate::{Error, Result};
 
 pub(super) struct Fallback;
 
 pub(super) fn with_fallback(pocl: Platform) -> Platform {
     let (observer, traffic) = (crate::trace::OBSERVER, crate::trace::record_traffic);
-    fpgart_fallback::over(pocl, Host { code_hash: env!("FPGART_CODE_HASH"), observer, traffic })
+    let code_hash = env!("FPGART_CODE_HASH");
+    fpgart_fallback::over(pocl, Host { code_hash, observer, traffic, cached })
+}
+
+fn cached(key: CacheKey<'_>, make: &mut dyn FnMut() -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    let Some(entry) = CacheEntry::new(key.maker, key.contents, key.flags) else { return make() };
+    entry.read().or_else(|| make().inspect(|made| entry.write(made)))
 }
 
 impl Driver for Fallback {

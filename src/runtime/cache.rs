@@ -1,6 +1,6 @@
 //! The disk cache of source builds. Any trouble with it costs only a rebuild.
 //!
-//! An entry is a CRC-32 of the rest, one line of JSON, and the driver's binary.
+//! An entry is a CRC-32 and the bytes that it is for.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -9,12 +9,8 @@ use std::time::SystemTime;
 use std::{env, io};
 
 use fpgart_base::atomic;
-use fpgart_bitstream::source::TranslationUnit;
-use fpgart_bitstream::{KernelInfo, hex};
-use serde::{Deserialize, Serialize};
+use fpgart_bitstream::hex;
 use sha2::{Digest, Sha256};
-
-use crate::DeviceInfo;
 
 const ENDING: &str = "fpgart-build";
 const LARGEST_TOTAL_BYTES: u64 = 1 << 30;
@@ -25,14 +21,7 @@ const COMPILER_VARIABLES: [&str; 7] =
 const READING_FLAGS: [&str; 8] =
     ["-include", "--include", "-imacros", "--imacros", "-Wp,", "-Xclang", "--config", "@"];
 
-/// What the driver cannot tell again about a program that it gets as a binary.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    pub kernels: Vec<KernelInfo>,
-    pub log: String,
-}
-
-pub(super) struct CacheEntry(PathBuf);
+pub(crate) struct CacheEntry(PathBuf);
 
 /// `None` if the cache is switched off, or there is no home folder.
 pub fn cache_folder() -> Option<PathBuf> {
@@ -48,9 +37,11 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 impl CacheEntry {
-    /// `None` also if the compiler may read a file that `unit` does not hold, since that could
-    /// change with no change to the key.
-    pub fn new(device: &DeviceInfo, unit: &TranslationUnit, flags: &str) -> Option<Self> {
+    /// The entry for what `maker` makes of a source, whose `contents` include all its headers.
+    ///
+    /// `None` also if a flag has the compiler read a file, since that could change with no change
+    /// to the key.
+    pub fn new(maker: &str, contents: &str, flags: &str) -> Option<Self> {
         let is_setting = |name: &str| {
             COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix))
                 && name != "POCL_CACHE_DIR"
@@ -61,28 +52,17 @@ impl CacheEntry {
         let reads_a_file = |line: &str| {
             line.split_whitespace().any(|word| READING_FLAGS.iter().any(|it| word.starts_with(it)))
         };
-        if unit.has_computed_includes
-            || unit.has_open_includes
-            || reads_a_file(flags)
+        if reads_a_file(flags)
             || settings.iter().any(|(_, value)| reads_a_file(&value.to_string_lossy()))
         {
             return None;
         }
-        let driver = (
-            &device.platform,
-            &device.board.platform_version,
-            &device.driver_version,
-            &device.library,
-        );
-        let circumstances = format!(
-            "{:?}",
-            (env!("FPGART_CODE_HASH"), &device.board.name, driver, settings, flags)
-        );
-        let key = Sha256::new().chain_update(circumstances).chain_update(&unit.contents).finalize();
+        let circumstances = format!("{:?}", (env!("FPGART_CODE_HASH"), maker, settings, flags));
+        let key = Sha256::new().chain_update(circumstances).chain_update(contents).finalize();
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 
-    pub fn read(&self) -> Option<(Record, Vec<u8>)> {
+    pub fn read(&self) -> Option<Vec<u8>> {
         let bytes = fs::read(&self.0).ok()?;
         let (sum, content) = bytes.split_first_chunk()?;
         if u32::from_le_bytes(*sum) != crc32fast::hash(content) {
@@ -91,24 +71,22 @@ impl CacheEntry {
         }
         // Pruning spares what was used last.
         let _ = File::open(&self.0).and_then(|file| file.set_modified(SystemTime::now()));
-        let (json, binary) = content.split_at(content.iter().position(|&byte| byte == b'\n')? + 1);
-        Some((serde_json::from_slice(json).ok()?, binary.to_vec()))
+        Some(content.to_vec())
     }
 
-    pub fn write(&self, record: &Record, binary: &[u8]) {
-        if let Err(cause) = self.try_write(record, binary) {
+    pub fn write(&self, content: &[u8]) {
+        if let Err(cause) = self.try_write(content) {
             log::info!("cannot cache the build in {}: {cause}", self.0.display());
         }
     }
 
-    fn try_write(&self, record: &Record, binary: &[u8]) -> io::Result<()> {
+    fn try_write(&self, content: &[u8]) -> io::Result<()> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         // Entries are code that will run, so the folder is the user's alone.
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let content = [&serde_json::to_vec(record)?, b"\n".as_slice(), binary].concat();
         atomic::write(&self.0, |file| {
-            file.write_all(&crc32fast::hash(&content).to_le_bytes())?;
-            file.write_all(&content)
+            file.write_all(&crc32fast::hash(content).to_le_bytes())?;
+            file.write_all(content)
         })?;
         prune(folder, LARGEST_TOTAL_BYTES)
     }

@@ -49,6 +49,8 @@ pub use binding::ArgProblem;
 pub use bound::Bound;
 pub use buffer::Buffer;
 #[cfg(feature = "fallback")]
+pub(crate) use cache::CacheEntry;
+#[cfg(feature = "fallback")]
 pub use cache::cache_folder;
 pub use design::{Design, load};
 pub use device::Device;

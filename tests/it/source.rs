@@ -38,11 +38,13 @@ on_stacks!([Pocl, Emulator] where own_cache; fn the_cache_follows_source_headers
 on_stacks!([Pocl] where own_cache; fn a_damaged_cache_entry_is_built_again(_) {
     let spec = || DesignSpec::source(ANSWER).define("VALUE", 7);
     answer(spec())?;
-    let entry = fs::read_dir("cache")?.next().unwrap()?.path();
-    let mut bytes = fs::read(&entry)?;
-    *bytes.last_mut().unwrap() ^= 1;
-    for damaged in [&bytes[..], &bytes[..100], &[]] {
-        write(&entry, damaged);
+    for length in [usize::MAX, 100, 0] {
+        for entry in fs::read_dir("cache")? {
+            let path = entry?.path();
+            let mut bytes = fs::read(&path)?;
+            *bytes.last_mut().unwrap() ^= 1;
+            write(path, &bytes[..length.min(bytes.len())]);
+        }
         assert_eq!(answer(spec())?, (7, false));
         assert_eq!(answer(spec())?, (7, true));
     }

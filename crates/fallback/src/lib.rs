@@ -39,7 +39,21 @@ pub struct Host {
     pub observer: Observer,
     /// Is called at the end of each launch that has the exact checks.
     pub traffic: TrafficObserver,
+    /// Gives the bytes that the disk cache has under a key, or else has them made and keeps them.
+    pub cached: Cached,
 }
+
+/// All that an entry of the disk cache depends on, apart from fpgart's code and the environment.
+pub struct CacheKey<'a> {
+    /// Names the compiler and its target.
+    pub maker: &'a str,
+    /// The source with all its headers.
+    pub contents: &'a str,
+    /// The compiler's options.
+    pub flags: &'a str,
+}
+
+type Cached = fn(CacheKey<'_>, &mut dyn FnMut() -> Option<Vec<u8>>) -> Option<Vec<u8>>;
 
 /// Is given a number for a program that has the exact checks, and its traffic so far.
 type TrafficObserver = fn(u64, &dyn Fn() -> Vec<fpgart_base::ArgumentTraffic>);

@@ -43,6 +43,11 @@ impl TranslationUnit {
         self.files[self.packed_files..].into()
     }
 
+    /// `None` if the compiler may read a file that they lack.
+    pub fn whole_contents(&self) -> Option<&str> {
+        (!self.has_computed_includes && !self.has_open_includes).then_some(&self.contents)
+    }
+
     /// The options that are left for the driver.
     pub fn flags(&self, options: &BuildOptions) -> String {
         let folders = self.include_dirs.iter().filter(|_| self.has_computed_includes);

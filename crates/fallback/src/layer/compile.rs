@@ -1,7 +1,6 @@
 //! From the host's source and options to a program that pocl has built.
 
 use std::ffi::{CStr, CString};
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cl_sys::*;
@@ -11,10 +10,11 @@ use fpgart_bitstream::source::{
 use fpgart_bitstream::{KEPT_FLAGS, KEPT_SOURCE_MAGIC, kept_source};
 use fpgart_frontend::checks::Level;
 use fpgart_frontend::{Lowered, Target, lower};
-use fpgart_opencl::api::{Handle, Raw, info, raw_list};
+use fpgart_opencl::api::{Handle, info};
 
-use super::pocl;
-use super::programs::{Build, DataflowProgram, Owned};
+use super::programs::{Build, DataflowProgram};
+use super::{bitcode, pocl};
+use crate::CacheKey;
 use crate::checks::{Checks, Mode};
 
 /// Options of the vendors' compilers and of the fallback's own, which mean nothing to pocl.
@@ -107,21 +107,11 @@ pub(super) unsafe fn build(
     flags.extend(has(DEBUG_FLAG).then_some("-cl-opt-disable"));
     let flags = CString::new(flags.join(" ")).unwrap_or_default();
 
-    let (text, mut status) = (&lowered.text, CL_SUCCESS);
-    let inner = unsafe {
-        pocl().clCreateProgramWithSource(context, 1, &text.as_ptr(), &text.len(), &mut status)
-    };
-    if inner.is_null() {
-        return Err((status, String::new()));
-    }
-    let program = Arc::new(Owned(Raw(inner)));
-    let (count, devices) = raw_list(devices);
-    status =
-        unsafe { pocl().clBuildProgram(inner, count, devices, flags.as_ptr(), None, null_mut()) };
-    let log =
-        unsafe { info!(pocl(), clGetProgramBuildInfo(inner, device, CL_PROGRAM_BUILD_LOG)) }.text();
+    let (program, status, log) =
+        unsafe { bitcode::build(&lowered.text, &flags, context, (device, devices)) }?;
+    let program = Arc::new(program);
     let causes = if status == CL_SUCCESS { "" } else { &lowered.likely_causes };
-    let log = format!("{causes}{}{}", lowered.warnings, tidy(&log.unwrap_or_default()));
+    let log = format!("{causes}{}{}", lowered.warnings, tidy(&log));
     let kept = (lowered.layout.is_some() && status == CL_SUCCESS).then(|| {
         let flags = given.flags.join(" ").replace(['\n', '\r'], " ");
         let json = serde_json::to_string(&lowered).unwrap_or_default();
@@ -159,7 +149,19 @@ unsafe fn lower_for(
         extensions += &format!(" {}", feature.to_string_lossy());
     }
     let has_images = ask(CL_DEVICE_IMAGE_SUPPORT).value::<u32>().is_ok_and(|it| it != 0);
-    lower(unit, &Target { flags, extensions: &extensions, has_images, checks })
+    let target = Target { flags, extensions: &extensions, has_images, checks };
+    let Some(contents) = unit.whole_contents() else { return lower(unit, &target) };
+    let maker = format!("clang {:?}", (flags, &extensions, has_images, checks));
+    let (key, mut made) = (CacheKey { maker: &maker, contents, flags: &flags.join(" ") }, None);
+    let json = (crate::host().cached)(key, &mut || {
+        let lowered = made.insert(lower(unit, &target)).as_ref().ok()?;
+        serde_json::to_vec(&(lowered, &lowered.preprocessed)).ok()
+    });
+    let cached = || {
+        let (lowered, preprocessed) = serde_json::from_slice(&json?).ok()?;
+        Some(Ok(Lowered { preprocessed, ..lowered }))
+    };
+    made.or_else(cached).unwrap_or_else(|| lower(unit, &target))
 }
 
 /// Words pocl's messages as clang's own, and each once, though a function may have several copies.

@@ -4,6 +4,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 
+mod bitcode;
 mod compile;
 mod enqueue;
 mod events;
