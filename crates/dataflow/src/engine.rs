@@ -116,9 +116,10 @@ impl Engine {
             if state.holds > 0 && launch.after.lock().is_empty() {
                 state.held.push(launch.clone());
             }
+            let is_ready = launch.is_ready();
             state.mail.launches.push(launch);
             drop(state);
-            return self.mailbox.ring();
+            return if is_ready { self.mailbox.ring() } else { self.mailbox.ring_if_at_rest() };
         };
         drop(state);
         let report = format!("the design must be loaded again, after this {report}").into();

@@ -2,11 +2,15 @@
 
 use std::env;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{DataflowError, Fault, Launch, Leftover};
+
+/// For this long a scheduler with launches only yields, as the next gate often opens sooner than a
+/// sleeping thread wakes.
+const EAGER: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
@@ -56,6 +60,8 @@ pub struct Mailbox {
 pub(crate) struct MailboxState {
     pub(crate) mail: Mail,
     has_rung: bool,
+    /// Whether the scheduler waits with no time limit.
+    is_at_rest: bool,
     /// How many [`Hold`]s there are.
     pub(crate) holds: usize,
     /// The launches that were made under a hold, and wait only for their gates to open.
@@ -73,6 +79,15 @@ impl Mailbox {
     pub(crate) fn ring(&self) {
         self.state.lock().has_rung = true;
         self.bell.notify_one();
+    }
+
+    /// For a launch whose gate will ring. A scheduler with a time limit can read of it then.
+    pub(crate) fn ring_if_at_rest(&self) {
+        let mut state = self.state.lock();
+        state.has_rung = true;
+        if state.is_at_rest {
+            self.bell.notify_one();
+        }
     }
 
     /// `None` while launches are held. The settings wait too: a design that is sealed must have
@@ -101,7 +116,11 @@ impl Mailbox {
     }
 
     pub(crate) fn wait(&self, limit: Option<Duration>) {
-        let mut state = self.state.lock();
+        let (mut state, start) = (self.state.lock(), Instant::now());
+        while limit.is_some() && !state.has_rung && start.elapsed() < EAGER {
+            MutexGuard::unlocked(&mut state, std::thread::yield_now);
+        }
+        state.is_at_rest = limit.is_none();
         match limit {
             _ if state.has_rung => {}
             Some(limit) => drop(self.bell.wait_for(&mut state, limit)),

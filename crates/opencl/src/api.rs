@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::ptr;
 
 use bytemuck::Pod;
-use cl_sys::{CL_INVALID_OPERATION, cl_int};
+use cl_sys::{CL_INVALID_OPERATION, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, cl_int};
 
 use super::CallError;
 
@@ -81,15 +81,6 @@ macro_rules! entries {
 
 all_calls!(entries);
 
-impl Api {
-    /// # Safety
-    /// `platform` came from `clIcdGetPlatformIDsKHR`, so it starts with its table's address.
-    pub unsafe fn of(platform: Handle) -> Self {
-        // SAFETY: by the caller.
-        Self(unsafe { *platform.cast() })
-    }
-}
-
 /// A `clGet…Info` call, given without its last three arguments. It is `unsafe` as that call is.
 #[macro_export]
 macro_rules! info {
@@ -101,6 +92,30 @@ macro_rules! info {
 }
 
 pub use info;
+
+impl Api {
+    /// # Safety
+    /// `platform` came from `clIcdGetPlatformIDsKHR`, so it starts with its table's address.
+    pub unsafe fn of(platform: Handle) -> Self {
+        // SAFETY: by the caller.
+        Self(unsafe { *platform.cast() })
+    }
+
+    /// A kernel's `reqd_work_group_size`.
+    ///
+    /// # Safety
+    /// The handles are as `clGetKernelWorkGroupInfo` takes them.
+    pub unsafe fn required_local_size(
+        self,
+        kernel: Handle,
+        device: Handle,
+    ) -> Result<Option<[usize; 3]>, CallError> {
+        let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
+        // SAFETY: by the caller.
+        let sizes = unsafe { info!(self, clGetKernelWorkGroupInfo(kernel, device, what)) };
+        sizes.value().map(|sizes: [usize; 3]| (!sizes.contains(&0)).then_some(sizes))
+    }
+}
 
 /// What [`info!`] makes: a call's name, and the call.
 pub struct Info<Q: Fn(usize, Handle, *mut usize) -> cl_int>(pub &'static str, pub Q);

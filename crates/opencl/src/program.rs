@@ -328,18 +328,10 @@ impl KernelHandle {
         self.optional(self.arg_query(index, what).value())
     }
 
-    pub fn work_group_value<T: Pod>(&self, what: u32) -> Option<T> {
-        let context = self.context();
-        // SAFETY: a live kernel.
-        self.optional(
-            unsafe {
-                info!(
-                    context.api(),
-                    clGetKernelWorkGroupInfo(self.raw.0, context.device.raw.0, what)
-                )
-            }
-            .value(),
-        )
+    pub fn required_local_size(&self) -> Option<[usize; 3]> {
+        let (api, device) = (self.context().api(), self.context().device.raw.0);
+        // SAFETY: a live kernel and its device.
+        self.optional(unsafe { api.required_local_size(self.raw.0, device) })?
     }
 }
 

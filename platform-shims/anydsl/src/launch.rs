@@ -1,6 +1,5 @@
 //! Launches.
 
-use std::borrow::Cow;
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +7,7 @@ use std::slice;
 use std::sync::Arc;
 
 use fpgart::bitstream::{ArgInfo, ArgKind, Resolver, Vendor};
-use fpgart::{Arg, Args, Buffer, Design, DesignSpec, Device, Error, Kernel};
+use fpgart::{Arg, Args, Design, DesignSpec, Device, Error, Kernel};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -92,40 +91,12 @@ fn kernel(mask: i32, file: &CStr, name: &CStr, sizes: Sizes) -> Arc<Kernel> {
     kernel
 }
 
-enum Given<'a> {
-    Bytes(Cow<'a, [u8]>),
-    /// A struct that travels in a buffer.
-    Behind(Cow<'a, [u8]>),
-    /// With an offset.
-    Buffer((Arc<Buffer<u8>>, usize)),
-    Null,
-}
-
-/// `size` leaves out a struct's tail padding, which the kernel counts.
-unsafe fn given<'a>(
-    declared: Option<&ArgInfo>,
-    address: *const c_void,
-    [size, padded]: [usize; 2],
-    kind: u8,
-) -> Given<'a> {
-    let bytes = |wanted: usize| {
-        let mut bytes = Cow::from(unsafe { slice::from_raw_parts(address.cast::<u8>(), size) });
-        if wanted > size {
-            bytes.to_mut().resize(wanted, 0);
-        }
-        bytes
-    };
-    match kind {
-        POINTER => match unsafe { *address.cast::<*const c_void>() } {
-            pointer if pointer.is_null() => Given::Null,
-            pointer => Given::Buffer(buffer(pointer)),
-        },
-        STRUCT if declared.is_some_and(ArgInfo::is_buffer) => Given::Behind(bytes(padded)),
-        VALUE | STRUCT => Given::Bytes(bytes(
-            declared.and_then(|arg| arg.size).filter(|&own| own <= padded).unwrap_or(size),
-        )),
-        _ => fail(format!("{kind} is not a kind of kernel argument")),
-    }
+/// The program's bytes, with zeros up to `wanted`. It leaves out a struct's tail padding, which the
+/// kernel counts.
+fn padded(bytes: &[u8], wanted: usize) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    bytes.resize(wanted.max(bytes.len()), 0);
+    bytes
 }
 
 #[unsafe(no_mangle)]
@@ -144,24 +115,50 @@ unsafe extern "C" fn anydsl_launch_kernel(
 ) {
     let kernel =
         unsafe { kernel(mask, CStr::from_ptr(file), CStr::from_ptr(name), [*grid, *block]) };
-    let (mut declared, count) =
-        (kernel.info().args.iter().filter(|arg| arg.kind != ArgKind::Stream), count as usize);
-    let mut values = Few::new();
-    values.extend((0..count).map(|at| unsafe {
-        given(
-            declared.next(),
-            *addresses.add(at),
-            [*sizes.add(at) as usize, *padded_sizes.add(at) as usize],
-            *kinds.add(at),
-        )
-    }));
-    let mut args = Few::new();
-    args.extend(values.iter().map(|value| match value {
-        Given::Bytes(bytes) => Arg::bytes(bytes),
-        Given::Behind(bytes) => Arg::from(&**bytes),
-        Given::Buffer((buffer, offset)) => Arg::from_element(buffer, *offset),
-        Given::Null => Arg::null(),
-    }));
+    let declared = kernel.info().args.iter().filter(|arg| arg.kind != ArgKind::Stream);
+    let given = || {
+        let declared = declared.clone().map(Some).chain(std::iter::repeat(None));
+        (0..count as usize)
+            .zip(declared)
+            .map(|(at, declared)| (at, unsafe { *kinds.add(at) }, declared))
+    };
+    let bytes = |at| unsafe {
+        slice::from_raw_parts(addresses.add(at).read().cast::<u8>(), *sizes.add(at) as usize)
+    };
+    let padded_size = |at| unsafe { *padded_sizes.add(at) as usize };
+    // The arguments borrow these, so they are gathered first.
+    let (mut buffers, mut structs) = (Few::new(), Vec::new());
+    for (at, kind, declared) in given() {
+        match kind {
+            POINTER => {
+                let pointer = unsafe { *addresses.add(at).read().cast::<*const c_void>() };
+                buffers.push((!pointer.is_null()).then(|| buffer(pointer)));
+            }
+            STRUCT if declared.is_some_and(ArgInfo::is_buffer) => {
+                structs.push(padded(bytes(at), padded_size(at)))
+            }
+            VALUE | STRUCT => {}
+            _ => fail(format!("{kind} is not a kind of kernel argument")),
+        }
+    }
+    let (mut args, mut buffers, mut structs) = (Few::new(), buffers.iter(), structs.iter());
+    for (at, kind, declared) in given() {
+        match kind {
+            POINTER => match buffers.next() {
+                Some(Some((buffer, offset))) => args.push(Arg::from_element(buffer, *offset)),
+                _ => args.push(Arg::null()),
+            },
+            STRUCT if declared.is_some_and(ArgInfo::is_buffer) => {
+                args.extend(structs.next().map(Arg::from))
+            }
+            _ => match declared.and_then(|arg| arg.size) {
+                Some(own) if own > bytes(at).len() && own <= padded_size(at) => {
+                    args.push(Arg::bytes(&padded(bytes(at), own)))
+                }
+                _ => args.push(Arg::bytes(bytes(at))),
+            },
+        }
+    }
     or_fail(kernel.launch(InPlace(&mut args))).detach();
 }
 

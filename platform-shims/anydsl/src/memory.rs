@@ -18,11 +18,15 @@ static BUFFERS: RwLock<BTreeMap<usize, Arc<Buffer<u8>>>> = RwLock::new(BTreeMap:
 
 /// The buffer that a pointer leads into, and its offset there. Only unified memory has addresses.
 pub fn buffer(pointer: *const c_void) -> (Arc<Buffer<u8>>, usize) {
-    let found = BUFFERS.read().range(..=pointer.addr()).next_back().and_then(|(start, buffer)| {
-        let offset = pointer.addr() - start;
-        (offset == 0 || (offset < buffer.len() && buffer.shared_address().is_some()))
+    let (all, address) = (BUFFERS.read(), pointer.addr());
+    let inside = || {
+        let (start, buffer) = all.range(..address).next_back()?;
+        let offset = address - start;
+        (offset < buffer.len() && buffer.shared_address().is_some())
             .then(|| (buffer.clone(), offset))
-    });
+    };
+    let found = all.get(&address).map(|buffer| (buffer.clone(), 0)).or_else(inside);
+    drop(all);
     found.unwrap_or_else(|| {
         fail(format!(
             "{pointer:?} is not a device's memory from anydsl_alloc, or has been released"

@@ -5,10 +5,10 @@ use std::ptr::null_mut;
 use cl_sys::*;
 use fpgart_dataflow::{LARGEST_GROUP, Range};
 use fpgart_frontend::checks::Launched;
-use fpgart_opencl::api::{Handle, info};
+use fpgart_opencl::api::Handle;
 use fpgart_opencl::layer::{Command, Table, list};
 
-use super::kernels::{KernelRecord, Setting, dataflow_kernel};
+use super::kernels::{Axis, KernelRecord, Setting, dataflow_kernel};
 use super::launch::launch;
 use super::{events, pocl};
 
@@ -82,6 +82,13 @@ struct Sizes<'a> {
     local: &'a [usize],
 }
 
+impl Sizes<'_> {
+    fn axis(self, axis: usize) -> Axis {
+        let of = |sizes: &[usize]| sizes.get(axis).map(|&size| size as u64);
+        (of(self.offset).unwrap_or(0), of(self.global).unwrap_or(1), of(self.local))
+    }
+}
+
 struct Given<'a>(&'a [Option<Setting>], Sizes<'a>);
 
 impl Launched for Given<'_> {
@@ -95,18 +102,23 @@ impl Launched for Given<'_> {
         Some(*size as u64)
     }
 
-    fn axis(&self, axis: usize) -> (u64, u64, Option<u64>) {
-        let Sizes { offset, global, local } = self.1;
-        let [offset, global, local] =
-            [offset, global, local].map(|sizes| sizes.get(axis).map(|&it| it as u64));
-        (offset.unwrap_or(0), global.unwrap_or(1), local)
+    fn axis(&self, axis: usize) -> Axis {
+        self.1.axis(axis)
     }
 }
 
 /// Whether this launch can do without the checks that its kernel's proof is about.
 fn is_proved(kernel: &KernelRecord, sizes: Sizes<'_>) -> bool {
-    let proof = kernel.facts().and_then(|facts| facts.proof.as_ref());
-    proof.is_some_and(|proof| proof.holds_for(&Given(&kernel.settings.lock(), sizes)))
+    let Some(proof) = kernel.facts().and_then(|facts| facts.proof.as_ref()) else { return false };
+    let (mut settings, axes) = (kernel.settings.lock(), [0, 1, 2].map(|axis| sizes.axis(axis)));
+    match settings.verdict {
+        Some((last, holds)) if last == axes => holds,
+        _ => {
+            let holds = proof.holds_for(&Given(&settings.all, sizes));
+            settings.verdict = Some((axes, holds));
+            holds
+        }
+    }
 }
 
 unsafe fn enqueue(
@@ -142,10 +154,7 @@ unsafe fn enqueue(
 }
 
 unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
-    let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
-    let required = unsafe { info!(pocl(), clGetKernelWorkGroupInfo(kernel, null_mut(), what)) }
-        .value::<[usize; 3]>();
-    required.ok().filter(|sizes| !sizes.contains(&0))
+    unsafe { pocl().required_local_size(kernel, null_mut()) }.ok()?
 }
 
 unsafe fn range(

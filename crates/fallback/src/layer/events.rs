@@ -15,6 +15,7 @@ use fpgart_opencl::Status;
 use fpgart_opencl::api::{EventCallback, Handle, Notify, Raw, info};
 use fpgart_opencl::layer::{Command, Fence, Reply, Table, list};
 use parking_lot::{Mutex, ReentrantMutex};
+use smallvec::SmallVec;
 
 use super::{Registry, pocl, user_events};
 
@@ -72,15 +73,27 @@ pub(super) struct Waits {
 }
 
 fn add(launches: &mut Launches, more: &[Arc<Launch>]) {
-    let mut known = BTreeSet::from_iter(launches.iter().map(Arc::as_ptr));
+    /// Up to this many, a search is quicker than making a set.
+    const FEW: usize = 32;
     let unsettled = more.iter().filter(|launch| !matches!(launch.outcome.get(), Some(Ok(()))));
-    launches.extend(unsettled.filter(|launch| known.insert(Arc::as_ptr(launch))).cloned());
+    if more.len() > FEW {
+        let mut known = BTreeSet::from_iter(launches.iter().map(Arc::as_ptr));
+        launches.extend(unsettled.filter(|launch| known.insert(Arc::as_ptr(launch))).cloned());
+        return;
+    }
+    for launch in unsettled {
+        if !launches.iter().any(|known| Arc::ptr_eq(known, launch)) {
+            launches.push(launch.clone());
+        }
+    }
 }
 
 fn launches_behind(events: &[Handle]) -> Launches {
-    let tracked = events.iter().filter_map(|&event| EVENTS.get(event));
-    let mut launches = Launches::new();
-    add(&mut launches, &Vec::from_iter(tracked.flat_map(|tracked| tracked.after.clone())));
+    let (mut all, mut launches) = (SmallVec::<[_; 8]>::new(), Launches::new());
+    for tracked in events.iter().filter_map(|&event| EVENTS.get(event)) {
+        all.extend(tracked.after.iter().cloned());
+    }
+    add(&mut launches, &all);
     launches
 }
 
@@ -176,7 +189,7 @@ unsafe fn track(
     let mut queues = QUEUES.lock();
     let queue = queues.entry(Raw(command.queue)).or_default();
     match is_in_order || command.fence == Some(Fence::Barrier) {
-        true if is_in_order && own.is_some() => queue.before_all = after.clone(),
+        true if is_in_order && own.is_some() => queue.before_all.clone_from(&after),
         true => add(&mut queue.before_all, &after),
         false => queue.others.extend(after.iter().cloned()),
     }

@@ -27,6 +27,16 @@ pub(super) enum Setting {
     Shared(usize),
 }
 
+/// The offset, the global size, and the local size if the host gives one.
+pub(super) type Axis = (u64, u64, Option<u64>);
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub all: Vec<Option<Setting>>,
+    /// Whether the kernel's proof holds for these and for the sizes of its last launch.
+    pub verdict: Option<([Axis; 3], bool)>,
+}
+
 pub(super) struct KernelRecord {
     program: Arc<Program>,
     build: Arc<Build>,
@@ -36,9 +46,9 @@ pub(super) struct KernelRecord {
     pub units: Vec<usize>,
     /// Its position among the build's kernels.
     position: Option<usize>,
-    /// The address space of each argument.
-    spaces: Vec<u32>,
-    pub settings: Mutex<Vec<Option<Setting>>>,
+    /// For each argument, its address space and whether the kernel's proof reads its value.
+    parameters: Vec<(u32, bool)>,
+    pub settings: Mutex<Settings>,
 }
 
 impl KernelRecord {
@@ -63,6 +73,20 @@ impl KernelRecord {
         let own =
             self.hls_arg(index).filter(|arg| arg.kind == ArgKind::Value).and_then(|arg| arg.size);
         own.is_none_or(|own| (own..=own.next_multiple_of(4)).contains(&size))
+    }
+
+    fn set(&self, index: usize, new: Setting) {
+        let mut settings = self.settings.lock();
+        let keeps_verdict = match (&settings.all[index], &new) {
+            (Some(Setting::Value(old)), Setting::Value(new)) => {
+                !self.parameters[index].1 || old == new
+            }
+            (Some(Setting::Memory(_, old)), Setting::Memory(_, new)) => old == new,
+            (Some(Setting::Local(old)), Setting::Local(new)) => old == new,
+            _ => false,
+        };
+        settings.verdict.take_if(|_| !keeps_verdict);
+        settings.all[index] = Some(new);
     }
 
     pub fn is_pipe(&self, index: u32) -> bool {
@@ -161,10 +185,16 @@ unsafe extern "system" fn create(program: Handle, name: *const c_char, status: *
             info!(pocl(), clGetKernelArgInfo(handle, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))
                 .value()
         };
-        let spaces = Vec::from_iter((0..count.unwrap_or(0)).map(|index| space(index).unwrap_or(0)));
-        let settings = Mutex::new(vec![None; spaces.len()]);
         let position = build.kernels.iter().position(|kernel| kernel.name == wanted);
-        register(handle, KernelRecord { program, build, number, units, position, spaces, settings })
+        let proof = position.and_then(|position| build.kernels[position].proof.as_ref());
+        let parameters = Vec::from_iter((0..count.unwrap_or(0)).map(|index| {
+            (space(index).unwrap_or(0), proof.is_some_and(|it| it.reads_value(index as usize)))
+        }));
+        let settings = Mutex::new(Settings { all: vec![None; parameters.len()], verdict: None });
+        register(
+            handle,
+            KernelRecord { program, build, number, units, position, parameters, settings },
+        )
     }
 }
 
@@ -214,7 +244,7 @@ unsafe extern "system" fn clone(original: Handle, status: *mut i32) -> Handle {
                 number: kernel.number,
                 units: kernel.units.clone(),
                 position: kernel.position,
-                spaces: kernel.spaces.clone(),
+                parameters: kernel.parameters.clone(),
                 settings,
             },
         )
@@ -234,7 +264,7 @@ unsafe extern "system" fn set_argument(
         }
         let status = pocl().clSetKernelArg(handle, index, size, value);
         if let Some(kernel) = kernel.filter(|_| status == CL_SUCCESS) {
-            kernel.settings.lock()[index as usize] = Some(match kernel.spaces[index as usize] {
+            let setting = match kernel.parameters[index as usize].0 {
                 CL_KERNEL_ARG_ADDRESS_LOCAL => Setting::Local(size),
                 _ if value.is_null() => Setting::Memory(Raw(null_mut()), 0),
                 CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT => {
@@ -245,7 +275,8 @@ unsafe extern "system" fn set_argument(
                 _ => {
                     Setting::Value(SmallVec::from_slice(slice::from_raw_parts(value.cast(), size)))
                 }
-            });
+            };
+            kernel.set(index as usize, setting);
         }
         status
     }
@@ -254,7 +285,7 @@ unsafe extern "system" fn set_argument(
 unsafe extern "system" fn set_pointer(handle: Handle, index: u32, address: Handle) -> i32 {
     let status = unsafe { pocl().clSetKernelArgSVMPointer(handle, index, address) };
     if let Some(kernel) = dataflow_kernel(handle).filter(|_| status == CL_SUCCESS) {
-        kernel.settings.lock()[index as usize] = Some(Setting::Shared(address.expose_provenance()));
+        kernel.set(index as usize, Setting::Shared(address.expose_provenance()));
     }
     status
 }

@@ -3,8 +3,8 @@
 //! That run calls back with the buffers' addresses, once the commands before it have ended. For a
 //! kernel on threads, pocl runs it on each of its own, and those do the work. For a kernel on
 //! fibers it is the *gate* that lets the scheduler start, and a second command waits for the end.
+//! Once the addresses of its buffers are known, a native kernel is the gate, at a third of the cost.
 
-use std::collections::BTreeMap;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,16 +13,34 @@ use cl_sys::*;
 use fpgart_dataflow::{Argument, FAULT_TARGET, Item, Launch, Range, Region};
 use fpgart_frontend::MOST_BUFFERS;
 use fpgart_opencl::Status;
-use fpgart_opencl::api::{Handle, Raw, info, raw_list};
+use fpgart_opencl::api::{Handle, NativeKernel, Raw, info, raw_list};
 use fpgart_opencl::layer::Command;
+use smallvec::SmallVec;
 
 use super::events::{self, Held, Started, Waits};
 use super::kernels::{KernelRecord, Setting};
 use super::programs::{ArriveRun, DataflowProgram};
-use super::{pipes, pocl, shared_allocation};
+use super::{Registry, pipes, pocl, shared_allocation};
 
 /// Each with the place for its address.
-type Buffers = BTreeMap<Raw, Arc<AtomicUsize>>;
+type Buffers = SmallVec<[(Raw, Arc<AtomicUsize>); 4]>;
+
+/// The place for a buffer's address. It has 0 until a launch has arrived with that buffer.
+unsafe fn start_of(buffer: Handle) -> Arc<AtomicUsize> {
+    static STARTS: Registry<AtomicUsize> = Registry::new();
+    unsafe extern "system" fn forget(buffer: Handle, _: Handle) {
+        STARTS.release(buffer);
+    }
+    STARTS.get(buffer).unwrap_or_else(|| {
+        let start = Arc::<AtomicUsize>::default();
+        if unsafe { pocl().clSetMemObjectDestructorCallback(buffer, Some(forget), null_mut()) }
+            == CL_SUCCESS
+        {
+            STARTS.add(buffer, start.clone());
+        }
+        start
+    })
+}
 
 /// What a run of `fpgart_arrive` calls back with. The last of its threads frees it.
 struct Arrival {
@@ -59,9 +77,8 @@ unsafe fn enqueue_arrival(
     threads: usize,
     command: Command<'_>,
 ) -> Result<(), i32> {
-    let run = |buffers: &[(&Raw, &Arc<AtomicUsize>)], launch, copies, waits: &[Handle], event| {
-        let (handles, starts): (Vec<_>, _) =
-            buffers.iter().map(|&(handle, start)| (*handle, start.clone())).unzip();
+    let run = |buffers: &[(Raw, Arc<AtomicUsize>)], launch, copies, waits: &[Handle], event| {
+        let (handles, starts): (Vec<_>, _) = buffers.iter().cloned().unzip();
         let arrival = Box::into_raw(Box::new(Arrival {
             starts,
             launch,
@@ -76,7 +93,6 @@ unsafe fn enqueue_arrival(
         checked(unsafe { design.enqueue_arrive(command.queue, run, waits, event) })
             .inspect_err(|_| drop(unsafe { Box::from_raw(arrival) }))
     };
-    let buffers = Vec::from_iter(buffers);
     let (own, others) = buffers.split_at(buffers.len().min(MOST_BUFFERS));
     let mut located = Vec::new();
     for some in others.chunks(MOST_BUFFERS) {
@@ -89,15 +105,48 @@ unsafe fn enqueue_arrival(
     run(own, Some((launch.clone(), design.clone())), threads, &waits, command.event)
 }
 
+/// Returns the event of the command that opens a launch's gate.
+unsafe fn enqueue_gate(
+    (launch, design): (&Arc<Launch>, &Arc<DataflowProgram>),
+    buffers: &Buffers,
+    command: Command<'_>,
+) -> Result<Held, i32> {
+    unsafe extern "system" fn open(launch: Handle) {
+        unsafe { Arc::from_raw(launch.cast::<*const Launch>().read_unaligned()) }.open_gate();
+    }
+    let mut gate = null_mut();
+    let event = &raw mut gate;
+    unsafe {
+        if buffers.iter().any(|(_, start)| start.load(Ordering::Acquire) == 0) {
+            enqueue_arrival((launch, design), buffers, 1, Command { event, ..command })?;
+        } else {
+            let launch = Arc::into_raw(launch.clone());
+            enqueue_native(command.queue, (open, launch), command.waits, event)
+                .inspect_err(|_| drop(Arc::from_raw(launch)))?;
+        }
+    }
+    Ok(Held(Raw(gate)))
+}
+
 /// A command that only waits.
 unsafe fn enqueue_nothing(queue: Handle, waits: &[Handle], event: *mut Handle) -> Result<(), i32> {
     extern "system" fn nothing(_: Handle) {}
-    let ((count, waits), mut data) = (raw_list(waits), 0_usize);
-    let (data, size) = ((&raw mut data).cast(), size_of::<usize>());
+    unsafe { enqueue_native(queue, (nothing, null()), waits, event) }
+}
+
+/// The function is given the address of a copy of the pointer.
+unsafe fn enqueue_native(
+    queue: Handle,
+    (function, mut launch): (NativeKernel, *const Launch),
+    waits: &[Handle],
+    event: *mut Handle,
+) -> Result<(), i32> {
+    let (count, waits) = raw_list(waits);
+    let (size, data) = (size_of_val(&launch), (&raw mut launch).cast());
     checked(unsafe {
         pocl().clEnqueueNativeKernel(
             queue,
-            Some(nothing),
+            Some(function),
             data,
             size,
             0,
@@ -110,9 +159,9 @@ unsafe fn enqueue_nothing(queue: Handle, waits: &[Handle], event: *mut Handle) -
     })
 }
 
-fn arguments(kernel: &KernelRecord) -> Result<(Vec<Argument>, Buffers), i32> {
+unsafe fn arguments(kernel: &KernelRecord) -> Result<(Vec<Argument>, Buffers), i32> {
     let (mut arguments, mut buffers) = (Vec::new(), Buffers::new());
-    for (index, setting) in (0..).zip(kernel.settings.lock().iter()) {
+    for (index, setting) in (0..).zip(&kernel.settings.lock().all) {
         arguments.push(match *setting {
             Some(Setting::Memory(pipe, _)) if kernel.is_pipe(index) => {
                 Argument::Pipe(pipes::backlog_of(pipe.0))
@@ -125,7 +174,12 @@ fn arguments(kernel: &KernelRecord) -> Result<(Vec<Argument>, Buffers), i32> {
                 Argument::Pointer(0, Region::default())
             }
             Some(Setting::Memory(memory, size)) => {
-                Argument::Buffer { start: buffers.entry(memory).or_default().clone(), size }
+                let position = buffers.iter().position(|(known, _)| *known == memory);
+                let position = position.unwrap_or_else(|| {
+                    buffers.push((memory, unsafe { start_of(memory.0) }));
+                    buffers.len() - 1
+                });
+                Argument::Buffer { start: buffers[position].1.clone(), size }
             }
             // The host's own memory has no size that anyone knows.
             Some(Setting::Shared(address)) => {
@@ -185,27 +239,20 @@ pub(super) unsafe fn launch(
             return Ok((CL_SUCCESS, Some(Started { launch, gate: None })));
         }
 
-        let (mut gate, mut status) = (null_mut(), CL_SUCCESS);
-        enqueue_arrival(
-            (&launch, design),
-            &buffers,
-            1,
-            Command { event: &raw mut gate, ..command },
-        )?;
-        let gate = Arc::new(Held(Raw(gate)));
+        let gate = Arc::new(enqueue_gate((&launch, design), &buffers, command)?);
+        let mut status = CL_SUCCESS;
         let done = Held(Raw(api.clCreateUserEvent(context, &mut status)));
         checked(status)?;
         enqueue_nothing(queue, &[gate.0.0, done.0.0], command.event)?;
 
-        let held: Vec<Raw> = buffers.into_keys().collect();
-        for memory in &held {
+        for (memory, _) in &buffers {
             api.clRetainMemObject(memory.0);
         }
         let design = design.clone();
         // A failed event would fail pocl's later commands in ways of its own, so this always succeeds.
         *launch.on_end.lock() = Some(Box::new(move || {
             let (done, _design) = (done, design);
-            for memory in held {
+            for (memory, _) in buffers {
                 pocl().clReleaseMemObject(memory.0);
             }
             pocl().clSetUserEventStatus(done.0.0, CL_COMPLETE);

@@ -17,11 +17,12 @@ mod programs;
 mod shared_memory;
 mod user_events;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Once, OnceLock};
 
-use fpgart_opencl::api::{Api, Handle, Raw};
+use fpgart_opencl::api::{Api, Handle};
 use fpgart_opencl::layer::{Command, Layer, Table};
 use nix::libc;
 use parking_lot::Mutex;
@@ -89,32 +90,57 @@ unsafe extern "system" fn list_devices(
     unsafe { pocl().clGetDeviceIDs(platform, kind, room, devices, count) }
 }
 
+/// Hashes the address of one of pocl's objects, which no host can choose.
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn finish(&self) -> u64 {
+        // The low bits pick the bucket, and those of an aligned address are all zero.
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(8) ^ u64::from(byte));
+    }
+
+    fn write_usize(&mut self, address: usize) {
+        self.0 = address as u64;
+    }
+}
+
+type ByAddress<T> = HashMap<usize, T, BuildHasherDefault<AddressHasher>>;
+
 /// What is kept beside some of pocl's objects, for as long as the host holds them.
-pub(crate) struct Registry<T>(Mutex<BTreeMap<Raw, (usize, Arc<T>)>>);
+pub(crate) struct Registry<T>(Mutex<ByAddress<(usize, Arc<T>)>>);
 
 impl<T> Registry<T> {
     pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
+        Self(Mutex::new(HashMap::with_hasher(BuildHasherDefault::new())))
     }
 
     pub fn add(&self, handle: Handle, record: Arc<T>) {
-        let _stale = self.0.lock().insert(Raw(handle), (1, record));
+        let _stale = self.0.lock().insert(handle.addr(), (1, record));
     }
 
     pub fn get(&self, handle: Handle) -> Option<Arc<T>> {
-        self.0.lock().get(&Raw(handle)).map(|(_, record)| record.clone())
+        self.0.lock().get(&handle.addr()).map(|(_, record)| record.clone())
     }
 
     pub fn retain(&self, handle: Handle) {
-        self.0.lock().entry(Raw(handle)).and_modify(|(references, _)| *references += 1);
+        self.0.lock().entry(handle.addr()).and_modify(|(references, _)| *references += 1);
     }
 
     /// Returns the record after the last reference, so that it is dropped outside the lock.
     pub fn release(&self, handle: Handle) -> Option<Arc<T>> {
         let mut records = self.0.lock();
-        let (references, _) = records.get_mut(&Raw(handle))?;
+        let (references, _) = records.get_mut(&handle.addr())?;
         *references -= 1;
-        if *references == 0 { records.remove(&Raw(handle)).map(|(_, record)| record) } else { None }
+        if *references == 0 {
+            records.remove(&handle.addr()).map(|(_, record)| record)
+        } else {
+            None
+        }
     }
 }
 

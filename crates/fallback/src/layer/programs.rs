@@ -66,7 +66,8 @@ pub(crate) struct DataflowProgram {
     checks: Arc<Checks>,
     simulation: OnceLock<Result<Simulation, String>>,
     /// Launches share one handle, as the time that pocl takes to free one grows with their number.
-    spare_arrive: Mutex<Option<Hidden>>,
+    /// With it is the number of buffers that it was last given.
+    spare_arrive: Mutex<Option<(Hidden, usize)>>,
     program: Arc<Owned>,
     device: Raw,
 }
@@ -265,7 +266,9 @@ impl DataflowProgram {
     }
 
     pub(super) fn context(&self) -> Handle {
-        unsafe { first_of(self.program.0.0, CL_PROGRAM_CONTEXT) }
+        let context =
+            unsafe { info!(pocl(), clGetProgramInfo(self.program.0.0, CL_PROGRAM_CONTEXT)) };
+        context.value::<usize>().unwrap_or(0) as Handle
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -283,15 +286,16 @@ impl DataflowProgram {
     ) -> i32 {
         let words = [run.subject, run.callback as usize as u64];
         let spare = self.spare_arrive.lock().take();
-        let kernel = spare.unwrap_or_else(|| Hidden::new(&self.program, ARRIVE));
+        let (kernel, given) =
+            spare.unwrap_or_else(|| (Hidden::new(&self.program, ARRIVE), MOST_BUFFERS));
         unsafe {
-            for index in 0..MOST_BUFFERS {
+            for index in 0..given.max(run.buffers.len()) {
                 let buffer = run.buffers.get(index).map_or(null_mut(), |it| it.0);
                 let (position, value) = ((words.len() + index) as u32, (&raw const buffer).cast());
                 pocl().clSetKernelArg(kernel.0.0, position, size_of::<Handle>(), value);
             }
             let status = kernel.enqueue(queue, &words, run.copies, waits, event);
-            *self.spare_arrive.lock() = Some(kernel);
+            *self.spare_arrive.lock() = Some((kernel, run.buffers.len()));
             status
         }
     }
@@ -303,13 +307,8 @@ impl DataflowProgram {
     /// Has pocl make machine code, and starts the scheduler, when it is first needed.
     pub fn simulation(&self) -> Result<&Simulation, String> {
         let run_main = |argument: u64| unsafe {
-            let (api, program, mut status) = (pocl(), self.program.0.0, CL_SUCCESS);
-            let queue = api.clCreateCommandQueue(
-                first_of(program, CL_PROGRAM_CONTEXT),
-                self.device.0,
-                0,
-                &mut status,
-            );
+            let (api, mut status) = (pocl(), CL_SUCCESS);
+            let queue = api.clCreateCommandQueue(self.context(), self.device.0, 0, &mut status);
             CallError::check("clCreateCommandQueue", status)?;
             let main = Hidden::new(&self.program, MAIN);
             status = main.enqueue(queue, &[argument], 1, &[], null_mut());

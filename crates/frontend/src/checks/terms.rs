@@ -279,6 +279,11 @@ impl Proof {
         }
     }
 
+    /// Whether the value of this argument has a part in it.
+    pub fn reads_value(&self, argument: usize) -> bool {
+        self.terms.iter().any(|it| matches!(it, Term::Argument { index, .. } if *index == argument))
+    }
+
     pub fn holds_for(&self, launch: &dyn Launched) -> bool {
         let mut intervals = Vec::with_capacity(self.terms.len());
         for term in &self.terms {
