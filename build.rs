@@ -20,9 +20,14 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-env=FPGART_CODE_HASH={:x}", code.finish());
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     match carries_libraries() {
-        true => build_libraries(&out),
-        false => LIBRARIES.iter().try_for_each(|name| fs::write(out.join(name), "")),
+        true => build_libraries(&out)?,
+        false => LIBRARIES.iter().try_for_each(|name| fs::write(out.join(name), ""))?,
     }
+    // Reading them for this at each `exec` would take longer than all else that it does.
+    let mut libraries = DefaultHasher::new();
+    LIBRARIES.iter().try_for_each(|name| hash_files(&out.join(name), &mut libraries))?;
+    println!("cargo::rustc-env=FPGART_LIBRARIES_HASH={:x}", libraries.finish());
+    Ok(())
 }
 
 /// Cached builds depend on fpgart's code, which changes between commits of one version.

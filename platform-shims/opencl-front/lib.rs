@@ -49,8 +49,10 @@ struct Offered {
 static FRONT: OnceLock<Front> = OnceLock::new();
 
 /// The host has no handle to call with before this is set.
+#[inline]
 fn front() -> &'static Front {
-    FRONT.wait()
+    // `wait` makes a call even when it is set.
+    FRONT.get().unwrap_or_else(|| FRONT.wait())
 }
 
 fn below() -> Api {

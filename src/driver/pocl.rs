@@ -25,8 +25,10 @@ pub(super) fn with_fallback(pocl: Platform) -> Platform {
 }
 
 fn cached(key: CacheKey<'_>, make: &mut dyn FnMut() -> Option<Vec<u8>>) -> Option<Vec<u8>> {
-    let Some(entry) = CacheEntry::new(key.maker, key.contents, key.flags) else { return make() };
-    entry.read().or_else(|| make().inspect(|made| entry.write(made)))
+    let Some(entry) = CacheEntry::made_by(key.maker, key.contents, key.flags) else {
+        return make();
+    };
+    entry.read().map(|((), bytes)| bytes).or_else(|| make().inspect(|made| entry.write(&(), made)))
 }
 
 impl Driver for Fallback {

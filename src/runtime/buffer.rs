@@ -64,6 +64,13 @@ impl Device {
         buffer.write(data).map(|_| buffer)
     }
 
+    /// For the command, which fills all of it in parts.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn unwritten_bytes(&self, len: usize) -> Result<Buffer<u8>> {
+        self.unwritten(len, Site::Anywhere)
+    }
+
     /// A buffer of `len` zeros in one of the loaded design's [banks](crate::bitstream::Description::banks).
     ///
     /// It stays there: a kernel that cannot reach that bank gets an error, where another buffer

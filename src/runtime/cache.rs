@@ -1,6 +1,6 @@
 //! The disk cache of source builds. Any trouble with it costs only a rebuild.
 //!
-//! An entry is a CRC-32 and the bytes that it is for.
+//! An entry is a CRC-32 of the rest, one line of JSON, and a binary.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -9,8 +9,13 @@ use std::time::SystemTime;
 use std::{env, io};
 
 use fpgart_base::atomic;
-use fpgart_bitstream::hex;
+use fpgart_bitstream::source::TranslationUnit;
+use fpgart_bitstream::{KernelInfo, hex};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::DeviceInfo;
 
 const ENDING: &str = "fpgart-build";
 const LARGEST_TOTAL_BYTES: u64 = 1 << 30;
@@ -20,6 +25,13 @@ const COMPILER_VARIABLES: [&str; 7] =
 /// How the flags start with which a compiler reads a file that the source does not name.
 const READING_FLAGS: [&str; 8] =
     ["-include", "--include", "-imacros", "--imacros", "-Wp,", "-Xclang", "--config", "@"];
+
+/// What the driver cannot tell again about a program that it gets as a binary.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    pub kernels: Vec<KernelInfo>,
+    pub log: String,
+}
 
 pub(crate) struct CacheEntry(PathBuf);
 
@@ -37,11 +49,16 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 impl CacheEntry {
-    /// The entry for what `maker` makes of a source, whose `contents` include all its headers.
-    ///
-    /// `None` also if a flag has the compiler read a file, since that could change with no change
-    /// to the key.
-    pub fn new(maker: &str, contents: &str, flags: &str) -> Option<Self> {
+    /// For a device's build of a source.
+    pub fn new(device: &DeviceInfo, unit: &TranslationUnit, flags: &str) -> Option<Self> {
+        let DeviceInfo { board, platform, driver_version, library, .. } = device;
+        let maker = (&board.name, platform, &board.platform_version, driver_version, library);
+        Self::made_by(&format!("{maker:?}"), unit.whole_contents()?, flags)
+    }
+
+    /// For what `maker` makes of a source, whose `contents` include all its headers. `None` also
+    /// if a flag has the compiler read a file, since that could change with no change to the key.
+    pub fn made_by(maker: &str, contents: &str, flags: &str) -> Option<Self> {
         let is_setting = |name: &str| {
             COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix))
                 && name != "POCL_CACHE_DIR"
@@ -62,7 +79,7 @@ impl CacheEntry {
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 
-    pub fn read(&self) -> Option<Vec<u8>> {
+    pub fn read<R: DeserializeOwned>(&self) -> Option<(R, Vec<u8>)> {
         let bytes = fs::read(&self.0).ok()?;
         let (sum, content) = bytes.split_first_chunk()?;
         if u32::from_le_bytes(*sum) != crc32fast::hash(content) {
@@ -71,22 +88,24 @@ impl CacheEntry {
         }
         // Pruning spares what was used last.
         let _ = File::open(&self.0).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(content.to_vec())
+        let (json, binary) = content.split_at(content.iter().position(|&byte| byte == b'\n')? + 1);
+        Some((serde_json::from_slice(json).ok()?, binary.to_vec()))
     }
 
-    pub fn write(&self, content: &[u8]) {
-        if let Err(cause) = self.try_write(content) {
+    pub fn write(&self, record: &impl Serialize, binary: &[u8]) {
+        if let Err(cause) = self.try_write(record, binary) {
             log::info!("cannot cache the build in {}: {cause}", self.0.display());
         }
     }
 
-    fn try_write(&self, content: &[u8]) -> io::Result<()> {
+    fn try_write(&self, record: &impl Serialize, binary: &[u8]) -> io::Result<()> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         // Entries are code that will run, so the folder is the user's alone.
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let content = [&serde_json::to_vec(record)?, b"\n".as_slice(), binary].concat();
         atomic::write(&self.0, |file| {
-            file.write_all(&crc32fast::hash(content).to_le_bytes())?;
-            file.write_all(content)
+            file.write_all(&crc32fast::hash(&content).to_le_bytes())?;
+            file.write_all(&content)
         })?;
         prune(folder, LARGEST_TOTAL_BYTES)
     }

@@ -8,7 +8,7 @@ use fpgart_bitstream::{Bitstream, KernelInfo};
 use fpgart_opencl::{CallError, Program};
 
 #[cfg(feature = "cache")]
-use super::cache::CacheEntry;
+use super::cache::{CacheEntry, Record};
 use super::load::Loader;
 use super::signature;
 use crate::{Error, Result};
@@ -20,26 +20,6 @@ pub struct Built {
     pub from_cache: bool,
     /// The headers and the models that were read.
     pub files: Vec<PathBuf>,
-}
-
-/// What the driver cannot tell again about a program that it gets as a binary. In the cache it is
-/// a line of JSON before that binary.
-#[cfg(feature = "cache")]
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Record {
-    kernels: Vec<KernelInfo>,
-    log: String,
-}
-
-#[cfg(feature = "cache")]
-fn cache_entry(
-    device: &crate::DeviceInfo,
-    unit: &TranslationUnit,
-    flags: &str,
-) -> Option<CacheEntry> {
-    let crate::DeviceInfo { board, platform, driver_version, library, .. } = device;
-    let maker = (&board.name, platform, &board.platform_version, driver_version, library);
-    CacheEntry::new(&format!("{maker:?}"), unit.whole_contents()?, flags)
 }
 
 pub(super) fn source(
@@ -59,12 +39,10 @@ pub(super) fn source(
     let extended = device.driver.extend_source(&source, options)?;
     files.extend([&unit].into_iter().chain(&extended).flat_map(TranslationUnit::files_on_disk));
     #[cfg(feature = "cache")]
-    let cache = cache_entry(device.info, extended.as_ref().unwrap_or(&unit), &flags);
+    let cache = CacheEntry::new(device.info, extended.as_ref().unwrap_or(&unit), &flags);
     #[cfg(feature = "cache")]
-    if let Some(entry) = cache.as_ref().and_then(CacheEntry::read)
-        && let Some((Record { kernels, log }, binary)) = split_entry(&entry)
-    {
-        match Program::from_binary(device.context, binary)
+    if let Some((Record { kernels, log }, binary)) = cache.as_ref().and_then(CacheEntry::read) {
+        match Program::from_binary(device.context, &binary)
             .and_then(|program| program.build(&flags).map(|()| program))
         {
             Ok(program) => {
@@ -106,20 +84,12 @@ pub(super) fn source(
     #[cfg(feature = "cache")]
     if let Some(cache) = cache
         && let Ok(binary) = built.program.binary()
-        && let Ok(record) =
-            serde_json::to_vec(&Record { kernels: built.kernels.clone(), log: built.log.clone() })
     {
-        cache.write(&[&record, b"\n".as_slice(), &binary].concat());
+        cache.write(&Record { kernels: built.kernels.clone(), log: built.log.clone() }, &binary);
     }
     #[cfg(feature = "cache")]
     show_warnings(&built.log);
     Ok(Built { files, ..built })
-}
-
-#[cfg(feature = "cache")]
-fn split_entry(entry: &[u8]) -> Option<(Record, &[u8])> {
-    let (json, binary) = entry.split_at(entry.iter().position(|&byte| byte == b'\n')? + 1);
-    Some((serde_json::from_slice(json).ok()?, binary))
 }
 
 /// A host with no features has only [`Design::build_log`](crate::Design::build_log).

@@ -161,13 +161,20 @@ impl Array {
     /// Reorders all the data of an array that has [`Self::columns`].
     pub fn by_rows(&self, data: &[u8], shape: &[u64]) -> Vec<u8> {
         let mut rows = Vec::with_capacity(data.len());
-        for mut rest in 0..(data.len() / self.item_size) as u64 {
-            let position = shape.iter().rev().fold(0, |position, &extent| {
+        let Some((&width, outer)) = shape.split_last().filter(|_| !data.is_empty()) else {
+            return data.into();
+        };
+        // The elements of a row are this far apart.
+        let stride = data.len() / width as usize;
+        for mut rest in 0..(stride / self.item_size) as u64 {
+            let first = outer.iter().rev().fold(0, |position, &extent| {
                 let coordinate = rest % extent;
                 rest /= extent;
                 position * extent + coordinate
             });
-            rows.extend(&data[position as usize * self.item_size..][..self.item_size]);
+            for column in data.chunks_exact(stride) {
+                rows.extend(&column[first as usize * self.item_size..][..self.item_size]);
+            }
         }
         rows
     }

@@ -2,15 +2,11 @@
 
 use std::env;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use crate::{DataflowError, Fault, Launch, Leftover};
-
-/// For this long a scheduler with launches only yields, as the next gate often opens sooner than a
-/// sleeping thread wakes.
-const EAGER: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
@@ -118,10 +114,7 @@ impl Mailbox {
     }
 
     pub(crate) fn wait(&self, limit: Option<Duration>) {
-        let (mut state, start) = (self.state.lock(), Instant::now());
-        while limit.is_some() && !state.has_rung && start.elapsed() < EAGER {
-            MutexGuard::unlocked(&mut state, std::thread::yield_now);
-        }
+        let mut state = self.state.lock();
         state.is_at_rest = limit.is_none();
         match limit {
             _ if state.has_rung => {}

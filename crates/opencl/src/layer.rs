@@ -39,6 +39,7 @@ pub struct Command<'a> {
 impl Command<'_> {
     /// # Safety
     /// The wait list is as OpenCL specifies.
+    #[inline]
     pub unsafe fn new(
         call: &'static str,
         queue: Handle,

@@ -157,7 +157,7 @@ fn inner_groups(kernel: &KernelRecord, range: &Range) -> (u64, u64) {
         let (proof, settings) = (kernel.facts()?.proof.as_ref()?, kernel.settings.lock());
         let axis = range.groups.iter().rposition(|&groups| groups > 1)?;
         let margins = std::iter::successors(Some(1), |margin| Some(8 * margin));
-        let given = || Given(&settings, Sizes { offset: &[], global: &[], local: &[] });
+        let given = || Given(&settings.all, Sizes { offset: &[], global: &[], local: &[] });
         let margin = margins
             .take_while(|&margin| margin <= range.groups[axis] / 4)
             .find(|&margin| proof.holds_for(&Inner { given: given(), range, axis, margin }))?;

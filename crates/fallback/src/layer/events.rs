@@ -66,7 +66,6 @@ struct Queue {
 }
 
 /// What a new command comes after.
-#[derive(Default)]
 pub(super) struct Waits {
     pub launches: Launches,
     pub lane: usize,
@@ -150,8 +149,8 @@ unsafe fn track(
     enqueue: impl FnOnce(&Waits, *mut Handle) -> Result<(i32, Option<Started>), i32>,
 ) -> i32 {
     if !is_tracking() {
-        return enqueue(&Waits::default(), command.event)
-            .map_or_else(|status| status, |(status, _)| status);
+        static NONE: Waits = Waits { launches: Vec::new(), lane: 0 };
+        return enqueue(&NONE, command.event).map_or_else(|status| status, |(status, _)| status);
     }
     // The scheduler and pocl must see the launches of several threads in one order.
     static ORDER: ReentrantMutex<()> = ReentrantMutex::new(());

@@ -35,8 +35,10 @@ pub use self::shared_memory::{forget_allocation, note_allocation};
 static POCL: OnceLock<Api> = OnceLock::new();
 
 /// Its table is handed out only after `POCL` is set.
+#[inline]
 fn pocl() -> Api {
-    *POCL.wait()
+    // `wait` makes a call even when it is set.
+    *POCL.get().unwrap_or_else(|| POCL.wait())
 }
 
 struct Fallback;

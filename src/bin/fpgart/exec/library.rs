@@ -100,10 +100,11 @@ fn write_icd(file: PathBuf, library: &Path) -> Result<()> {
 /// It has both libraries, and the front's `.icd` file.
 pub fn install() -> Result<PathBuf> {
     let mut identity = crc32fast::Hasher::new();
+    identity.update(env!("FPGART_LIBRARIES_HASH").as_bytes());
     let mut external = Vec::new();
     for (name, code) in EMBEDDED {
         let path = code.is_empty().then(|| beside_command(name)).transpose()?;
-        identity.update(path.as_ref().map_or(code, |path| path.as_os_str().as_encoded_bytes()));
+        path.iter().for_each(|path| identity.update(path.as_os_str().as_encoded_bytes()));
         external.push(path);
     }
     let is_whole = |folder: &Path| {

@@ -26,6 +26,10 @@ use crate::output::Output;
 const CODE_ENDINGS: [&str; 11] =
     ["cl", "h", "hpp", "c", "cpp", "inc", "xclbin", "awsxclbin", "aocx", "spv", "fpgart"];
 
+/// Larger data moves between a file and a buffer in parts of this size, since the first use of new
+/// memory costs several copies.
+pub const PART_BYTES: usize = 8 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Design,
@@ -33,6 +37,11 @@ enum Role {
     Output,
     /// The output of `x=FILE:FILE`, which is meant to replace an input.
     Update,
+}
+
+/// A link is not followed, as it may lead to standard input, which may have been read in part.
+fn is_large_file(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() > PART_BYTES as u64)
 }
 
 /// All the elements of a file, and the layout in which to save them again.
@@ -151,6 +160,15 @@ impl Files {
         data_type: DataType,
     ) -> Result<(Start, Option<data::Output>)> {
         match *transfer {
+            Transfer::Input(path) if is_large_file(input_path(path)) => {
+                let (element, input) =
+                    (data_type.bytes(), Input::open(self.claim(path)?, data_type)?);
+                let count = input.remaining().and_then(|count| usize::try_from(count).ok());
+                let size = count.and_then(|count| bytes_in(&[count], element));
+                let size = size.context("it is too large")?;
+                ensure!(size > 0, "it holds no data");
+                Ok((Start::File(Box::new(input), size), None))
+            }
             Transfer::Input(path) => Ok((Start::Bytes(self.read(path, data_type)?.bytes), None)),
             Transfer::Output { path, ref shape, .. } => {
                 let data_type = transfer.data_type(data_type)?;

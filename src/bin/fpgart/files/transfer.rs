@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use fpgart::bitstream::ElementType;
-use fpgart::data::DataType;
+use fpgart::data::{DataType, Input};
 
 use crate::run::literal;
 
@@ -21,6 +21,8 @@ pub enum Transfer<'a> {
 /// What a buffer holds before the kernels run.
 pub enum Start {
     Bytes(Rc<Vec<u8>>),
+    /// A large file that is still to be read, and the size of its data on the device.
+    File(Box<Input>, usize),
     /// So many bytes.
     Zeros(usize),
 }

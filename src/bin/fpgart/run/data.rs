@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use fpgart::bitstream::{ArgInfo, ArgKind, Format};
-use fpgart::data::{DataType, FileId, Output};
+use fpgart::data::{DataType, FileId, Input, Output};
 use fpgart::{Arg, Buffer, Device, Kernel};
 
 use super::call::Call;
 use super::literal;
-use crate::files::{Files, Filling, Start, Transfer, bytes_in, input_path};
+use crate::files::{Files, Filling, PART_BYTES, Start, Transfer, bytes_in, input_path};
 
 enum Value {
     Bytes(Vec<u8>),
@@ -174,6 +174,7 @@ impl<'a> Data<'a> {
         let label = arg.name.as_deref().unwrap_or(text);
         let buffer = match start {
             Start::Bytes(bytes) => self.device.upload_labelled(label, &bytes)?,
+            Start::File(input, size) => upload_in_parts(self.device, label, *input, size)?,
             Start::Zeros(size) => self.device.buffer(size)?.labelled(label),
         };
         if let Some(output) = output {
@@ -212,9 +213,39 @@ impl<'a> Data<'a> {
     pub fn results(&mut self) -> impl Iterator<Item = Filling<'_>> {
         let buffers = self.saved.iter().map(|saved| &self.buffers[saved.buffer]);
         buffers.zip(self.outputs.drain(..)).map(|(buffer, mut output)| -> Filling<'_> {
-            Box::new(move || Ok(output.write(&buffer.to_vec()?).map(|()| output)?))
+            Box::new(move || download_in_parts(buffer, &mut output).map(|()| output))
         })
     }
+}
+
+fn upload_in_parts(
+    device: &Device,
+    label: &str,
+    mut input: Input,
+    size: usize,
+) -> Result<Buffer<u8>> {
+    let (buffer, mut part) = (device.unwritten_bytes(size)?.labelled(label), Vec::new());
+    let element = size / input.remaining().map_or(1, |count| count as usize);
+    // Each part starts at an offset that keeps DMA.
+    let (count, mut start) = ((PART_BYTES / element).next_multiple_of(64).max(64), 0);
+    while start < size {
+        part.clear();
+        input.append_to(&mut part, count)?;
+        ensure!(!part.is_empty(), "it has ended early");
+        buffer.write_at(start, &part)?;
+        start += part.len();
+    }
+    Ok(buffer)
+}
+
+fn download_in_parts(buffer: &Buffer<u8>, output: &mut Output) -> Result<()> {
+    let mut part = vec![0; buffer.len().min(PART_BYTES)];
+    for start in (0..buffer.len().max(1)).step_by(PART_BYTES) {
+        part.truncate(buffer.len() - start);
+        buffer.read_at(start, &mut part)?;
+        output.write(&part)?;
+    }
+    Ok(())
 }
 
 fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Result<Value> {
