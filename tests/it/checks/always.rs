@@ -9,6 +9,7 @@ const UNSET: i32 = 0x7f7f_7f7f;
 const HELPERS: &str = "
     typedef struct { int a, b[3]; } Four;
     typedef struct __attribute__((packed)) { char a; int4 b; } Packed;
+    typedef struct { int a; } __attribute__((aligned(64))) Wide;
     constant int table[4] = {1, 2, 3, 4};
     void put(global int* to, int at) { to[at] = 1; }
     int pick(const int* from, int at) { return from[at]; }
@@ -17,7 +18,7 @@ const HELPERS: &str = "
 
 /// With 8 work-items and n = 8, each writes exactly up to the end of a buffer of this length.
 /// Most are shapes that a launch can be proved right for, which must be proved for no shorter one.
-const FITTING: [(&str, usize); 29] = [
+const FITTING: [(&str, usize); 45] = [
     ("o[id] = 1;", 8),
     ("if (id < n - 2) o[id] = 1;", 6),
     ("if (id > n - 3) return; o[id] = 1;", 6),
@@ -37,6 +38,25 @@ const FITTING: [(&str, usize); 29] = [
     ("o[(uchar)(250 + id) / 32] = 1;", 8),
     ("o[(id * 5) % 7 + (id & 1) + (n >> 2)] = 1;", 9),
     ("o[clamp(id + 2, 0, n)] = 1 + o[get_group_id(0) * get_local_size(0) + get_local_id(0)];", 9),
+    ("int at = id + 3; o[id == n - 1 ? at : at + 1] = 1;", 11),
+    ("int at = id + 3; if (id != n - 1) o[at + 1] = 1;", 11),
+    ("int at = id + 3; if (id != 0) o[at + 1] = 1;", 12),
+    ("int at = id + 3; if (id == n - 1 || id > 5) return; o[at] = 1;", 9),
+    ("int at = 2 * id; if (id < 6 && id != 5) at += 4; else at = 0; o[at] = 1;", 13),
+    ("int at = id; if (id == 4) at = 20; o[at] = 1;", 21),
+    (
+        "for (int y = 0; y < n; y++) for (int x = 0; x < n; x++) o[y * n + x + (y == n - 1 ? 0 : n)] = 1;",
+        64,
+    ),
+    ("int at = 1; for (int i = 0; i < n; i++) at += 3; o[at] = 1;", 26),
+    ("int at = 30; for (int i = 0; i < n; i++) { if (i == 2) break; at -= 3; } o[at] = 1;", 25),
+    ("int at = 30; for (int i = 0; i < n; i++) { if (i < 7) continue; o[at] = 1; at -= 3; }", 31),
+    ("int at = 0, by = 1; for (int i = 0; i < 4; i++) { by += 2; at += by; o[at] = 1; }", 25),
+    ("for (int i = n, at = 0; i > 0; i -= 2, at += n) o[at] = 1;", 25),
+    ("global int* p = o; for (int i = 0; i < n; i++) { *p = 1; p += 2; }", 15),
+    ("switch (n) { case 1: if (n == 1) { case 8: o[n] = 1; } }", 9),
+    ("((global Wide*)o)[id].a = 1;", 113),
+    ("int at = 0; for (uchar i = 0; i < 254; i += 6) { o[at] = 1; at++; }", 85),
     ("global int* row = o + 2 * n; row[id] = 1;", 24),
     ("global int* p = o; while (n--) *p++ = 1;", 8),
     ("((global int4*)o)[id].y = 1;", 32),

@@ -34,7 +34,7 @@ FPGART_INLINE fpgart_region fpgart_region_of(fpgart_item* item, size_t address, 
     __auto_type fpgart_pointer = (__VA_ARGS__); \
     const fpgart_region fpgart_within = region; \
     const size_t fpgart_size = count * sizeof *fpgart_pointer; \
-    const size_t fpgart_limit = fpgart_within.size < fpgart_size ? 0 : fpgart_within.size - fpgart_size + 1; \
+    const size_t fpgart_limit = (fpgart_within.size > fpgart_size - 1 ? fpgart_within.size : fpgart_size - 1) - (fpgart_size - 1); \
     FPGART_UNLIKELY((size_t)fpgart_pointer - (size_t)fpgart_within.start >= fpgart_limit) \
         ? FPGART_STRAY(site, fpgart_size, fpgart_within.start, fpgart_within.size) : fpgart_pointer; })
 #define FPGART_IN_ANY_REGION(site, is_constant, count, ...) \

@@ -8,7 +8,8 @@ use std::fmt::Write;
 use super::access::{
     Action, Passed, Place, Root, accessed, divisor, first_name, is_group_copy, pointee,
 };
-use super::terms::{Condition, Interval, Operator, Term};
+use super::proof::{Claim, Condition};
+use super::terms::{Interval, Operator, Term};
 use super::{Body, Instrumented, Level, PROVED, Site, Space, shifts, unroll, unset_variables};
 use crate::ast::{Kind, Node};
 use crate::operation::Call;
@@ -22,7 +23,7 @@ struct Guards<'a, 'b> {
     /// Whether this is the copy for launches at which the conditions hold.
     assumes_conditions: bool,
     /// What must hold at a launch for some of the checks so far to be needless.
-    conditions: Vec<(usize, Condition)>,
+    conditions: Vec<Claim>,
     /// Whether there are checks beside those.
     has_others: bool,
     /// The parameters whose regions the checks use.
@@ -111,14 +112,16 @@ impl<'a> Guards<'a, '_> {
     }
 
     /// Whether something is known to hold already. If not, a launch may yet show that it does.
-    fn is_proved(&mut self, term: Option<usize>, condition: Condition) -> bool {
+    fn is_proved(&mut self, term: Option<usize>, at: &Node, condition: Condition) -> bool {
         if term.is_some_and(|term| condition.holds(self.body.ranges.interval(term), None)) {
             return true;
         }
-        match term.filter(|&term| self.body.is_entry && self.body.ranges.may_hold(term, condition))
+        match term
+            .filter(|_| self.body.is_entry)
+            .and_then(|it| self.body.ranges.claim(it, at, condition))
         {
             Some(_) if self.assumes_conditions => return true,
-            Some(term) => self.conditions.push((term, condition)),
+            Some(claim) => self.conditions.push(claim),
             None => self.has_others = true,
         }
         false
@@ -159,7 +162,7 @@ impl<'a> Guards<'a, '_> {
         let term = self.term(divisor);
         let is_zero = term.is_some_and(|it| self.body.ranges.interval(it) == Interval(0, 0));
         if (self.body.ranges.is_constant(divisor) && !is_zero)
-            || self.is_proved(term, Condition::SafeDivisor)
+            || self.is_proved(term, divisor, Condition::SafeDivisor)
         {
             return self.visit(divisor);
         }
@@ -181,6 +184,7 @@ impl<'a> Guards<'a, '_> {
             for &(index, bound, _) in &place.subscripts {
                 if !self.is_proved(
                     self.term(index),
+                    index,
                     Condition::Within(Interval(0, i128::from(bound) - 1)),
                 ) {
                     unproved.push(index);
@@ -270,7 +274,7 @@ impl<'a> Guards<'a, '_> {
         }
         let element_bytes = survey.variables.bytes_of(pointee(pointer));
         let site = Site { argument: origin.filter(|_| *is_entry), ..site };
-        if self.is_proved(term, Condition::InBuffer { argument, element_bytes }) {
+        if self.is_proved(term, pointer, Condition::InBuffer { argument, element_bytes }) {
             return None;
         }
         let site = self.body.site(&pointer.span, site);

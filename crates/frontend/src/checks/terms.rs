@@ -4,8 +4,6 @@
 //! so one pass over a list gives them all. What is not known yet, such as an argument at build
 //! time, can have any value. Every rule errs towards a range that is too wide.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 /// Its least and its greatest value. It is empty in code that cannot run.
@@ -15,7 +13,7 @@ pub(super) struct Interval(pub i128, pub i128);
 impl Interval {
     /// Wider than any type, and narrow enough to add up.
     pub const ANY: Self = Self(-(1 << 100), 1 << 100);
-    const EMPTY: Self = Self(1, 0);
+    pub const EMPTY: Self = Self(1, 0);
 
     pub fn is_empty(self) -> bool {
         self.0 > self.1
@@ -56,9 +54,14 @@ pub(super) enum Operator {
     Max,
     /// One of the two.
     Either,
+    /// These two give 1 or 0.
+    Less,
+    Equal,
+    /// The second, in code that runs only if the first is not 0.
+    When,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Query {
     GlobalId,
     LocalId,
@@ -86,13 +89,18 @@ pub(super) enum Term {
         limit: usize,
         is_upper: bool,
     },
-    /// A loop's counter. `bounded` is what the loop's condition lets through.
-    Counter {
-        start: usize,
-        step: usize,
-        bounded: usize,
-        of_type: Interval,
-    },
+    Counter(Loop),
+    /// The passes that a loop has made when its counter has some value.
+    Passes(usize, Loop),
+}
+
+/// The terms of a loop's counter. `bounded` is what the loop's condition lets through.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Loop {
+    pub start: usize,
+    pub step: usize,
+    pub bounded: usize,
+    pub of_type: Interval,
 }
 
 /// What a launch adds to the terms.
@@ -109,30 +117,6 @@ pub trait Launched {
     }
 }
 
-/// A launch with large buffers, in which all sizes and all arguments are one number.
-pub(super) struct Trial {
-    pub size: [u8; 8],
-    pub margin: u64,
-}
-
-impl Launched for Trial {
-    fn value(&self, _: usize) -> Option<&[u8]> {
-        Some(&self.size)
-    }
-
-    fn buffer_size(&self, _: usize) -> Option<u64> {
-        Some(1 << 30)
-    }
-
-    fn axis(&self, _: usize) -> (u64, u64, Option<u64>) {
-        (0, u64::from_le_bytes(self.size), Some(u64::from_le_bytes(self.size).min(16)))
-    }
-
-    fn margin(&self, _: usize) -> u64 {
-        self.margin
-    }
-}
-
 impl Term {
     pub fn operands(&mut self) -> Vec<&mut usize> {
         match self {
@@ -140,7 +124,10 @@ impl Term {
             Self::Typed(value, _) => vec![value],
             Self::Binary(_, a, b) => vec![a, b],
             Self::Bounded { value, compared, limit, .. } => vec![value, compared, limit],
-            Self::Counter { start, step, bounded, .. } => vec![start, step, bounded],
+            Self::Counter(Loop { start, step, bounded, .. }) => vec![start, step, bounded],
+            Self::Passes(value, Loop { start, step, bounded, .. }) => {
+                vec![value, start, step, bounded]
+            }
         }
     }
 
@@ -165,8 +152,18 @@ impl Term {
                     (value, limit) => Interval(value.0.max(limit.0), value.1),
                 }
             }
-            Self::Counter { start, step, bounded, of_type } => {
+            Self::Counter(Loop { start, step, bounded, of_type }) => {
                 counter(earlier[start], earlier[step], earlier[bounded], of_type)
+            }
+            Self::Passes(value, Loop { start, step, bounded, of_type }) => {
+                let distance = binary(Operator::Subtract, earlier[value], earlier[start]);
+                match binary(Operator::Divide, distance, earlier[step]) {
+                    passes if passes.is_empty() => passes,
+                    passes if rises(earlier[step], earlier[bounded], of_type).is_some() => {
+                        Interval(passes.0.max(0), passes.1)
+                    }
+                    _ => Interval(0, Interval::ANY.1),
+                }
             }
         }
     }
@@ -207,6 +204,12 @@ fn binary(operator: Operator, a: Interval, b: Interval) -> Interval {
         Operator::Either if b.is_empty() => a,
         _ if a.is_empty() || b.is_empty() => Interval::EMPTY,
         Operator::Either => Interval(a.0.min(b.0), a.1.max(b.1)),
+        Operator::When if a == Interval(0, 0) => Interval::EMPTY,
+        Operator::When => b,
+        Operator::Less => Interval((a.1 < b.0).into(), (a.0 < b.1).into()),
+        Operator::Equal => {
+            Interval((a.0 == a.1 && a == b).into(), (a.0 <= b.1 && b.0 <= a.1).into())
+        }
         Operator::Add => a.corners(b, i128::saturating_add),
         Operator::Subtract => a.corners(b, i128::saturating_sub),
         Operator::Multiply => a.corners(b, i128::saturating_mul),
@@ -226,83 +229,24 @@ fn binary(operator: Operator, a: Interval, b: Interval) -> Interval {
     }
 }
 
-/// A counter moves one way from its start, unless its last step can wrap it around.
+/// Which way a counter moves. It is `None` if that varies, or if its last step can wrap it around.
+fn rises(step: Interval, bounded: Interval, of_type: Interval) -> Option<bool> {
+    let is_rising = step.0 > 0 && bounded.1 + step.1 <= of_type.1;
+    (is_rising || (step.1 < 0 && bounded.0 + step.0 >= of_type.0)).then_some(is_rising)
+}
+
 fn counter(start: Interval, step: Interval, bounded: Interval, of_type: Interval) -> Interval {
     if start.is_empty() || step.is_empty() {
         return Interval::EMPTY;
     }
     let is_regular = start.0 == start.1 && step.0 == step.1;
-    if step.0 > 0 && bounded.1 + step.1 <= of_type.1 {
-        let beyond_last = if is_regular { (bounded.1 - start.0).rem_euclid(step.0) } else { 0 };
-        Interval(start.0, bounded.1 - beyond_last)
-    } else if step.1 < 0 && bounded.0 + step.0 >= of_type.0 {
-        Interval(bounded.0, start.1)
-    } else {
-        bounded
-    }
-}
-
-/// What must hold for a check to be needless.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Condition {
-    Within(Interval),
-    /// The term is the index of an element, of at most this many bytes, in that argument's buffer.
-    InBuffer {
-        argument: usize,
-        element_bytes: u64,
-    },
-    /// A division by -1 can overflow, which traps as one by zero does.
-    SafeDivisor,
-}
-
-impl Condition {
-    pub fn holds(self, value: Interval, launch: Option<&dyn Launched>) -> bool {
-        match self {
-            Self::Within(allowed) => value.is_within(allowed),
-            Self::InBuffer { argument, element_bytes } => {
-                let size = launch.and_then(|it| it.buffer_size(argument)).unwrap_or(0);
-                value.is_within(Interval(0, i128::from(size / element_bytes.max(1)) - 1))
-            }
-            Self::SafeDivisor => !value.has(0) && !value.has(-1),
+    match rises(step, bounded, of_type) {
+        Some(true) => {
+            let beyond_last = if is_regular { (bounded.1 - start.0).rem_euclid(step.0) } else { 0 };
+            Interval(start.0, bounded.1 - beyond_last)
         }
-    }
-}
-
-/// Tells whether a launch can do without some of its kernel's checks.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Proof {
-    terms: Vec<Term>,
-    conditions: Vec<(usize, Condition)>,
-}
-
-impl Proof {
-    /// It keeps only the terms that the conditions need.
-    pub(super) fn new(all: &[Term], conditions: &[(usize, Condition)]) -> Self {
-        let (mut needed, mut open) =
-            (BTreeSet::new(), Vec::from_iter(conditions.iter().map(|it| it.0)));
-        while let Some(number) = open.pop() {
-            if needed.insert(number) {
-                open.extend({ all[number] }.operands().into_iter().map(|operand| *operand));
-            }
-        }
-        let needed = Vec::from_iter(needed);
-        let renumber = |number: usize| needed.partition_point(|&it| it < number);
-        let mut terms = Vec::from_iter(needed.iter().map(|&number| all[number]));
-        terms.iter_mut().flat_map(Term::operands).for_each(|operand| *operand = renumber(*operand));
-        Self {
-            terms,
-            conditions: conditions.iter().map(|&(term, it)| (renumber(term), it)).collect(),
-        }
-    }
-
-    pub fn holds_for(&self, launch: &dyn Launched) -> bool {
-        let mut intervals = Vec::with_capacity(self.terms.len());
-        for term in &self.terms {
-            intervals.push(term.interval(&intervals, Some(launch)));
-        }
-        self.conditions
-            .iter()
-            .all(|&(term, condition)| condition.holds(intervals[term], Some(launch)))
+        Some(false) => Interval(bounded.0, start.1),
+        None => bounded,
     }
 }
 
@@ -318,7 +262,7 @@ mod tests {
     #[test]
     fn every_result_is_in_its_interval() {
         type Model = fn(i128, i128) -> Option<i128>;
-        let models: [(Operator, Model); 13] = [
+        let models: [(Operator, Model); 16] = [
             (Add, i128::checked_add),
             (Subtract, i128::checked_sub),
             (Multiply, i128::checked_mul),
@@ -331,6 +275,9 @@ mod tests {
             (Or, |a, b| Some(a ^ b)),
             (Min, |a, b| Some(a.min(b))),
             (Max, |a, b| Some(a.max(b))),
+            (Less, |a, b| Some((a < b).into())),
+            (Equal, |a, b| Some((a == b).into())),
+            (When, |a, b| (a != 0).then_some(b)),
             (Either, |a, b| Some(if (a + b) % 2 == 0 { a } else { b })),
         ];
         for (operator, model) in models {
