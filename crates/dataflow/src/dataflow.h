@@ -243,7 +243,7 @@ FPGART_INLINE void fpgart_advance(fpgart_item* item, fpgart_ring* ring, void* va
         other->waiter = partner->handoff = 0;
         FPGART_AT(fpgart_word, runner->queue)[runner->tail++ & runner->mask] = (size_t)partner;
     }
-    if (__builtin_expect(ring->is_watched, 0)) {
+    if (__builtin_expect(ring->is_watched != 0, 0)) {
         ring->is_watched = 0, ring->next_woken = runner->woken;
         runner->woken = (size_t)ring, runner->switches = 0;
     }
