@@ -12,7 +12,7 @@
 
 /* The kernel takes this many buffers, and then as many numbers. Only the last number changes. */
 #define MOST_PAIRS 6
-static int pairs;
+static int pairs, is_chained;
 static char name[8];
 
 #ifdef ANYDSL
@@ -42,6 +42,7 @@ static void launch(int n) {
 static void finish(void) { anydsl_synchronize(2); }
 static void upload(void* data, size_t bytes) { anydsl_copy(0, data, 0, 2, buffers[0], 0, bytes); }
 static void download(void* data, size_t bytes) { anydsl_copy(2, buffers[0], 0, 0, data, 0, bytes); }
+static void chain(void) { exit(1); }
 #else
 static cl_command_queue queue;
 static cl_kernel kernel;
@@ -64,7 +65,8 @@ static void open_design(const char* path, size_t bytes) {
         ? clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char**)&start, NULL, NULL)
         : clCreateProgramWithSource(context, 1, &start, &size, NULL);
     OK(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
-    queue = clCreateCommandQueue(context, device, TIMED ? CL_QUEUE_PROFILING_ENABLE : 0, NULL);
+    cl_command_queue_properties order = is_chained ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0;
+    queue = clCreateCommandQueue(context, device, order | (TIMED ? CL_QUEUE_PROFILING_ENABLE : 0), NULL);
     kernel = clCreateKernel(program, name, NULL);
     for (int i = 0; i < pairs; i++) {
         buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
@@ -85,6 +87,17 @@ static void finish(void) {
 }
 static void upload(void* data, size_t bytes) { OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
 static void download(void* data, size_t bytes) { OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL)); }
+/* One round of a Vitis host's loop: a migration, three launches and a migration back, joined by events. */
+static void chain(void) {
+    static cl_event back;
+    cl_event there, ran[3];
+    OK(clEnqueueMigrateMemObjects(queue, 1, &buffer, 0, back != NULL, back ? &back : NULL, &there));
+    if (back) clReleaseEvent(back);
+    for (int i = 0; i < 3; i++) OK(clEnqueueTask(queue, kernel, 1, &there, &ran[i]));
+    OK(clEnqueueMigrateMemObjects(queue, 1, &buffer, CL_MIGRATE_MEM_OBJECT_HOST, 3, ran, &back));
+    clReleaseEvent(there);
+    for (int i = 0; i < 3; i++) clReleaseEvent(ran[i]);
+}
 #endif
 
 static double now(void) {
@@ -95,6 +108,7 @@ static double now(void) {
 
 int main(int argc, char** argv) {
     int count = atoi(argv[3]), depth = atoi(argv[6]), is_transfer = !strcmp(argv[2], "transfer");
+    is_chained = !strcmp(argv[2], "chained");
     snprintf(name, sizeof name, "put%d", pairs = atoi(argv[5]));
     size_t bytes = atol(argv[4]);
     char* data = memset(malloc(bytes), 1, bytes);
@@ -103,6 +117,7 @@ int main(int argc, char** argv) {
     double start = now();
     for (int n = 0; n < count; n++) {
         if (is_transfer) upload(data, bytes), download(data, bytes);
+        else if (is_chained) chain();
         else launch(n);
         if ((n + 1) % depth == 0) finish();
     }

@@ -1,5 +1,11 @@
 //! `libruntime.so`, driven from C.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::support::aocx::Aocx;
 use crate::support::machine::build_folder;
 use crate::support::xclbin::Xclbin;
@@ -106,11 +112,12 @@ fn on_a_board_with_no_source_kernels_that_share_a_buffer_never_race_in_silence()
 
     let endless = slow.replace("i < 20000; i++", "i < 1;");
     let machine = machine.file("module.aocx", bare(&endless));
-    assert_says!(
-        machine.run("timeout", "6 ./anydsl chain").stderr,
-        "scale and negate share",
-        ".cl file"
-    );
+    let mut host = machine.command("./anydsl").arg("chain").stderr(Stdio::piped()).spawn().unwrap();
+    let warning = BufReader::new(host.stderr.take().unwrap()).lines().next();
+    // `timeout` passes this signal on to the host, which would never end.
+    kill(Pid::from_raw(host.id() as i32), Signal::SIGTERM).unwrap();
+    host.wait().unwrap();
+    assert_says!(warning.unwrap().unwrap(), "scale and negate share", ".cl file");
 }
 
 #[test]

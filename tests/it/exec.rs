@@ -207,3 +207,17 @@ fn a_timeout_ends_the_host_and_names_the_stuck_kernel() {
     assert_eq!(ran.stdout, "116\n");
     assert_says!(ran.stderr, "waited for 3s, and these have not ended: spin\n");
 }
+
+#[test]
+fn a_second_start_needs_no_compiler_unless_a_header_has_changed() {
+    let source =
+        "#include <value.h>\nchannel int c; kernel void store(global int* x) { *x = VALUE; }";
+    let machine = Machine::pocl().host("options", &loader()).set("FPGART_CACHE_DIR", "cache");
+    let start = |machine: &Machine| machine.fpgart(&format!("exec -- ./options '{source}' -I."));
+    let machine = machine.file("value.h", "#define VALUE 1");
+    assert_eq!(start(&machine).output(), "1 1 ");
+    let machine = machine.set("FPGART_CLANG", "absent");
+    assert_eq!(start(&machine).output(), "1 1 ");
+    let machine = machine.unset("FPGART_CLANG").file("value.h", "#define VALUE 2");
+    assert_eq!(start(&machine).output(), "2 2 ");
+}

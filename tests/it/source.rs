@@ -152,7 +152,8 @@ fn processes_fill_one_cache_at_once() {
         assert!(process.wait().unwrap().success());
         assert_eq!(machine.read(&format!("{n}.bin")), 6_i32.to_le_bytes());
     }
-    assert_eq!(fs::read_dir(machine.path("cache")).unwrap().count(), 1);
+    // The lowering, the bitcode and the build.
+    assert_eq!(fs::read_dir(machine.path("cache")).unwrap().count(), 3);
     machine
         .set("FPGART_CACHE_DIR", "main.cl/not a folder")
         .fpgart("run main -DVALUE=6 answer x=x.bin:1")

@@ -1,7 +1,8 @@
 //! One table: fpgart's time beside that of direct C calls and of the opencl3 and ocl crates.
 //!
 //! It takes the folder with `fpgart` and `libruntime.so`, and runs on the device that fpgart picks.
-//! A task's name after the folder picks its rows, and a number after that sets the rounds.
+//! Names of tasks after the folder, with commas between them, pick their rows, and a number
+//! after that sets the rounds.
 //! Each figure is the median over rounds of a ratio to the direct calls in the same round.
 
 mod hosts;
@@ -25,6 +26,11 @@ const SOURCE: &str = "kernel void put1(global int* x, int n) {\n*x = n;\n}
 kernel void put6(global int* a, global int* b, global int* c, global int* d, global int* e, \
 global int* f, int i, int j, int k, int l, int m, int n) {
 *a = i, *b = j, *c = k, *d = l, *e = m, *f = n;\n}";
+/// What `exec` runs in the chained rows, beside [`SOURCE`] on plain pocl.
+const WITH_CHANNELS: &str = "channel int there, back;
+__attribute__((autorun)) __attribute__((max_global_work_dim(0)))
+kernel void echo(void) { while (1) write_channel_intel(back, read_channel_intel(there)); }
+kernel void put1(global int* x, int n) { write_channel_intel(there, n); *x = read_channel_intel(back); }";
 /// `bound` is fpgart with its arguments bound once, and `deadline` is fpgart with a timeout.
 const CONTESTANTS: [&str; 9] =
     ["direct", "timed", "bound", "fpgart", "deadline", "opencl3", "ocl", "exec", "libruntime"];
@@ -47,6 +53,12 @@ fn rows() -> Vec<Row> {
             cores: Some(cores),
         }));
     }
+    rows.extend([2000, 20_000].map(|count| Row {
+        title: format!("{count} chained rounds"),
+        task: Task { name: "chained", count, bytes: 4, pairs: 1, queue: count },
+        rounds: 5,
+        cores: None,
+    }));
     let others = [
         ("round trip", "round-trip", 3000, 4, 11),
         ("4 KiB up and down", "transfer", 2000, 4 << 10, 5),
@@ -111,6 +123,8 @@ fn main() -> Result<()> {
     };
     let design = folder.path().join(name);
     fs::write(&design, content)?;
+    let with_channels = folder.path().join("channels.cl");
+    fs::write(&with_channels, WITH_CHANNELS)?;
     compile(folder.path(), "direct", &["-lOpenCL"])?;
     compile(folder.path(), "timed", &["-DTIMED", "-lOpenCL"])?;
     compile(
@@ -120,7 +134,10 @@ fn main() -> Result<()> {
     )?;
 
     let run = |contestant: &str, &Row { task, cores, .. }: &Row| -> Option<f64> {
-        if contestant == (if task.name == "transfer" { "bound" } else { "deadline" }) {
+        let is_chained = task.name == "chained";
+        if contestant == (if task.name == "transfer" { "bound" } else { "deadline" })
+            || (is_chained && !["direct", "exec"].contains(&contestant))
+        {
             return None;
         }
         let mut command = Command::new("timeout");
@@ -145,7 +162,7 @@ fn main() -> Result<()> {
         };
         let start = Instant::now();
         let output = command
-            .arg(&design)
+            .arg(if is_chained && contestant == "exec" { &with_channels } else { &design })
             .args([task.name, &task.count.to_string(), &task.bytes.to_string()])
             .args([task.pairs.to_string(), task.queue.to_string()])
             .output()
@@ -160,8 +177,11 @@ fn main() -> Result<()> {
         CONTESTANTS[1..].iter().map(|name| format!("{name:>11}")).collect::<String>()
     );
     let rounds = arguments.get(3).map(|rounds| rounds.parse()).transpose()?;
-    for row in rows().iter().filter(|row| arguments.get(2).is_none_or(|only| only == row.task.name))
-    {
+    let is_wanted = |Row { task: Task { name, .. }, .. }: &&Row| {
+        arguments.get(2).is_none_or(|only| only.split(',').any(|it| it == *name))
+            && (*name != "chained" || device.board.vendor == Vendor::Fallback)
+    };
+    for row in rows().iter().filter(is_wanted) {
         let round = |_| CONTESTANTS.map(|name| run(name, row));
         let rounds = Vec::from_iter((0..rounds.unwrap_or(row.rounds)).map(round));
         let direct = median(rounds.iter().filter_map(|round| round[0]).collect());

@@ -198,3 +198,17 @@ on_stacks!([Pocl] fn the_outer_groups_of_a_stencil_keep_their_checks(_) {
         assert_says!(error_of(run(&design, number, ITEMS, ITEMS, n)), "outside buffer `o`");
     }
 });
+
+on_stacks!([Pocl] fn a_proof_lasts_only_until_what_it_rests_on_changes(_) {
+    let design = fpgart::load(cases("", ["o[id + n] = 1;", "local int unused; o[id + n] = 1;"]))?;
+    let [long, short] = [8, 7].map(|length| design.device().buffer::<i32>(length));
+    let (long, short) = (long?, short?);
+    for name in ["k0", "k1"] {
+        let kernel = design.kernel(name)?;
+        for (items, buffer, n) in [(4, &long, 5), (5, &long, 4), (4, &short, 4)] {
+            kernel.global_size(4).run((&long, 4))?;
+            assert_says!(error_of(kernel.global_size(items).run((buffer, n))), "writes outside buffer `o`");
+            buffer.write(&vec![0; buffer.len()])?;
+        }
+    }
+});

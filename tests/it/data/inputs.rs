@@ -152,3 +152,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_file_of_several_parts_goes_in_and_comes_out_whole() {
+    let (rows, columns) = (3, 1_500_001);
+    let values = Vec::from_iter(0..rows * columns);
+    let by_columns = Vec::from_iter(values.iter().map(|at| at % rows * columns + at / rows));
+    let array = npy("<i4", true, &format!("({rows}, {columns})"), bytes(&by_columns));
+    let machine = machine().file("a.bin", bytes(&values)).file("a.npy", array);
+    for input in ["a.bin", "a.npy"] {
+        let count = values.len();
+        machine.fpgart(&format!("run k.cl twice a={input} o=out.bin:{count} n={count}")).output();
+        assert!(integers(&machine, "out.bin").into_iter().eq(values.iter().map(|it| 2 * it)));
+    }
+}

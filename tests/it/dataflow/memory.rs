@@ -97,3 +97,24 @@ on_stacks!([Pocl] fn autorun_kernels_empty_their_channels_after_the_last_launch(
     design.kernel("send")?.run(())?;
     assert_eq!(design.dataflow().unwrap().port("out")?.drain::<u32>()?.len(), 40);
 });
+
+on_stacks!([Pocl] fn each_launch_has_its_own_buffers_whether_they_are_new_or_known(_) {
+    let design = load("
+        channel int c __attribute__((depth(1)));
+        kernel void copy(global const int* from, global int* to) {
+            write_channel_intel(c, *from + 1);
+            *to = read_channel_intel(c);
+        }")?;
+    let (device, copy) = (design.device(), design.kernel("copy")?);
+    let kept = device.upload(&[0; 2048])?;
+    // A new buffer often has the handle of one that is gone, and with these sizes not its memory.
+    for round in 0..20 {
+        let new = device.buffer::<i32>(1 << round)?;
+        for _ in 0..2 {
+            copy.run((&kept, &new))?;
+            copy.run((&new, fpgart::Arg::range(&kept, 1024..1025)))?;
+            copy.run((fpgart::Arg::range(&kept, 1024..1025), &kept))?;
+        }
+        assert_eq!(kept.to_vec()?[0], 6 * (round + 1));
+    }
+});
