@@ -15,6 +15,9 @@ use crate::task::Need;
 const MOST_COPIES_SHOWN: usize = 24;
 /// A wait for the host is logged once it has lasted this long.
 pub(crate) const NOTICE_AFTER: Duration = Duration::from_millis(500);
+/// Many times what a waiter adds to an examination. The next one is put off by this, so
+/// that a long queue of launches loses a fixed share of its time.
+const PAUSE_FOR_EACH_WAITER: Duration = Duration::from_micros(10);
 
 /// An actor, or a launch that has not started.
 #[derive(Default)]
@@ -140,6 +143,7 @@ impl Scheduler {
             return Ok(());
         }
         let graph = self.graph();
+        self.examined += PAUSE_FOR_EACH_WAITER * graph.0.len() as u32;
         let awaited = || {
             graph
                 .launches()
