@@ -36,6 +36,8 @@ mod environment;
 mod error;
 #[cfg(feature = "fallback")]
 pub mod fallback;
+#[cfg(all(doctest, feature = "cli"))]
+mod manual;
 pub mod power;
 pub mod profile;
 mod runtime;

@@ -20,6 +20,7 @@ mod formats;
 mod hls;
 mod intel_board;
 mod intel_emulator;
+mod manual;
 mod resolution;
 mod rules;
 mod samples;

@@ -193,9 +193,13 @@ impl Machine {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new("timeout");
         let seconds = env::var("FPGART_TEST_SECONDS").unwrap_or(SECONDS_PER_PROCESS.into());
-        command.args(["--signal=KILL", &seconds]).arg(program);
+        self.command_within(&seconds, program)
+    }
+
+    pub fn command_within(&self, seconds: &str, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["--signal=KILL", seconds]).arg(program);
         command
             .env_clear()
             .envs(&self.variables)
