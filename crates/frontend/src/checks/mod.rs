@@ -26,50 +26,25 @@ use crate::text::{Edits, Span, Text};
 pub use crate::variables::Space;
 use crate::variables::Variable;
 
-/// The requests of `guards.cl` and `tracking.cl`, in the order of their numbers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Request {
-    Stray,
-    DivideByZero,
-    Load,
-    Store,
-    Stored,
-    Passed,
-    Declare,
-    Use,
-    Arrive,
-    Depart,
-    Send,
-    Unsend,
-    Receive,
-    EnterLoop,
-    NextPass,
-    LeaveLoop,
+macro_rules! requests {
+    ($($name:ident),*) => {
+        /// The requests of `guards.cl` and `tracking.cl`.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Request { $($name),* }
+
+        impl Request {
+            /// In the order of their numbers.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+requests! {
+    Stray, DivideByZero, Load, Store, Stored, Passed, Declare, Use, Arrive, Depart,
+    Send, Unsend, Receive, EnterLoop, NextPass, LeaveLoop
 }
 
 impl Request {
-    pub const ALL: [Self; 16] = {
-        use Request::*;
-        [
-            Stray,
-            DivideByZero,
-            Load,
-            Store,
-            Stored,
-            Passed,
-            Declare,
-            Use,
-            Arrive,
-            Depart,
-            Send,
-            Unsend,
-            Receive,
-            EnterLoop,
-            NextPass,
-            LeaveLoop,
-        ]
-    };
-
     /// Declares them in C, as `fpgart_Stray` and so on.
     fn declarations() -> String {
         let names = Self::ALL
