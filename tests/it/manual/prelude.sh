@@ -36,3 +36,9 @@ build_host() {
     printf '#!/bin/sh\nexec ./vendor Xilinx "$@"\n' >host
     chmod +x host
 }
+
+# Gives the crate in this folder the versions that the tests have built, and a path to fpgart that is the same in each run.
+reuse_builds() {
+    cp "$REPOSITORY/Cargo.lock" .
+    sed -i "s|\.\./fpgart|$REPOSITORY|" Cargo.toml
+}

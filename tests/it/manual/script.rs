@@ -90,7 +90,6 @@ fn machine() -> Option<Machine> {
         .file("vadd.xclbin", Xclbin::of(vadd).bytes())
         .file("vadd.aocx", Aocx::of(vadd).bytes())
         .file("counter.xclbin", counter.bytes())
-        .file("center.built", Aocx::of(&tutorials_design()).bytes())
         .set("REPOSITORY", repository())
         .set("BUILT", built)
         .set("SIMULATED_BOARD", simulated_board())
@@ -99,11 +98,4 @@ fn machine() -> Option<Machine> {
     let for_cargo = ["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"].into_iter();
     let for_cargo = for_cargo.filter_map(|name| Some((name, env::var_os(name)?)));
     Some(for_cargo.fold(machine, |machine, (name, value)| machine.set(name, value)))
-}
-
-/// The source that the tutorial takes to a board, with the depth that it arrives at.
-fn tutorials_design() -> String {
-    let tutorial = Page::parse("tutorial", include_str!("../../../docs/tutorial.md"));
-    let design = tutorial.blocks.iter().find(|it| it.file.as_deref() == Some("center.cl"));
-    design.unwrap().text.replace("depth(8)", "depth(64)")
 }
