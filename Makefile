@@ -1,4 +1,4 @@
-.PHONY: demo test test-arm test-new-pocl test-new-xrt lint stacks bench bench-card fuzz install
+.PHONY: demo test test-arm test-new-pocl test-new-xrt oldest-rust lint stacks bench bench-card fuzz install
 
 PREFIX ?= /usr/local
 ARM ?= aarch64 armv7
@@ -22,6 +22,12 @@ test: stacks
 
 test-arm:
 	scripts/test-arm.sh $(ARM)
+
+# The release that Cargo.toml promises is enough.
+oldest-rust: RELEASE = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+oldest-rust:
+	rustup run $(RELEASE) rustc --version || rustup toolchain install --profile minimal $(RELEASE)
+	rustup run $(RELEASE) cargo check --locked --workspace --lib --bins --examples --target-dir target/oldest-rust
 
 # Debian's pocl is old, and newer ones optimise kernels in other ways.
 test-new-pocl: stacks
