@@ -2,6 +2,10 @@
 
 use anyhow::{Result, ensure};
 
+mod filter {
+    include!("bindings/filter.rs");
+}
+
 const WEIGHTS: [i32; 8] = [1, 7, 21, 35, 35, 21, 7, 1];
 const DECIMATION: usize = 4;
 const BLOCK: usize = 4096;
@@ -12,12 +16,11 @@ fn main() -> Result<()> {
         (0..4 * BLOCK).map(|i| (9000.0 * (i as f32 / 50.0).sin()) as i16).collect();
     let mut filtered = vec![0_i32; signal.len() / DECIMATION];
 
-    let design = fpgart::load("filter")?;
-    let (source, sink) = (design.kernel("source")?, design.kernel("sink")?);
+    let design = filter::load()?;
     for (block, output) in signal.chunks(BLOCK).zip(filtered.chunks_mut(BLOCK / DECIMATION)) {
         // The two share no buffer, so they run together. The stages between them are autorun.
-        let feeding = source.launch((block, BLOCK as i32))?;
-        sink.run((output, (BLOCK / DECIMATION) as i32))?;
+        let feeding = design.source(block, BLOCK as i32).launch()?;
+        design.sink(output, (BLOCK / DECIMATION) as i32).run()?;
         feeding.wait()?;
     }
 

@@ -2,6 +2,10 @@
 
 use anyhow::{Result, ensure};
 
+mod histogram {
+    include!("bindings/histogram.rs");
+}
+
 const PIXELS: usize = 640 * 480;
 
 fn main() -> Result<()> {
@@ -10,11 +14,11 @@ fn main() -> Result<()> {
         (0..PIXELS).map(|i| [i, i / 640, i / 7, 255].map(|x| x as u8)).collect();
     let mut histogram = [0_u32; 256];
 
-    let design = fpgart::load("histogram")?;
+    let design = histogram::load()?;
     let mut group = design.device().group();
-    group.add(&design.kernel("load")?, (&image, PIXELS as i32))?;
-    group.add(&design.kernel("to_grey")?, (PIXELS as i32,))?;
-    group.add(&design.kernel("count")?, (&mut histogram, PIXELS as i32))?;
+    group.call(design.load(&image, PIXELS as i32))?;
+    group.call(design.to_grey(PIXELS as i32))?;
+    group.call(design.count(&mut histogram, PIXELS as i32))?;
     group.run()?;
 
     let mut expected = [0_u32; 256];

@@ -2,6 +2,10 @@
 
 use anyhow::{Result, ensure};
 
+mod systolic {
+    include!("bindings/systolic.rs");
+}
+
 const N: usize = 128;
 
 fn main() -> Result<()> {
@@ -11,10 +15,10 @@ fn main() -> Result<()> {
     let b: Vec<f32> = (0..N * N).map(|i| (i % 7) as f32 - 3.0).collect();
     let mut c = vec![0.0_f32; N * N];
 
-    let design = fpgart::load("systolic")?;
+    let design = systolic::load()?;
     let mut group = design.device().group();
-    group.add(&design.kernel("feed")?, (&a, &b, N as i32))?;
-    group.add(&design.kernel("collect")?, (&mut c, N as i32))?;
+    group.call(design.feed(&a, &b, N as i32))?;
+    group.call(design.collect(&mut c, N as i32))?;
     let timing = group.run()?;
 
     let on_cpu = |i: usize| (0..N).map(|k| a[i / N * N + k] * b[k * N + i % N]).sum::<f32>();

@@ -42,6 +42,22 @@ EOF
     timeout 120 "$CARGO_TARGET_DIR/debug/host"
 }
 
+# Prints the code block of docs/bindings.md that has the language $1.
+sample() {
+    sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{//!p}" "$checkout/docs/bindings.md"
+}
+
+# Follows that page in the crate that `check` has left, with fpgart as the only dependency.
+check_bindings() {
+    sample c >points.cl
+    sample rust,no_run >build.rs
+    sample rust,ignore | sed 's|^mod points;|mod points { include!(concat!(env!("OUT_DIR"), "/points.rs")); }|' >src/main.rs
+    sed -i '/^anyhow\|^env_logger/d' Cargo.toml
+    printf '[build-dependencies]\nfpgart = { %s, default-features = false, features = ["bindings"] }\n' "$1" >>Cargo.toml
+    cargo build --quiet
+    timeout 120 "$CARGO_TARGET_DIR/debug/host"
+}
+
 cd "$checkout"
 CARGO_TARGET_DIR=target cargo build --quiet --workspace --lib --bins --examples
 make --silent install BUILT=target/debug PREFIX="$scratch/pre fix"
@@ -69,4 +85,5 @@ git -C "$scratch/repository" add .
 git -C "$scratch/repository" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot
 
 check packaged 'path = "crate"' --path crate
+check_bindings 'path = "crate"'
 check cloned "git = \"file://$scratch/repository\"" --git "file://$scratch/repository" fpgart

@@ -13,8 +13,9 @@
 //! ```
 
 pub use fpgart_bitstream::{
-    ArgInfo, ArgKind, Attempt, Bank, Bitstream, Board, BundleError, Check, Clock, Damage,
-    Description, ElementType, Entry, Format, KernelInfo, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES,
-    Misfit, NumberKind, Outcome, Packer, ReadError, Reason, Register, Resolution, ResolveError,
-    Resolver, Shell, Stream, StreamEnd, Target, UnitInfo, Vendor, Verdict, unpack,
+    ArgInfo, ArgKind, Attempt, Bank, BitField, Bitstream, Board, BundleError, Check, Clock, Damage,
+    Description, ElementType, Entry, EnumInfo, FieldInfo, Format, KernelInfo, MAX_NESTING,
+    MAX_ROWS, MAX_TEXT_BYTES, Misfit, NumberKind, Outcome, Packer, ReadError, Reason, Register,
+    Resolution, ResolveError, Resolver, Shell, Stream, StreamEnd, StructInfo, Target, TypeInfo,
+    UnitInfo, Vendor, Verdict, unpack,
 };

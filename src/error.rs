@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fpgart_base::text::{list, size};
-use fpgart_bitstream::{Bitstream, Misfit, ReadError, ResolveError, Vendor};
+use fpgart_bitstream::{Bitstream, Misfit, OtherKernel, ReadError, ResolveError, Vendor};
 
 use crate::{
     Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Listing, Selector,
@@ -60,10 +60,19 @@ pub enum Error {
         "{source_file} is not the source of {bitstream}: the bitstream has {built}, and the source has {found}"
     )]
     OtherSource { source_file: String, bitstream: String, built: String, found: String },
+    /// The design has changed since a module was generated from it.
+    #[error(
+        "the bindings do not match kernel {kernel} of {design}: they have {expected}, and the design has {found}"
+    )]
+    StaleBindings { design: String, kernel: String, expected: String, found: String },
+    /// There is nothing to generate bindings for.
+    #[cfg(feature = "bindings")]
+    #[error("{design} is {format} that states no kernels")]
+    NoKernels { design: String, format: fpgart_bitstream::Format },
     /// The compiler refused the source.
     #[error("cannot build {design}: {cause}\n{log}")]
     Build { design: String, cause: CallError, log: String },
-    /// A source could not be held against a vendor's rules.
+    /// A source could not be read for a review or for its types.
     #[cfg(feature = "fallback")]
     #[error("cannot review {design}\n{log}")]
     Review { design: String, log: String },
@@ -150,6 +159,15 @@ impl std::fmt::Debug for Error {
 impl Error {
     pub(crate) fn during(action: impl Display) -> impl FnOnce(CallError) -> Self {
         move |cause| Self::Driver { action: action.to_string(), cause }
+    }
+
+    pub(crate) fn other_source(source: &str) -> impl FnOnce(OtherKernel) -> Self {
+        move |OtherKernel { bitstream, built, found }| Self::OtherSource {
+            source_file: source.into(),
+            bitstream,
+            built,
+            found,
+        }
     }
 
     #[doc(hidden)]

@@ -16,6 +16,7 @@
 //! - A [`Buffer`] keeps data on the device. Work is ordered by the buffers that it uses.
 //! - A [`Group`] starts kernels together, and a [`Bound`] launch is checked once and repeated.
 //! - A [`Pipeline`] streams batches through kernels, on several cards at once.
+//! - [`bindings`] gives a design's structs and kernels Rust types, so that the compiler checks them.
 //! - [`bitstream`] finds, reads and checks design files with no device at all.
 //! - `data` reads and writes NumPy files and raw elements, with the feature of that name.
 //!
@@ -28,6 +29,10 @@
 //! inside your process and can reach all of its memory. On a board they can reach all of the
 //! board's memory, and often some of the host's. Load only designs that you would trust as a program.
 
+// The derive macros name this crate, also where it uses them itself.
+extern crate self as fpgart;
+
+pub mod bindings;
 pub mod bitstream;
 #[cfg(feature = "data")]
 pub mod data;
@@ -45,7 +50,11 @@ pub mod shim;
 #[allow(missing_docs, reason = "`shim` shows some of its inner items")]
 mod trace;
 
-pub use bytemuck::{Pod, Zeroable};
+/// A glob of these lets fpgart's own derive macros take the place of bytemuck's.
+mod traits {
+    pub use bytemuck::{Pod, Zeroable};
+}
+
 pub use driver::{
     BusCard, Confirmation, DeviceInfo, DeviceKind, DriverProblem, Listing, Selector, cards_on_bus,
     devices, doctor, selected_devices, skip_driver_trial,
@@ -53,9 +62,13 @@ pub use driver::{
 pub use error::{Error, Result};
 pub use fpgart_base::text::MAX_SOURCE_BYTES;
 pub use fpgart_bitstream::source::SourceError;
+pub use fpgart_derive::{Pod, Zeroable};
 pub use fpgart_opencl::{CallError, Status};
+/// The `half` of OpenCL C and of HLS C++.
+pub use half::f16;
 pub use runtime::{
     Activity, Arg, ArgProblem, Args, Batch, Bound, Buffer, Design, DesignSpec, Device, Extent,
     Failure, FailureKind, Group, Kernel, Launch, Mapping, PendingRead, PendingWrite, Pipeline,
     RegisterError, RegisterId, Registers, Stage, Timing, Unfinished, load,
 };
+pub use traits::*;

@@ -43,7 +43,7 @@ macro_rules! scalars {
 scalars!(
     i8: Signed, i16: Signed, i32: Signed, i64: Signed, isize: Signed,
     u8: Unsigned, u16: Unsigned, u32: Unsigned, u64: Unsigned, usize: Unsigned,
-    f32: Float, f64: Float
+    half::f16: Float, f32: Float, f64: Float
 );
 
 /// The bytes of a buffer that an argument stands for.
@@ -64,6 +64,15 @@ pub(super) enum Given<'a> {
 }
 
 impl Given<'_> {
+    /// The number of bytes that the kernel can reach.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Buffer { reach: Reach::Only(range), .. } => range.len(),
+            Self::Buffer { storage, .. } => storage.tag.size,
+            _ => self.host_bytes().len(),
+        }
+    }
+
     /// The data that is still on the host.
     pub fn host_bytes(&self) -> &[u8] {
         match self {
@@ -221,13 +230,19 @@ macro_rules! slices {
 
 slices!([] [T], [] Vec<T>, [const N: usize] [T; N]);
 
-/// The arguments of a launch: a tuple of up to 16 values that convert into [`Arg`], or a `Vec<Arg>`.
+/// The arguments of a launch: a tuple of up to 16 values that convert into [`Arg`], or a `Vec` or an array of them.
 pub trait Args<'a> {
     /// The arguments in order.
     fn into_args(self) -> impl AsMut<[Arg<'a>]>;
 }
 
 impl<'a> Args<'a> for Vec<Arg<'a>> {
+    fn into_args(self) -> impl AsMut<[Arg<'a>]> {
+        self
+    }
+}
+
+impl<'a, const N: usize> Args<'a> for [Arg<'a>; N] {
     fn into_args(self) -> impl AsMut<[Arg<'a>]> {
         self
     }

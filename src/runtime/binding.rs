@@ -186,7 +186,12 @@ fn check(
                 Err(sized("a struct of"))
             }
             Given::Local { .. } => Err("a buffer or a slice".into()),
-            _ => suits_pointer(info, host).then_some(()).ok_or_else(|| sized("elements of")),
+            _ if !suits_pointer(info, host) => Err(sized("elements of")),
+            // A kernel with a count of 0 may be given nothing at all.
+            given if (1..info.size.unwrap_or(0)).contains(&given.len()) => {
+                Err(sized("at least one element of"))
+            }
+            _ => Ok(()),
         },
         _ => Err("an image, a sampler or a pipe, which fpgart cannot pass".into()),
     }
@@ -222,6 +227,6 @@ fn describe(arg: &Arg<'_>, device: &Device) -> String {
         Given::Buffer { storage, .. } => {
             format!("{} with elements of {name} ({size} bytes)", storage.tag)
         }
-        Given::Input(_) | Given::Output { .. } => format!("a slice of {name} ({size} bytes)"),
+        slice => format!("a slice of {} {name} ({size} bytes each)", slice.len() / size.max(1)),
     }
 }

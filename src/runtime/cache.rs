@@ -11,6 +11,7 @@ use std::{env, io};
 use fpgart_base::atomic;
 use fpgart_bitstream::source::TranslationUnit;
 use fpgart_bitstream::{KernelInfo, hex};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -82,7 +83,7 @@ impl CacheEntry {
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 
-    pub fn read(&self) -> Option<(Record, Vec<u8>)> {
+    pub fn read<R: DeserializeOwned>(&self) -> Option<(R, Vec<u8>)> {
         let bytes = fs::read(&self.0).ok()?;
         let (sum, content) = bytes.split_first_chunk()?;
         if u32::from_le_bytes(*sum) != crc32fast::hash(content) {
@@ -95,13 +96,13 @@ impl CacheEntry {
         Some((serde_json::from_slice(json).ok()?, binary.to_vec()))
     }
 
-    pub fn write(&self, record: &Record, binary: &[u8]) {
+    pub fn write(&self, record: &impl Serialize, binary: &[u8]) {
         if let Err(cause) = self.try_write(record, binary) {
             log::info!("cannot cache the build in {}: {cause}", self.0.display());
         }
     }
 
-    fn try_write(&self, record: &Record, binary: &[u8]) -> io::Result<()> {
+    fn try_write(&self, record: &impl Serialize, binary: &[u8]) -> io::Result<()> {
         let folder = self.0.parent().unwrap_or(Path::new("."));
         // Entries are code that will run, so the folder is the user's alone.
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;

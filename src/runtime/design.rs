@@ -98,6 +98,8 @@ pub(super) struct Loaded {
 pub(super) struct Programmed {
     pub fabric: Arc<Fabric>,
     pub description: Description,
+    #[cfg(feature = "fallback")]
+    pub declared: super::declared::LazyDeclared,
     networks: Networks,
     origin: String,
     files: Vec<PathBuf>,
@@ -206,6 +208,8 @@ impl Device {
         Ok(Arc::new(Programmed {
             fabric,
             description,
+            #[cfg(feature = "fallback")]
+            declared: super::declared::LazyDeclared::new(file, &options),
             networks,
             origin,
             files,

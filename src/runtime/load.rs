@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG, OVERREAD_FLAG};
-use fpgart_bitstream::{Bitstream, Format, OtherKernel};
+use fpgart_bitstream::{Bitstream, Format};
 use fpgart_opencl::Context;
 
 use super::compile::{self, Built};
@@ -43,14 +43,7 @@ impl Loader<'_> {
         };
         crate::trace::record_load(self.context.device.key(), self.info, start);
         if self.driver.quirks().refuses_other_source {
-            file.match_original(&mut built.kernels).map_err(
-                |OtherKernel { bitstream, built, found }| Error::OtherSource {
-                    source_file: file.origin().into(),
-                    bitstream,
-                    built,
-                    found,
-                },
-            )?;
+            file.match_original(&mut built.kernels).map_err(Error::other_source(file.origin()))?;
         }
         match &confirmation {
             Confirmation::Confirmed => log::info!("loaded {} on {}", file.origin(), self.info),

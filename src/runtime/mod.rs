@@ -15,6 +15,8 @@ mod buffer;
 mod cache;
 mod command;
 mod compile;
+#[cfg(feature = "fallback")]
+mod declared;
 mod design;
 mod device;
 mod extent;
@@ -50,6 +52,8 @@ pub use bound::Bound;
 pub use buffer::Buffer;
 #[cfg(feature = "fallback")]
 pub use cache::cache_folder;
+#[cfg(feature = "bindings")]
+pub(crate) use declared::{Declaration, Declared};
 pub use design::{Design, load};
 pub use device::Device;
 pub use extent::Extent;

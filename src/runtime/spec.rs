@@ -123,7 +123,7 @@ impl DesignSpec {
         self.option_lines.iter().any(|line| line == CHECK_FLAG)
     }
 
-    pub(super) fn build_options(&self) -> Result<BuildOptions> {
+    pub(crate) fn build_options(&self) -> Result<BuildOptions> {
         let mut options = self.options.clone();
         self.option_lines.iter().try_for_each(|line| options.parse(line))?;
         Ok(options)
@@ -135,6 +135,32 @@ impl DesignSpec {
         let file = self.find(board, &options)?;
         let must_build = board.has_compiler && !options.is_empty() && !takes_options(&file);
         Ok(must_build.then(|| file.own_source()).flatten().unwrap_or(file))
+    }
+
+    /// The name or the path that it was given as.
+    #[cfg(feature = "bindings")]
+    pub(crate) fn name(&self) -> Option<&Path> {
+        if let Origin::Name(name) = &self.origin { Some(name) } else { None }
+    }
+
+    /// The file that it names, whatever that was built for. Of several, the source comes first.
+    #[cfg(feature = "bindings")]
+    pub(crate) fn for_any_device(&self) -> Result<Bitstream> {
+        use fpgart_bitstream::Vendor;
+        let name = match &self.origin {
+            Origin::Name(name) => name,
+            Origin::Bytes(bytes) => return Ok(Bitstream::from_bytes(*bytes)?),
+            Origin::Read(file) => return Ok(Bitstream::clone(file)),
+        };
+        // A program often has the name of its design, with no ending.
+        let is_file = name.extension().is_some() && name.is_file();
+        if let Some(path) = is_file.then(|| name.clone()).or_else(|| self.resolver.source_of(name))
+        {
+            return Ok(Bitstream::open(path)?);
+        }
+        let resolve = |vendor| self.resolver.resolve(name, &Board::any(vendor));
+        let built = [Vendor::Xilinx, Vendor::Intel].into_iter().find_map(|it| resolve(it).ok());
+        Ok(built.map_or_else(|| resolve(Vendor::Fallback), Ok)?.bitstream)
     }
 
     /// Says where the code that is about to run may not be what the user last wrote.

@@ -4,6 +4,7 @@
 mod support;
 
 mod anydsl;
+mod bindings;
 mod bundles;
 mod cards;
 mod checks;

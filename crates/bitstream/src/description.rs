@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ElementType;
+use super::{ElementType, TypeInfo};
 
 /// The kind of a design file, as its content shows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -264,6 +264,9 @@ pub struct ArgInfo {
     pub element: Option<ElementType>,
     /// The size in bytes of the value, or of what the pointer points to.
     pub size: Option<usize>,
+    /// The layout of that value, with a struct's fields. It is filled in only on request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub type_info: Option<Box<TypeInfo>>,
     /// Whether the kernel is declared never to write through it.
     pub read_only: bool,
     /// On an Intel board with several memories, the indices of the banks that it reaches. An xclbin
@@ -276,8 +279,8 @@ impl ArgInfo {
     #[doc(hidden)]
     pub fn new(index: u32, kind: ArgKind) -> Self {
         let read_only = kind == ArgKind::Constant;
-        let (name, type_name, element, size) = (None, None, None, None);
-        Self { index, name, kind, type_name, element, size, read_only, banks: Vec::new() }
+        let (name, type_name, element, size, type_info, banks) = Default::default();
+        Self { index, name, kind, type_name, element, size, type_info, read_only, banks }
     }
 
     /// Records the name and the declared type. An empty string means that it is not known.
@@ -298,6 +301,20 @@ impl ArgInfo {
     /// Whether it takes a buffer.
     pub fn is_buffer(&self) -> bool {
         matches!(self.kind, ArgKind::Global | ArgKind::Constant)
+    }
+
+    /// Whether a host passes a value or memory for it.
+    #[doc(hidden)]
+    pub fn is_passed(&self) -> bool {
+        !matches!(self.kind, ArgKind::Stream | ArgKind::Object)
+    }
+
+    /// Whether its type is declared by the name of a number, and so is no struct and no enum.
+    #[doc(hidden)]
+    pub fn is_plain(&self) -> bool {
+        let name = self.type_name.as_deref().unwrap_or_default();
+        (self.element.is_some() && ElementType::parse(name) == self.element)
+            || ["ap_uint<", "ap_int<"].iter().any(|start| name.starts_with(start))
     }
 
     /// Whether `name` is its name, before or after Xilinx's HLS renamed `out` to `out_r`.

@@ -21,6 +21,7 @@ mod resolve;
 #[doc(hidden)]
 pub mod source;
 mod stand_in;
+mod types;
 #[doc(hidden)]
 pub mod xclbin;
 mod xml;
@@ -44,3 +45,4 @@ pub use region::{Damage, MAX_NESTING, MAX_ROWS, MAX_TEXT_BYTES};
 pub use resolution::{Attempt, Reason, Resolution, ResolveError};
 pub use resolve::Resolver;
 pub use stand_in::OtherKernel;
+pub use types::{BitField, EnumInfo, FieldInfo, StructInfo, TypeInfo};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fpgart_base::paths;
 
-use super::{ArgInfo, ArgKind, Bitstream, Board, Format, KernelInfo, Vendor, aocx};
+use super::{ArgInfo, Bitstream, Board, Format, KernelInfo, Vendor, aocx};
 use crate::source::{self, BuildOptions, Source};
 
 /// A bitstream's kernel, and what a source has under its name.
@@ -66,27 +66,13 @@ impl Bitstream {
         self.stands_for.as_deref()
     }
 
-    /// Refuses the kernels of a stand-in unless they are the bitstream's. Any others are left out,
-    /// as an xclbin is often linked from only some of a source's kernels.
+    /// Holds the kernels of a stand-in against the bitstream's, as [`KernelInfo::keep_those_of`] does.
     #[doc(hidden)]
     pub fn match_original(&self, built: &mut Vec<KernelInfo>) -> Result<(), OtherKernel> {
-        let Some(original) = self.original().filter(|it| !it.description().kernels.is_empty())
-        else {
-            return Ok(());
-        };
-        // Compilers rename the copies of an autorun kernel.
-        for ours in original.description().kernels.iter().filter(|kernel| !kernel.autorun) {
-            let theirs = built.iter().find(|kernel| kernel.name == ours.name);
-            if !theirs.is_some_and(|theirs| takes_the_same(ours, theirs)) {
-                return Err(OtherKernel {
-                    bitstream: original.origin().into(),
-                    built: ours.to_string(),
-                    found: theirs.map_or("no such kernel".into(), KernelInfo::to_string),
-                });
-            }
+        match self.original().filter(|it| !it.description().kernels.is_empty()) {
+            Some(it) => KernelInfo::keep_those_of(it.origin(), &it.description().kernels, built),
+            None => Ok(()),
         }
-        built.retain(|it| it.autorun || original.description().kernel(&it.name).is_some());
-        Ok(())
     }
 
     /// The source files that the compiler embedded, each with its path on the build machine.
@@ -172,21 +158,49 @@ impl Bitstream {
     }
 }
 
-/// Whether a host could pass both kernels the same. What only one of them states does not count.
-fn takes_the_same(ours: &KernelInfo, theirs: &KernelInfo) -> bool {
-    fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-        one.zip(other).is_none_or(|(one, other)| one == other)
+impl KernelInfo {
+    /// Refuses the kernels of a source unless they are a bitstream's. Any others are left out, as
+    /// an xclbin is often linked from only some of a source's kernels.
+    #[doc(hidden)]
+    pub fn keep_those_of(
+        bitstream: &str,
+        stated: &[Self],
+        built: &mut Vec<Self>,
+    ) -> Result<(), OtherKernel> {
+        // Compilers rename the copies of an autorun kernel.
+        for ours in stated.iter().filter(|kernel| !kernel.autorun) {
+            let theirs = built.iter().find(|kernel| kernel.name == ours.name);
+            if !theirs.is_some_and(|theirs| ours.takes_the_same(theirs)) {
+                return Err(OtherKernel {
+                    bitstream: bitstream.into(),
+                    built: ours.to_string(),
+                    found: theirs.map_or("no such kernel".into(), Self::to_string),
+                });
+            }
+        }
+        built.retain(|it| it.autorun || stated.iter().any(|ours| ours.name == it.name));
+        Ok(())
     }
-    let passed = |arg: &&ArgInfo| !matches!(arg.kind, ArgKind::Stream | ArgKind::Object);
-    let [ours, theirs] =
-        [ours, theirs].map(|kernel| Vec::from_iter(kernel.args.iter().filter(passed)));
-    let matches = |(position, (our, their)): (usize, (&&ArgInfo, &&ArgInfo))| {
-        let namesake =
-            their.name.as_ref().and_then(|name| ours.iter().position(|it| it.answers_to(name)));
-        (our.kind == their.kind || (our.is_buffer() && their.is_buffer()))
-            && agree(our.size, their.size)
-            && agree(our.element, their.element)
-            && agree(namesake, Some(position))
-    };
-    ours.len() == theirs.len() && ours.iter().zip(&theirs).enumerate().all(matches)
+
+    /// Whether a host could pass both kernels the same. What only one of them states does not count.
+    #[doc(hidden)]
+    pub fn takes_the_same(&self, other: &Self) -> bool {
+        fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+            one.zip(other).is_none_or(|(one, other)| one == other)
+        }
+        let [ours, theirs] = [self, other]
+            .map(|kernel| Vec::from_iter(kernel.args.iter().filter(|arg| arg.is_passed())));
+        let matches = |(position, (our, their)): (usize, (&&ArgInfo, &&ArgInfo))| {
+            let namesake = |of: &ArgInfo, among: &[&ArgInfo]| {
+                let name = of.name.as_ref()?;
+                let exact = among.iter().position(|it| it.name == of.name);
+                exact.or_else(|| among.iter().position(|it| it.answers_to(name)))
+            };
+            (our.kind == their.kind || (our.is_buffer() && their.is_buffer()))
+                && agree(our.size, their.size)
+                && agree(our.element, their.element)
+                && agree(namesake(their, &ours).or(namesake(our, &theirs)), Some(position))
+        };
+        ours.len() == theirs.len() && ours.iter().zip(&theirs).enumerate().all(matches)
+    }
 }

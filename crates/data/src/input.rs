@@ -50,7 +50,7 @@ impl Input {
         };
         // A name that cannot be right is the first thing to say.
         let source = opened.and_then(Unchanged::new).map_err(|cause| {
-            recognise::check_name(path, data_type).err().unwrap_or(cause.into())
+            recognise::check_name(path, &data_type).err().unwrap_or(cause.into())
         })?;
         let mut file = source.file.try_clone()?;
         let length = match source.opened.is_file() {
@@ -58,16 +58,16 @@ impl Input {
             true => source.opened.len().checked_sub(file.stream_position()?).filter(|&n| n > 0),
             false => None,
         };
-        let start = read_start(&mut file, data_type)?;
+        let start = read_start(&mut file, &data_type)?;
         let is_npy = start.starts_with(npy::MAGIC) || paths::ending(path) == "npy";
         if !is_npy {
             if !may_grow {
-                recognise::check_name(path, data_type)?;
+                recognise::check_name(path, &data_type)?;
             }
-            recognise::check_content(path, &start, data_type)?;
+            recognise::check_content(path, &start, &data_type)?;
         }
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(file));
-        let array = is_npy.then(|| Array::read(&mut reader, data_type)).transpose()?;
+        let array = is_npy.then(|| Array::read(&mut reader, &data_type)).transpose()?;
         let is_growing = may_grow && !is_npy;
         let total = array.as_ref().map(|array| array.bytes).or(length).filter(|_| !is_growing);
         let (path, position) = (path.into(), 0);
@@ -127,7 +127,7 @@ impl Input {
 
     /// The layout in which to save its elements again. A NumPy file keeps its type and shape.
     pub fn layout(&self) -> Layout {
-        let raw = || Layout::new(self.data_type, None);
+        let raw = || Layout::new(self.data_type.clone(), None);
         self.array.as_ref().map_or_else(raw, |array| array.layout.clone())
     }
 
@@ -189,7 +189,7 @@ fn refusal(path: &Path) -> impl FnOnce(Problem) -> DataError {
 }
 
 /// Reads as much as it takes to tell the format, and no more than a pipe has ready.
-fn read_start(file: &mut File, data_type: DataType) -> io::Result<Vec<u8>> {
+fn read_start(file: &mut File, data_type: &DataType) -> io::Result<Vec<u8>> {
     let (mut start, mut chunk) = (Vec::new(), [0; recognise::SAMPLE_BYTES]);
     while start.len() < chunk.len()
         && (npy::MAGIC[..npy::MAGIC.len() - 1].starts_with(&start)

@@ -1,11 +1,12 @@
 //! The type and the shape that a NumPy file states.
 
-use fpgart_bitstream::{ElementType, NumberKind};
+use std::sync::Arc;
+
+use fpgart_bitstream::{ElementType, StructInfo};
 use npyz::DType;
 
 use super::DataType;
-
-const BYTE: ElementType = ElementType::scalar(NumberKind::Unsigned, 1);
+use super::npy::BYTE;
 
 /// How the elements of an [`Output`](super::Output) are described, if it is a NumPy file.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,7 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Item {
     Number(ElementType),
+    Record(Arc<StructInfo>),
     /// The type of the NumPy file that the data came from.
     Kept(DType),
 }
@@ -28,10 +30,12 @@ pub(super) enum Item {
 impl Layout {
     /// For elements in some shape or, with none, for as many as are written.
     ///
-    /// Vectors and structs get one more dimension, of lanes or of bytes.
+    /// A struct is saved as a record. Vectors, and structs whose fields are not known, get one more
+    /// dimension, of lanes or of bytes.
     pub fn new(data_type: DataType, shape: Option<&[usize]>) -> Self {
         let lane = data_type.element.map_or(BYTE, |element| ElementType { lanes: 1, ..element });
-        let layout = Self { data_type, item: Item::Number(lane), shape: None, header: None };
+        let item = data_type.record.clone().map_or(Item::Number(lane), Item::Record);
+        let layout = Self { data_type, item, shape: None, header: None };
         let shape = shape.map(|shape| layout.with_lanes(shape.iter().map(|&extent| extent as u64)));
         Self { shape, ..layout }
     }
@@ -58,6 +62,7 @@ impl Item {
     pub fn size(&self) -> usize {
         match self {
             Self::Number(number) => number.size().max(1),
+            Self::Record(record) => record.size.max(1),
             Self::Kept(dtype) => dtype.num_bytes().unwrap_or(1).max(1),
         }
     }

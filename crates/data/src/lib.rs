@@ -8,41 +8,56 @@ mod layout;
 mod npy;
 mod output;
 mod recognise;
+mod records;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use fpgart_base::paths::FileId;
-use fpgart_bitstream::{ArgInfo, ElementType};
+use fpgart_bitstream::{ArgInfo, ElementType, StructInfo, TypeInfo};
 pub use input::Input;
 pub use layout::Layout;
 pub use output::Output;
 
 /// What is known of the elements that an argument or a port carries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DataType {
     /// Their type, unless it is a struct or the design does not state it.
     pub element: Option<ElementType>,
     /// The size of one in bytes, where the design states it.
     pub size: Option<usize>,
+    /// The fields of a struct, where a source gives them.
+    pub record: Option<Arc<StructInfo>>,
 }
 
 impl DataType {
     /// Elements of an unknown size are counted as bytes.
-    pub fn bytes(self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.size.unwrap_or(1).max(1)
+    }
+
+    /// Adds the fields, if that type is a struct of this size.
+    pub fn with_fields_of(self, info: Option<&TypeInfo>) -> Self {
+        match info {
+            Some(TypeInfo::Struct(own)) if !own.is_union && self.size == Some(own.size) => {
+                Self { record: Some(own.clone().into()), ..self }
+            }
+            _ => self,
+        }
     }
 }
 
 impl From<ElementType> for DataType {
     fn from(element: ElementType) -> Self {
-        Self { element: Some(element), size: Some(element.size()) }
+        Self { element: Some(element), size: Some(element.size()), record: None }
     }
 }
 
 impl From<&ArgInfo> for DataType {
     fn from(arg: &ArgInfo) -> Self {
-        Self { element: arg.element, size: arg.size }
+        Self { element: arg.element, size: arg.size, record: None }
+            .with_fields_of(arg.type_info.as_deref())
     }
 }
 
@@ -87,4 +102,7 @@ pub enum Problem {
     /// A NumPy file holds something else than the design takes.
     #[error("it holds {found}, and the kernel takes {wanted}")]
     Mismatch { found: String, wanted: String },
+    /// The same for one field of a struct.
+    #[error("it holds {found} for the field {field}, and the kernel takes {wanted}")]
+    Field { field: String, found: String, wanted: String },
 }

@@ -7,9 +7,11 @@ use fpgart_bitstream::{ElementType, NumberKind};
 use npyz::{DType, Endianness, Field, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
 use super::layout::{Item, Layout};
+use super::records::{self, Conversion};
 use super::{DataType, Problem};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const BYTE: ElementType = ElementType::scalar(NumberKind::Unsigned, 1);
 
 const LONGEST_HEADER: u64 = 1 << 20;
 /// The parser of Python's literals takes twice the time for each level of brackets, and more for
@@ -35,8 +37,8 @@ pub(super) struct Array {
     /// The big-endian numbers in each `swap_period` bytes.
     swaps: Vec<Range<usize>>,
     swap_period: usize,
-    /// A vector of three has the room of four.
-    has_short_rows: bool,
+    /// `None` if the elements lie in the file as the kernel takes them.
+    conversion: Option<Conversion>,
 }
 
 fn damaged(why: impl ToString) -> Problem {
@@ -90,7 +92,7 @@ fn read_header(file: &mut impl Read) -> Result<(NpyHeader, Vec<u8>), Problem> {
 
 impl Array {
     /// Reads up to the data, and checks that it suits `wanted`.
-    pub fn read(file: &mut impl Read, wanted: DataType) -> Result<Self, Problem> {
+    pub fn read(file: &mut impl Read, wanted: &DataType) -> Result<Self, Problem> {
         let (header, original) = read_header(file)?;
         let (dtype, mut shape) = (header.dtype(), header.shape().to_vec());
         let item_size = dtype.num_bytes().filter(|&size| size > 0);
@@ -98,6 +100,16 @@ impl Array {
         let bytes = shape.iter().try_fold(item_size as u64, |size, &n| size.checked_mul(n));
         let bytes = bytes.ok_or_else(|| damaged("its shape is too large"))?;
         let size = wanted.size.unwrap_or(item_size).max(1);
+
+        let mut conversion = match (&wanted.record, &dtype) {
+            (Some(record), DType::Record(fields)) => Some(Conversion::of_records(record, fields)?),
+            (Some(record), DType::Plain(plain)) if plain.type_char() != TypeChar::RawData => {
+                Conversion::of_numbers(record, plain, &shape)?
+            }
+            _ => None,
+        };
+        conversion.take_if(|it| it.changes_nothing(size));
+        let mut stride = conversion.as_ref().map_or(size, |it| it.stride);
 
         let mut swaps = Vec::new();
         let mut item = Item::Kept(little_endian(&dtype, 0, wanted, &mut swaps)?);
@@ -110,51 +122,55 @@ impl Array {
                 if plain.type_char() == TypeChar::Bool && wanted.element.is_some() {
                     item = Item::Number(number_in(plain)?);
                 }
-                if !swaps.is_empty() && !size.is_multiple_of(swap_period) {
+                if !swaps.is_empty() && !stride.is_multiple_of(swap_period) {
                     return Err(mismatch(plain, format!("elements of {size} bytes")));
                 }
             }
-            _ if size == item_size => {}
+            _ if stride == item_size => {}
             _ => return Err(mismatch(format!("records of {item_size} bytes"), format!("{size}"))),
         }
 
         let columns = (header.order() == Order::Fortran && shape.len() > 1).then(|| shape.clone());
-        let mut has_short_rows = false;
         if let Some(vector) = wanted.element.filter(|it| it.lanes == 3 && item_size != size) {
             // Twelve numbers in a row could be four vectors, or three with their padding.
             match shape.last_mut().filter(|_| item_size * 4 == size) {
-                Some(last @ (3 | 4)) => has_short_rows = std::mem::replace(last, 4) == 3,
+                Some(4) => {}
+                Some(last @ 3) => {
+                    *last = 4;
+                    stride = conversion.insert(Conversion::of_short_rows(vector)).stride;
+                }
                 _ => {
                     let found = format!("an array of the shape {shape:?}");
                     return Err(mismatch(found, format!("{vector}, which needs rows of 3")));
                 }
             }
         }
-        let elements = match shape.split_last() {
-            _ if item_size == size => Some(&shape[..]),
-            Some((&row, rows)) if row.checked_mul(item_size as u64) == Some(size as u64) => {
-                Some(rows)
-            }
-            _ => None,
-        };
+        let elements = records::rows(header.shape(), item_size, stride);
+        let elements: Option<Vec<usize>> =
+            elements.and_then(|shape| shape.iter().map(|&n| n.try_into().ok()).collect());
         let is_as_stored =
             item == Item::Kept(dtype) && shape == header.shape() && header.order() == Order::C;
-        Ok(Self {
-            header_bytes: original.len() as u64,
-            bytes,
-            stride: if has_short_rows { 3 * item_size } else { size },
-            shape: elements.and_then(|shape| shape.iter().map(|&n| n.try_into().ok()).collect()),
-            layout: Layout {
-                data_type: wanted,
+        let header_bytes = original.len() as u64;
+        let layout = match conversion.is_some() && wanted.record.is_some() {
+            true => Layout::new(wanted.clone(), elements.as_deref()),
+            false => Layout {
+                data_type: wanted.clone(),
                 item,
                 shape: Some(shape),
                 header: is_as_stored.then_some(original),
             },
+        };
+        Ok(Self {
+            header_bytes,
+            bytes,
+            stride,
+            shape: elements,
+            layout,
             columns,
             item_size,
             swaps,
             swap_period,
-            has_short_rows,
+            conversion,
         })
     }
 
@@ -178,16 +194,13 @@ impl Array {
             let items = data[start..].chunks_exact_mut(self.swap_period);
             items.for_each(|item| item[swap.clone()].reverse());
         }
-        if self.has_short_rows {
-            for row in data.split_off(start).chunks(self.stride) {
-                data.extend(row);
-                data.resize(data.len() + self.item_size, 0);
-            }
+        if let Some(conversion) = &self.conversion {
+            conversion.apply(&data.split_off(start), data, self.layout.data_type.bytes());
         }
     }
 }
 
-fn mismatch(found: impl ToString, wanted: impl ToString) -> Problem {
+pub(super) fn mismatch(found: impl ToString, wanted: impl ToString) -> Problem {
     Problem::Mismatch { found: found.to_string(), wanted: wanted.to_string() }
 }
 
@@ -196,7 +209,7 @@ fn mismatch(found: impl ToString, wanted: impl ToString) -> Problem {
 fn little_endian(
     dtype: &DType,
     mut offset: usize,
-    wanted: DataType,
+    wanted: &DataType,
     swaps: &mut Vec<Range<usize>>,
 ) -> Result<DType, Problem> {
     let size = |dtype: &DType| dtype.num_bytes().unwrap_or(0);
@@ -240,7 +253,7 @@ fn little_endian(
 }
 
 /// A complex number is two floats.
-fn number_in(plain: &TypeStr) -> Result<ElementType, Problem> {
+pub(super) fn number_in(plain: &TypeStr) -> Result<ElementType, Problem> {
     let (kind, parts) = match plain.type_char() {
         TypeChar::Int => (NumberKind::Signed, 1),
         TypeChar::Uint | TypeChar::Bool => (NumberKind::Unsigned, 1),
@@ -260,8 +273,14 @@ fn stem(number: ElementType) -> &'static str {
     }
 }
 
-fn both_names(number: ElementType) -> String {
+pub(super) fn both_names(number: ElementType) -> String {
     format!("{}{} ({number})", stem(number), u32::from(number.lane_bytes) * 8)
+}
+
+/// That of one lane.
+pub(super) fn dtype_of(number: ElementType) -> io::Result<DType> {
+    let code = format!("<{:.1}{}", stem(number), number.lane_bytes);
+    code.parse().map(DType::Plain).map_err(io::Error::other)
 }
 
 /// The header for so many bytes of data. Its length does not depend on their number, so that it
@@ -272,10 +291,8 @@ pub(super) fn header(layout: &Layout, bytes: u64) -> io::Result<Vec<u8>> {
     }
     let dtype = match &layout.item {
         Item::Kept(dtype) => dtype.clone(),
-        Item::Number(number) => {
-            let code = format!("<{:.1}{}", stem(*number), number.lane_bytes);
-            DType::Plain(code.parse().map_err(io::Error::other)?)
-        }
+        Item::Number(number) => dtype_of(*number)?,
+        Item::Record(record) => records::dtype(record)?,
     };
     let write = |bytes| {
         let options = npyz::WriteOptions::new_header_only().dtype(dtype.clone());

@@ -40,7 +40,7 @@ impl Output {
     /// Checks that the file can be written. Nothing that is there changes yet.
     pub fn create(path: impl AsRef<Path>, layout: Layout) -> Result<Self, DataError> {
         let path = path.as_ref();
-        let named = recognise::check_name(path, layout.data_type);
+        let named = recognise::check_name(path, &layout.data_type);
         named.map_err(|problem| DataError::Write { path: path.into(), problem })?;
         Self::under_any_name(path, layout)
     }

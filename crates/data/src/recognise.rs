@@ -27,12 +27,12 @@ const CONTAINERS: [(&[u8], &str); 9] = [
 const SHORTEST_PROSE: usize = 16;
 
 /// Whether the kernel may be one that reads files of any kind, such as a search or a hash.
-fn takes_bytes(data_type: DataType) -> bool {
+fn takes_bytes(data_type: &DataType) -> bool {
     data_type.element.map_or(data_type.bytes(), |element| element.lane_bytes.into()) == 1
 }
 
 /// Whether the kernel may be one that parses numbers itself.
-fn takes_characters(data_type: DataType) -> bool {
+fn takes_characters(data_type: &DataType) -> bool {
     takes_bytes(data_type) && data_type.element.is_some_and(|it| it.kind == NumberKind::Signed)
 }
 
@@ -41,7 +41,7 @@ fn refuse(format: impl Into<String>) -> Result<(), Problem> {
 }
 
 /// Refuses a name that promises another format.
-pub(super) fn check_name(path: &Path, data_type: DataType) -> Result<(), Problem> {
+pub(super) fn check_name(path: &Path, data_type: &DataType) -> Result<(), Problem> {
     let ending = paths::ending(path);
     match ending == "npz" || (TEXT_ENDINGS.contains(&&*ending) && !takes_bytes(data_type)) {
         true => refuse(format!("a .{ending} file")),
@@ -50,7 +50,7 @@ pub(super) fn check_name(path: &Path, data_type: DataType) -> Result<(), Problem
 }
 
 /// Whether more of a pipe must be awaited to tell. A writer of raw numbers is not kept waiting.
-pub(super) fn may_be_text(start: &[u8], data_type: DataType) -> bool {
+pub(super) fn may_be_text(start: &[u8], data_type: &DataType) -> bool {
     let is_text = |byte: &u8| match takes_bytes(data_type) {
         true => byte.is_ascii_digit() || b"+-.,; \t\r\n[]".contains(byte),
         false => byte.is_ascii_graphic() || byte.is_ascii_whitespace(),
@@ -60,7 +60,11 @@ pub(super) fn may_be_text(start: &[u8], data_type: DataType) -> bool {
 
 /// Refuses the start of a file in another format. A name that says "raw" is believed, unless the
 /// content is plainly something else.
-pub(super) fn check_content(path: &Path, start: &[u8], data_type: DataType) -> Result<(), Problem> {
+pub(super) fn check_content(
+    path: &Path,
+    start: &[u8],
+    data_type: &DataType,
+) -> Result<(), Problem> {
     let says_raw = RAW_ENDINGS.contains(&&*paths::ending(path));
     let may_hold_anything = says_raw || takes_bytes(data_type);
     let may_hold_digits = takes_characters(data_type) || (says_raw && takes_bytes(data_type));

@@ -45,7 +45,7 @@ impl Dataflow {
     }
 
     pub(super) fn element_type(&self, channel: usize) -> fpgart_data::DataType {
-        self.0.simulation().map(|it| it.element_types[channel]).unwrap_or_default()
+        self.0.simulation().map(|it| it.element_types[channel].clone()).unwrap_or_default()
     }
 
     /// Varies the schedule from here on. A result that changes with the seed depends on timing.

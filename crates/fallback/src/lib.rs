@@ -22,8 +22,8 @@ pub use fpgart_dataflow::{
 };
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
-    ChannelInfo, Finding, INSTALL_CLANG, Review, Severity, find_clang, link as link_sources,
-    preprocessed, review,
+    ChannelInfo, DEBUG_INFO_FLAGS, DebugInfo, Finding, INSTALL_CLANG, Review, Severity, debug_info,
+    find_clang, link as link_sources, preprocessed, review,
 };
 use fpgart_opencl::{Platform, Program};
 pub use layer::{forget_allocation, note_allocation};

@@ -69,7 +69,7 @@ impl FileLink {
     }
 
     fn open_input(&mut self) -> Result<()> {
-        let (path, data_type, is_live) = (self.path.clone(), self.data_type, self.is_live);
+        let (path, data_type, is_live) = (self.path.clone(), self.data_type.clone(), self.is_live);
         let is_pipe = path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
         let open = move || match is_live {
             true => Input::follow(&path, data_type),
@@ -106,7 +106,8 @@ impl FileLink {
 
     /// Replaces a live output's file with an empty one.
     pub fn open_output(&mut self) -> Result<()> {
-        let mut output = Output::under_any_name(&self.path, Layout::new(self.data_type, None))?;
+        let mut output =
+            Output::under_any_name(&self.path, Layout::new(self.data_type.clone(), None))?;
         output.publish()?;
         self.start_drain(output)
     }
@@ -231,7 +232,7 @@ mod tests {
     #[test]
     fn a_failed_write_is_kept_for_the_end_though_the_scheduler_has_seen_it() {
         let backlog = Arc::new(Backlog::new(1, Weak::new()));
-        let bytes = DataType { element: None, size: Some(1) };
+        let bytes = DataType { size: Some(1), ..DataType::default() };
         let output = Output::create("/dev/full", Layout::new(bytes, None)).unwrap();
         let (mut link, mut held) = (FileLink::writing(output, &backlog).unwrap(), [7].into());
         while link.spill(&mut held, true).is_ok() {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
+use fpgart_bitstream::TypeInfo;
 use fpgart_data::{DataError, DataType, FileId, Output};
 use fpgart_dataflow::{DataflowError, PortEnd, State};
 
@@ -20,11 +21,12 @@ const FAULT_CHECK: Duration = Duration::from_millis(50);
 pub struct Port {
     dataflow: Dataflow,
     name: String,
+    type_info: Option<TypeInfo>,
 }
 
 impl Port {
     pub(super) fn new(dataflow: Dataflow, name: &str) -> Result<Self> {
-        let port = Self { dataflow, name: name.into() };
+        let port = Self { dataflow, name: name.into(), type_info: None };
         port.end(None).map(|_| port)
     }
 
@@ -42,7 +44,7 @@ impl Port {
     }
 
     fn type_of(&self, end: &PortEnd) -> DataType {
-        self.dataflow.element_type(end.channel)
+        self.dataflow.element_type(end.channel).with_fields_of(self.type_info.as_ref())
     }
 
     fn misfit(&self, end: &PortEnd, given: usize) -> DataflowError {
@@ -51,6 +53,12 @@ impl Port {
 
     fn refusal(&self, error: DataError) -> DataflowError {
         DataflowError::File { port: self.name.clone(), why: error.to_string() }
+    }
+
+    /// The same port, whose NumPy files are read and written field by field. The type comes from
+    /// `Design::port_type`.
+    pub fn with_type(self, type_info: Option<&TypeInfo>) -> Self {
+        Self { type_info: type_info.cloned(), ..self }
     }
 
     /// What it carries.

@@ -48,7 +48,11 @@ impl Simulation {
         let (mut element_types, mut sizes) = (Vec::new(), Vec::new());
         for channel in &layout.channels {
             let (element, kind, depth) = (next(), ElementType::from_probe(next()), next());
-            element_types.push(DataType { element: kind, size: Some(element as usize) });
+            element_types.push(DataType {
+                element: kind,
+                size: Some(element as usize),
+                record: None,
+            });
             sizes.push(ChannelSize {
                 element,
                 depth,
@@ -71,8 +75,11 @@ impl Simulation {
         layout: Arc<Layout>,
         flags: &[String],
     ) -> Result<Self, String> {
-        let types =
-            design.elements().into_iter().map(|it| DataType { element: it.element, size: it.size });
+        let types = design.elements().into_iter().map(|it| DataType {
+            element: it.element,
+            size: it.size,
+            record: None,
+        });
         let engine = design.start(layout, flags, host().observer)?;
         let simulation = Self { engine, element_types: types.collect() };
         simulation.link_ports_to_folder();
@@ -88,7 +95,7 @@ impl Simulation {
             let path = Path::new(&folder).join(port.name.replace('/', "_"));
             port.backlog.attach(FileLink::live(
                 &path,
-                self.element_types[port.channel],
+                self.element_types[port.channel].clone(),
                 &port.backlog,
             ));
         }

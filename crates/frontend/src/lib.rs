@@ -23,6 +23,7 @@ mod rules;
 mod signature;
 mod survey;
 mod text;
+mod types;
 mod variables;
 
 use fpgart_bitstream::Vendor;
@@ -37,6 +38,7 @@ use self::operation::Operation;
 pub use self::rules::{ChannelInfo, Finding, Review, Severity};
 use self::survey::Survey;
 use self::text::Text;
+pub use self::types::{DEBUG_INFO_FLAGS, DebugInfo, debug_info};
 
 /// The number of buffers that `fpgart_arrive` takes. A launch with more runs it several times.
 pub const MOST_BUFFERS: usize = 8;

@@ -153,6 +153,13 @@ impl Rewritten {
         }
         Ok((Object { kernels, library }, warnings))
     }
+
+    /// Runs clang over the first file with more flags, and returns what it prints. The error is a build log.
+    pub fn run_clang(&self, more: &[&str]) -> Result<Vec<u8>, String> {
+        let flags = self.flags.iter().map(String::as_str).chain(more.iter().copied());
+        let first = self.files.first().map_or("", String::as_str);
+        clang(flags.chain(["-xc++-cpp-output", "-"]).map(OsString::from), first)
+    }
 }
 
 /// What is not understood is most often a slip, which clang explains better.

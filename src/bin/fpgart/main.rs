@@ -1,5 +1,6 @@
 //! The `fpgart` command.
 
+mod bindings;
 mod bundle;
 mod check;
 mod csim;
@@ -45,6 +46,7 @@ enum Command {
     Csim(csim::Csim),
     Inspect(inspect::Inspect),
     Check(check::Check),
+    Bindings(bindings::Bindings),
     Pack(bundle::Pack),
     Unpack(bundle::Unpack),
     Doctor(doctor::Doctor),
@@ -94,6 +96,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Csim(command) => command.run(),
         Command::Inspect(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Bindings(command) => command.run(),
         Command::Pack(command) => command.run(),
         Command::Unpack(command) => command.run(),
         Command::Doctor(command) => command.run(),

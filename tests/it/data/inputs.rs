@@ -122,10 +122,10 @@ proptest! {
         let data_type = DataType::from(ElementType::parse(name).unwrap());
         let data = &data[..data.len() - data.len() % data_type.bytes()];
         let folder = tempfile::tempdir()?;
-        let mut output = Output::create(folder.path().join("a.npy"), Layout::new(data_type, None))?;
+        let mut output = Output::create(folder.path().join("a.npy"), Layout::new(data_type.clone(), None))?;
         data.chunks(piece).try_for_each(|part| output.write(part))?;
         output.finish()?;
-        let mut input = Input::open(folder.path().join("a.npy"), data_type)?;
+        let mut input = Input::open(folder.path().join("a.npy"), data_type.clone())?;
         prop_assert_eq!(input.shape().unwrap_or_default(), [data.len() / data_type.bytes()]);
         for part in data.chunks(piece * data_type.bytes()).chain([&[][..]]) {
             prop_assert_eq!(input.read(piece)?, part);
@@ -135,7 +135,7 @@ proptest! {
     #[test]
     fn a_damaged_header_gives_all_the_data_or_an_error_that_names_the_file(
         edits in prop::collection::vec((any::<prop::sample::Index>(), r#"[(),'<>\[\]a-z0-9]{0,2}|99999999999999999999|4294967296"#), 1..4),
-        name in prop::sample::select(&["int", "int3", "struct"][..]),
+        name in prop::sample::select(&["int", "int3", "struct", "fields"][..]),
     ) {
         let mut dtype = "[('a', '>i4'), ('b', [('c', '>i4', (3,))])], 'fortran_order': True, 'shape': (2, 3)".to_owned();
         for (place, insert) in edits {
@@ -145,7 +145,10 @@ proptest! {
         let header = format!("{{'descr': {dtype}}}\n");
         let file = [b"\x93NUMPY\x01\0", bytes(&[header.len() as u16]), header.as_bytes(), &[7; 96]].concat();
         let folder = tempfile::tempdir()?;
-        let data_type = ElementType::parse(name).map(DataType::from).unwrap_or_default();
+        let data_type = match name {
+            "fields" => super::records::with_padding(),
+            _ => ElementType::parse(name).map(DataType::from).unwrap_or_default(),
+        };
         match Input::open(write(folder.path().join("a.npy"), file), data_type).and_then(|mut input| input.read_all()) {
             Ok(data) => prop_assert_eq!(data.iter().filter(|&&byte| byte == 7).count(), 96),
             Err(error) => prop_assert!(error.to_string().contains("a.npy"), "{error}"),

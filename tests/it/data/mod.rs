@@ -5,6 +5,7 @@ mod code;
 mod inputs;
 mod outputs;
 mod ports;
+mod records;
 mod stream;
 
 use std::fs;

@@ -102,6 +102,10 @@ on_stacks!([Pocl, Emulator] fn a_source_build_sees_through_typedefs_and_knows_it
     let mixed = design.kernel("mixed")?;
     assert_says!(error_of(mixed.run(args(Arg::from(&[0; 5]), Arg::value(PARAMS)))), "elements of float", "i32");
     assert_says!(error_of(mixed.run(args(Arg::from(&[0.0_f32; 5]), Arg::value([0_u8; 7])))), "a struct of 12 bytes");
+    let few_bytes = design.device().buffer::<u8>(11)?;
+    for short in [Arg::from(&[0_i32; 2]), Arg::from(&few_bytes)] {
+        assert_says!(error_of(mixed.run(args(Arg::from(&[0.0_f32; 5]), short))), "needs at least one element of 12 bytes");
+    }
     let reverse = design.kernel("reverse_groups")?.global_size(4);
     assert_says!(error_of(reverse.run((&mut [0; 4], Arg::local::<i32>(1 << 30)))), "bytes of local memory that are left");
 });

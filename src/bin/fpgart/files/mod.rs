@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use fpgart::Design;
+use fpgart::bitstream::Bitstream;
 use fpgart::data::{self, DataType, FileId, Input, Layout};
+use fpgart::{Design, DesignSpec};
 use pipes::pipe;
 pub use pipes::{content_of_pipe, input_path, output_path, seekable};
 pub use transfer::{Start, Transfer, bytes_in};
@@ -105,7 +106,7 @@ impl Files {
         {
             return Ok(array.clone());
         }
-        let mut input = Input::open(self.claim(path)?, data_type)?;
+        let mut input = Input::open(self.claim(path)?, data_type.clone())?;
         let array = Array { bytes: input.read_all()?.into(), layout: input.layout() };
         ensure!(!array.bytes.is_empty(), "it holds no data");
         if let Some((_, kept)) = self.pipes.last_mut().filter(|_| pipe.is_some()) {
@@ -178,6 +179,14 @@ impl Files {
         }
         Ok(self.stdout)
     }
+}
+
+/// The design that a command line names, which may come through a pipe.
+pub fn design_named(name: &Path) -> Result<DesignSpec> {
+    Ok(match content_of_pipe(name)? {
+        Some(bytes) => Bitstream::from_bytes(bytes)?.into(),
+        None => DesignSpec::new(name),
+    })
 }
 
 /// Fills an output on its own thread.

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use fpgart::bitstream::{ArgInfo, ArgKind, Format};
-use fpgart::data::{DataType, FileId, Output};
+use fpgart::bitstream::{ArgInfo, ArgKind, ElementType, Format, TypeInfo};
+use fpgart::data::{FileId, Output};
 use fpgart::{Arg, Buffer, Device, Kernel};
 
-use super::call::Call;
-use super::literal;
+use super::call::{Call, Given};
+use super::{fields, literal};
 use crate::files::{Files, Filling, Start, Transfer, bytes_in, input_path};
 
 enum Value {
@@ -22,7 +22,7 @@ enum Value {
 struct Saved {
     file: Option<FileId>,
     /// The shape and the type that were asked for, unless it starts as an input.
-    request: Option<(Vec<usize>, DataType)>,
+    request: Option<(Vec<usize>, Option<ElementType>, Option<usize>)>,
     buffer: usize,
     /// The position of the kernel that first named it.
     kernel: usize,
@@ -62,15 +62,25 @@ impl<'a> Data<'a> {
             .any(|design| design.format == Format::Aocx && design.sources.is_empty());
         let mut data = Self { may_hide_channels, ..Self::new(device) };
         let mut args = Vec::new();
-        for (position, (kernel, call)) in kernels.iter().zip(calls).enumerate() {
-            let given = call.values(kernel.info())?;
-            data.values.push(given.iter().map(|_| None).collect());
-            args.extend(
-                given
-                    .into_iter()
-                    .enumerate()
-                    .map(|(slot, (arg, text))| (position, slot, arg, text)),
-            );
+        let signatures =
+            Vec::from_iter(calls.iter().zip(kernels).map(|(call, it)| call.signature(it)));
+        for (position, (kernel, call)) in signatures.iter().zip(calls).enumerate() {
+            let mut values = Vec::new();
+            for (slot, (arg, given)) in call.values(kernel)?.into_iter().enumerate() {
+                values.push(match given {
+                    Given::Fields(given) => {
+                        let bytes = fields::value(arg, &given);
+                        let bytes = bytes
+                            .with_context(|| format!("cannot set `{arg}` of {}", kernel.name))?;
+                        Some(Value::Bytes(bytes))
+                    }
+                    Given::Text(text) => {
+                        args.push((position, slot, arg, text));
+                        None
+                    }
+                });
+            }
+            data.values.push(values);
         }
         args.retain(|&(.., text)| !(is_stream && text.starts_with('@')));
         // Outputs come first, so that another kernel's input can be one of them.
@@ -156,7 +166,7 @@ impl<'a> Data<'a> {
                 files.buffer(&transfer, data_type)?
             }
             Transfer::Output { path, ref shape, .. } => {
-                request = Some((shape.clone(), data_type));
+                request = Some((shape.clone(), data_type.element, data_type.size));
                 match self.saved_by_another(kernel, path).filter(|it| it.request == request) {
                     Some(output) => return Ok(output.buffer),
                     None if arg.read_only => {
@@ -220,6 +230,11 @@ impl<'a> Data<'a> {
 fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Result<Value> {
     let is_file = input_path(text.as_ref()).metadata().is_ok_and(|file| !file.is_dir());
     let mut from_file = || Ok(Value::Bytes(files.read(text.as_ref(), arg.into())?.bytes.to_vec()));
+    let is_struct = matches!(arg.type_info.as_deref(), Some(TypeInfo::Struct(_)));
+    let number = || match arg.type_info.as_deref() {
+        Some(info @ TypeInfo::Enum(_)) => fields::numbers(info, text),
+        _ => literal::value(arg, text),
+    };
     match arg.kind {
         ArgKind::Local => {
             let count =
@@ -227,11 +242,18 @@ fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Resul
             count.map(Value::Local).context("local memory takes a number of elements")
         }
         // The compiler has said that it is no number.
-        ArgKind::Value if is_source && arg.size.is_some() && arg.element.is_none() => {
-            ensure!(is_file, "it needs a file that holds the value");
+        ArgKind::Value
+            if is_struct || (is_source && arg.size.is_some() && arg.element.is_none()) =>
+        {
+            let or_fields = fields::example(arg).map(|it| format!(", or each field as in {it}"));
+            ensure!(
+                is_file,
+                "it needs a file that holds the value{}",
+                or_fields.unwrap_or_default()
+            );
             from_file()
         }
-        ArgKind::Value => match literal::value(arg, text) {
+        ArgKind::Value => match number() {
             Err(_) if is_file => from_file(),
             bytes => bytes.map(Value::Bytes),
         },

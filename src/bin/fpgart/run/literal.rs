@@ -36,7 +36,7 @@ pub fn untyped(size: u32, text: &str) -> Result<Vec<u8>> {
     typed(guess_type(Some(size as usize), text).context("it is not a number of that size")?, text)
 }
 
-fn typed(element: ElementType, text: &str) -> Result<Vec<u8>> {
+pub fn typed(element: ElementType, text: &str) -> Result<Vec<u8>> {
     let lanes: Vec<&str> = text.split(',').collect();
     ensure!(
         lanes.len() == usize::from(element.lanes),

@@ -6,6 +6,7 @@ pub mod channels;
 pub mod checks;
 mod crash;
 mod data;
+mod fields;
 pub mod literal;
 mod ports;
 pub mod registers;
@@ -19,7 +20,6 @@ use call::Call;
 use channels::ChannelFlags;
 use checks::CheckFlags;
 use data::Data;
-use fpgart::bitstream::Bitstream;
 use fpgart::fallback::Dataflow;
 use fpgart::{Design, DesignSpec, Group, Kernel, Launch, Selector, Timing};
 use ports::Ports;
@@ -36,7 +36,8 @@ Arguments:
   out=-:1024                 the same on standard output, as raw elements
   out=out.npy:1024:float     the same where the design does not say the type
   x=in.npy:out.npy           an input that the kernel changes, and the file for the result
-  p=params.bin               a struct
+  p.gain=0.5  p.taps=1,2,3   a struct, field by field; an enum also takes a constant's name
+  p=params.npy  p=params.bin a struct from a file
   tile=256                   local memory for 256 elements
 
 Example:
@@ -84,10 +85,7 @@ pub struct DesignFlags {
 
 impl DesignFlags {
     fn spec(&self) -> Result<DesignSpec> {
-        let spec = match files::content_of_pipe(&self.design)? {
-            Some(bytes) => Bitstream::from_bytes(bytes)?.into(),
-            None => DesignSpec::new(&self.design),
-        };
+        let spec = files::design_named(&self.design)?;
         Ok(self
             .checks
             .apply(self.options.iter().fold(self.source.add_to(spec), DesignSpec::options)))

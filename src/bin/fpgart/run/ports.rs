@@ -37,7 +37,10 @@ impl Ports {
         for (position, (name, file)) in given.iter().enumerate() {
             let is_new = given[..position].iter().all(|(earlier, _)| earlier != name);
             ensure!(is_new, Usage(format!("port {name} is given twice")));
-            let port = dataflow.port(name)?;
+            let mut port = dataflow.port(name)?;
+            if port.data_type().element.is_none() {
+                port = port.with_type(design.port_type(name));
+            }
             if port.is_output() {
                 port.drain_into(files.create(file, Layout::new(port.data_type(), None))?)?;
                 outputs.push(port);

@@ -94,13 +94,15 @@ impl Stream {
             kernels.extend(kernel);
         }
         ensure!(!constants[0].has_outputs(), Usage("a stream's only output is @out".into()));
-        let values = call.values(kernels[0].info())?;
+        let signature = call.signature(&kernels[0]);
+        let values =
+            Vec::from_iter(call.values(&signature)?.iter().map(|(arg, it)| (*arg, it.text())));
         let (element, result) = (marked(&values, "@in")?, marked(&values, "@out")?);
-        let batching = self.batching(&kernels[0], &values, element)?;
+        let batching = self.batching(&kernels[0], &values, &element)?;
 
-        let mut input = Input::open(files.claim(&self.input)?, element)?;
+        let mut input = Input::open(files.claim(&self.input)?, element.clone())?;
         let shape = input.shape().filter(|_| batching.results == batching.batch);
-        let mut output = files.create(&self.output, Layout::new(result, shape))?;
+        let mut output = files.create(&self.output, Layout::new(result.clone(), shape))?;
         let mut report = files.report()?;
 
         let (element, result) = (element.bytes(), result.bytes());
@@ -178,7 +180,7 @@ impl Stream {
         &self,
         kernel: &Kernel,
         values: &[(&ArgInfo, &str)],
-        element: DataType,
+        element: &DataType,
     ) -> Result<Batching> {
         let per_element = self.has_item_per_element(kernel);
         let local = self.local.as_ref().map(|size| size.extent[0]);
