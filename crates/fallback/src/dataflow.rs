@@ -45,13 +45,20 @@ impl Dataflow {
     }
 
     pub(super) fn element_type(&self, channel: usize) -> fpgart_data::DataType {
-        self.0.simulation().map(|it| it.element_types[channel]).unwrap_or_default()
+        self.0.simulation().map(|it| it.element_types[channel].clone()).unwrap_or_default()
     }
 
     /// Varies the schedule from here on. A result that changes with the seed depends on timing.
     /// The default is `FPGART_SEED`.
     pub fn set_seed(&self, seed: u64) -> Result<()> {
         self.engine().map(|engine| engine.change_settings(|settings| settings.seed = Some(seed)))
+    }
+
+    /// Limits the threads that run kernels with channels. With one, the peaks and the stalls in
+    /// [`Self::channels`] repeat from run to run. The default is `FPGART_THREADS`, or else one for
+    /// each core.
+    pub fn set_threads(&self, threads: usize) -> Result<()> {
+        self.engine().map(|engine| engine.change_settings(|settings| settings.threads = Some(threads)))
     }
 
     /// Lets a full channel grow whenever it would deadlock the design. [`Self::channels`] then has
