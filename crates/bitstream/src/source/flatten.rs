@@ -185,6 +185,8 @@ impl Gatherer<'_> {
             let limit = format!("{MAX_SOURCE_BYTES} bytes of source with its headers");
             return Err(SourceError::PastLimit { path: path.into(), limit });
         }
+        // A compiler skips a NUL, but a driver would take it for the end of the source.
+        let text = &text.replace('\0', " ");
         let name = path.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
         let mut result = format!("#line 1 \"{}\"\n", name.replace(['\n', '\r'], " "));
         self.unit.contents += &format!("{result}{text}\n\n");
