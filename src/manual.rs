@@ -11,3 +11,6 @@ mod finding_designs {}
 
 #[doc = include_str!("../docs/power.md")]
 mod power {}
+
+#[doc = include_str!("../docs/bindings.md")]
+mod bindings {}
