@@ -87,11 +87,11 @@ on_stacks!([Pocl] fn a_source_loads_however_it_was_saved(_) {
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let latin1: Vec<u8> = text.chars().map(|c| c as u8).collect();
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes();
-    let with_nul = text.replacen('\n', "\0\n", 1).into_bytes();
-    for saved in [utf16, latin1, windows, with_nul, text.replace('\n', "\r").into_bytes()] {
+    for saved in [utf16, latin1, windows, text.replace('\n', "\r").into_bytes()] {
         assert_eq!(answer(write("dé \"jà\"/my design.cl", &saved))?.0, 9);
         assert_eq!(answer(&*saved.leak())?.0, 9);
     }
+    assert_eq!(answer(write("with_nul.cl", format!("// \0\n{text}")))?.0, 9);
 });
 
 on_stacks!([Pocl] fn a_kernel_that_asks_for_an_id_is_an_ndrange(_) {

@@ -269,7 +269,10 @@ impl Scheduler {
             }
             Some(slot) => {
                 let needs = slot
-                    .asleep_on()?.into_iter().take(8).map(|need| self.describe_need(need, slot.is_asleep && slot.is_polling));
+                    .asleep_on()?
+                    .into_iter()
+                    .take(8)
+                    .map(|need| self.describe_need(need, slot.is_asleep && slot.is_polling));
                 Some(Vec::from_iter(needs).join(", and "))
                     .filter(|text| !text.is_empty())
                     .unwrap_or("loops with no channel call".into())

@@ -97,7 +97,10 @@ pub(super) fn lower(
             _ => modes.len() > 1 && functions[index].facts.uses_ids,
         };
         let is_needed = kernels.iter().any(|it| it.0 == index && needs_copy(&it.1));
-        checks.functions[index].proved.as_deref().filter(|_| is_needed && !is_autorun(&functions[index]))
+        checks.functions[index]
+            .proved
+            .as_deref()
+            .filter(|_| is_needed && !is_autorun(&functions[index]))
     };
     let mut warnings = String::new();
     for (index, modes) in &kernels {

@@ -1,4 +1,7 @@
 //! The dispatch table for a host that opens a board itself, from whichever thread.
+//!
+//! One case escapes the board's thread. A launch that swaps programs, and first waits for other
+//! commands, programs the board on whichever of the host's threads next calls the runtime.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 

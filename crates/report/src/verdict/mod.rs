@@ -58,21 +58,26 @@ pub struct Verdict {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ChangeKind {
-    /// Transfer one batch while a kernel computes another.
+    /// Transfer one batch while a kernel computes another. It saves at most the shorter of
+    /// the transfers and the computing.
     OverlapTransfers,
-    /// Transfer fewer bytes, or in larger pieces.
+    /// Transfer fewer bytes, or in larger pieces. It saves at most the transfers.
     TransferLess,
-    /// Spread a kernel's launches over all of its compute units.
+    /// Spread a kernel's launches over all of its compute units. It saves at most the kernel's time,
+    /// less its work divided by its units.
     UseIdleUnits,
-    /// Run kernels at the same time that now run one after another.
+    /// Run kernels at the same time that now run one after another. It saves at most the computing,
+    /// less the longest kernel.
     OverlapKernels,
-    /// Make an access to memory wider or longer, or free it from conflicts.
+    /// Make an access to memory wider or longer, or free it from conflicts. It saves at most the
+    /// stall, or the time for which the port is busy.
     WidenAccess,
-    /// Give a channel room for more items.
+    /// Give a channel room for more items. It saves at most the shorter of the times for which it
+    /// is full and empty.
     DeepenChannel,
-    /// Even out the dataflow stages inside a kernel.
+    /// Even out the dataflow stages inside a kernel. It saves at most their waits for each other.
     BalanceStages,
-    /// Have a kernel do more in each cycle.
+    /// Have a kernel do more in each cycle. It saves at most half its time, for twice its rate.
     SpeedUpKernel,
     /// Have the host prepare the next launch while one runs.
     KeepBusy,
