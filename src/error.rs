@@ -8,8 +8,8 @@ use fpgart_base::text::{list, size};
 use fpgart_bitstream::{Bitstream, Misfit, OtherKernel, ReadError, ResolveError, Vendor};
 
 use crate::{
-    Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Listing, Selector,
-    SourceError,
+    Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Limit, Listing, Obstacle,
+    Selector, SizeProblem, SourceError,
 };
 
 /// A result with fpgart's [`Error`].
@@ -51,7 +51,7 @@ pub enum Error {
     NotReady { device: String, missing: String },
     /// The device holds one design at a time, and the old one is still in use.
     #[error("cannot load {wanted} while the device holds {held}: {obstacle}")]
-    Occupied { wanted: String, held: String, obstacle: String },
+    Occupied { wanted: String, held: String, obstacle: Obstacle },
     /// The driver reported success, but the device holds something else.
     #[error("the device does not hold {design}: that has {wanted}, and the device has {held}")]
     WrongDesign { design: String, wanted: String, held: String },
@@ -95,7 +95,7 @@ pub enum Error {
     NotLaunchable { kernel: String },
     /// The global or local size is missing or does not suit the kernel.
     #[error("kernel {kernel} {problem}")]
-    WorkSize { kernel: String, problem: String },
+    WorkSize { kernel: String, problem: SizeProblem },
     /// A buffer has to stay in a bank that no suitable compute unit is wired to.
     #[error("{buffer} is in {bank}, but argument {arg} reaches only {}", list(reachable))]
     UnreachableBank { buffer: String, bank: String, arg: String, reachable: Vec<String> },
@@ -112,13 +112,16 @@ pub enum Error {
     Register(#[from] crate::RegisterError),
     /// There is no room for a buffer.
     #[error("cannot allocate {bytes} bytes ({}): {limit}", size(*bytes))]
-    TooLarge { bytes: u128, limit: String },
+    TooLarge { bytes: u128, limit: Limit },
     /// A transfer reaches past the end of a buffer.
     #[error("elements {range:?} are outside {buffer}, which has {len}")]
     OutOfRange { buffer: String, range: Range<usize>, len: usize },
     /// The device lacks a feature.
     #[error("{device} has no {feature}")]
     Unsupported { device: String, feature: &'static str },
+    /// Only the fallback can stop a kernel. `recovery` says what frees a card from one.
+    #[error("{device} cannot cancel a kernel; {}", recovery.unwrap_or("it runs until this process ends"))]
+    CannotCancel { device: String, recovery: Option<&'static str> },
     /// A wait ran past its deadline. The work goes on.
     #[error("still waiting for {waiting_for} after {after:.1?}{activity}")]
     Timeout { waiting_for: String, after: Duration, activity: Activity },
@@ -128,7 +131,7 @@ pub enum Error {
     /// Work that wrote this buffer failed. Writing the whole buffer clears this.
     #[error("{buffer} holds no valid data: {failure}")]
     Spoiled { buffer: String, failure: Failure },
-    /// A launch failed on a board that may have been left with another design.
+    /// The design was cancelled, or a launch failed on a board that may now hold another design.
     #[error("the design must be dropped and loaded again, since {failure}")]
     Voided { failure: Failure },
     /// A dataflow design on the fallback cannot do what was asked.

@@ -68,7 +68,8 @@ pub use fpgart_opencl::{CallError, Status};
 pub use half::f16;
 pub use runtime::{
     Activity, Arg, ArgProblem, Args, Batch, Bound, Buffer, Design, DesignSpec, Device, Extent,
-    Failure, FailureKind, Group, Kernel, Launch, Mapping, PendingRead, PendingWrite, Pipeline,
-    RegisterError, RegisterId, Registers, Stage, Timing, Unfinished, load,
+    Failure, FailureKind, Group, Kernel, Launch, Limit, Mapping, Obstacle, PendingRead,
+    PendingWrite, Pipeline, RegisterError, RegisterId, Registers, SizeProblem, Stage, Timing,
+    Unfinished, load,
 };
 pub use traits::*;

@@ -42,7 +42,11 @@ const CONTESTANTS: [(&str, &str, &str); 6] = [
 ];
 /// Each ratio is the time of the first over that of the second.
 const RATIOS: [(&str, &str); 4] = [
-    ("emulator", "fallback"), (ONE_CORE, "fallback"), ("fallback", "unchecked"), ("oclgrind", "exact")];
+    ("emulator", "fallback"),
+    (ONE_CORE, "fallback"),
+    ("fallback", "unchecked"),
+    ("oclgrind", "exact"),
+];
 const LONG_ENOUGH: Duration = Duration::from_millis(100);
 const SMALLEST: usize = 1 << 16;
 const LARGEST: usize = 1 << 24;
@@ -95,8 +99,10 @@ fn own_process(is_pinned: bool, arguments: [&str; 4]) -> Result<Command> {
 /// The processor time of a whole process that runs a design once, with empty caches and then again.
 fn starts(file: &str, device: &str, options: &str) -> Result<[f64; 2]> {
     let used = || getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
-    let (caches, mut command) = (tempfile::tempdir()?, own_process(false, ["once", file, device, options])?);
-    command.envs(["FPGART_CACHE_DIR", "POCL_CACHE_DIR"].map(|name| (name, caches.path().join(name))));
+    let (caches, mut command) =
+        (tempfile::tempdir()?, own_process(false, ["once", file, device, options])?);
+    command
+        .envs(["FPGART_CACHE_DIR", "POCL_CACHE_DIR"].map(|name| (name, caches.path().join(name))));
     let mut time = || {
         let before = used()?;
         ensure!(command.output()?.status.success(), "{file} fails on {device}");
@@ -106,7 +112,12 @@ fn starts(file: &str, device: &str, options: &str) -> Result<[f64; 2]> {
 }
 
 /// `None` if the contestant cannot run the design, or not within a minute.
-fn in_own_process(is_pinned: bool, file: &str, device: &str, options: &str) -> Result<Option<(f64, f64)>> {
+fn in_own_process(
+    is_pinned: bool,
+    file: &str,
+    device: &str,
+    options: &str,
+) -> Result<Option<(f64, f64)>> {
     let mut command = own_process(is_pinned, ["best", file, device, options])?;
     command.envs(
         (device == "Oclgrind")
@@ -133,9 +144,12 @@ fn main() -> Result<()> {
         if named.is_empty() { all.to_vec() } else { named }
     };
     if words.iter().any(|word| word == "starts") {
-        println!("seconds of processor time in a first and a second run: the fallback, and the emulator");
+        println!(
+            "seconds of processor time in a first and a second run: the fallback, and the emulator"
+        );
         for (name, file, options) in picked(&DESIGNS) {
-            let (ours, theirs) = (starts(file, "fallback", options)?, starts(file, "intel", options)?);
+            let (ours, theirs) =
+                (starts(file, "fallback", options)?, starts(file, "intel", options)?);
             println!("{name:14}{ours:.2?} {theirs:.2?}");
         }
         return Ok(());
@@ -153,8 +167,13 @@ fn main() -> Result<()> {
         let (mut times, mut expected) = (Vec::new(), None);
         for (contestant, device, more) in &contestants {
             // Oclgrind leaves the output of some designs untouched, and reports no error.
-            let result = in_own_process(*contestant == ONE_CORE, file, device, &format!("{options} {more}"))?
-                .filter(|it| it.0 != 0.0 || *device != "Oclgrind");
+            let result = in_own_process(
+                *contestant == ONE_CORE,
+                file,
+                device,
+                &format!("{options} {more}"),
+            )?
+            .filter(|it| it.0 != 0.0 || *device != "Oclgrind");
             if *device == "fallback" {
                 result.with_context(|| format!("{name} failed as {contestant}"))?;
             }

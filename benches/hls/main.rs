@@ -84,8 +84,11 @@ fn main() -> Result<()> {
     println!("a hop at depth 2: {:.1} ns (at most 10)", time * 1e9 / f64::from(3 * ITEMS));
 
     compile(&["-DAS_PROGRAM"], &amds, &program)?;
-    for (name, items) in [("filter", ITEMS / 8), ("filter", ITEMS), ("systolic", ITEMS), ("dense", ITEMS)] {
-        let (ours, theirs) = (run_kernel(&design, name, items)?, run_program(&program, name, items)?);
+    for (name, items) in
+        [("filter", ITEMS / 8), ("filter", ITEMS), ("systolic", ITEMS), ("dense", ITEMS)]
+    {
+        let (ours, theirs) =
+            (run_kernel(&design, name, items)?, run_program(&program, name, items)?);
         ensure!(ours.1 == theirs.1, "C simulation has another result");
         println!(
             "{name}, {items} items: {:.3} s in {} MiB, and C simulation {:.3} s in {} MiB: {:.1}x (at least 2)",

@@ -259,7 +259,10 @@ unsafe fn launch(kernel: Handle, status: i32, global: &[usize], local: &[usize])
 }
 
 unsafe fn local_size(kernel: Handle, global: &[usize], given: &[usize]) -> Option<String> {
-    let required = unsafe { kernels::required_local_size(kernel) };
+    let required =
+        unsafe { fpgart_opencl::required_size(below(), kernel, front().devices[0].id.raw.0) }
+            .ok()
+            .flatten();
     let local = if given.is_empty() { &required.as_ref()?[..global.len()] } else { given };
     let padded = std::array::from_fn(|axis| local.get(axis).map_or(1, |size| *size));
     if let Some(required) = required.filter(|required| *required != padded) {

@@ -75,8 +75,3 @@ pub(super) unsafe fn group_info<T: bytemuck::Pod>(kernel: Handle, what: u32) -> 
     let device = front().devices[0].id.raw.0;
     unsafe { info!(below(), clGetKernelWorkGroupInfo(kernel, device, what)) }.value().ok()
 }
-
-pub(super) unsafe fn required_local_size(kernel: Handle) -> Option<[usize; 3]> {
-    let sizes = unsafe { group_info::<[usize; 3]>(kernel, CL_KERNEL_COMPILE_WORK_GROUP_SIZE) };
-    sizes.filter(|sizes| !sizes.contains(&0))
-}

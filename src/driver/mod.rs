@@ -66,6 +66,10 @@ pub struct Quirks {
     pub hidden_failures: fn() -> usize,
     /// What frees the device from a kernel that never ends, if that takes more than to exit.
     pub recovery: Option<&'static str>,
+    /// Stops a program's kernels.
+    pub cancel: Option<fn(&Program)>,
+    /// Whether a program that is deadlocked has a kernel that waits to write to a full channel.
+    pub has_full_channel: fn(&Program) -> bool,
 }
 
 const PLAIN: Quirks = Quirks {
@@ -84,6 +88,8 @@ const PLAIN: Quirks = Quirks {
     dma_alignment: 1,
     hidden_failures: || 0,
     recovery: None,
+    cancel: None,
+    has_full_channel: |_| false,
 };
 
 /// Whether the device is known to hold the design that was asked for.

@@ -28,7 +28,14 @@ impl Driver for Fallback {
     }
 
     fn quirks(&self) -> Quirks {
-        Quirks { needs_flush: false, refuses_other_source: true, has_checks: true, ..PLAIN }
+        Quirks {
+            needs_flush: false,
+            refuses_other_source: true,
+            has_checks: true,
+            cancel: Some(fpgart_fallback::cancel),
+            has_full_channel: fpgart_fallback::has_full_channel,
+            ..PLAIN
+        }
     }
 
     /// pocl offers no device unless it can write its cache.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
+use fpgart_base::text::size;
 use fpgart_opencl::Memory;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -128,4 +129,23 @@ impl Drop for Allocation {
             .filter_map(Weak::upgrade)
             .for_each(|unit| unit.release(self.id));
     }
+}
+
+/// What leaves no room for a buffer. Sizes are in bytes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+pub enum Limit {
+    /// The device makes no buffer that large.
+    #[error("the largest buffer on {device} has {}", size(*largest))]
+    Device { device: String, largest: u64 },
+    /// No bank of the design is that large.
+    #[error("the design's largest bank, {bank}, has {}", size(*capacity))]
+    LargestBank { bank: String, capacity: u64 },
+    /// The bank that the buffer has to be in is too full.
+    #[error("{buffer} belongs in {bank}, which has {}, with {} in use", size(*capacity), size(*used))]
+    Bank { buffer: String, bank: String, capacity: u64, used: u64 },
+    /// The host's own memory is too small.
+    #[error("the host has no room")]
+    Host,
 }

@@ -6,13 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use fpgart_base::text::size;
 use fpgart_bitstream::Bank;
 
 use super::design::Resident;
 use super::storage::{Site, Storage};
 use super::{Device, Timing};
-use crate::{Error, Result};
+use crate::{Error, Limit, Result};
 
 /// XRT's alignment for a sub-buffer, and the strictest of any driver. It holds on every device, so
 /// that a host which passes on the fallback passes on a card.
@@ -121,8 +120,7 @@ impl Device {
             && let Some(largest) = self.banks().into_iter().max_by_key(|bank| bank.size)
             && bytes > largest.size.into()
         {
-            let limit =
-                format!("the design's largest bank, {}, has {}", largest.name, size(largest.size));
+            let limit = Limit::LargestBank { bank: largest.name, capacity: largest.size };
             return Err(Error::TooLarge { bytes, limit });
         }
         let site = match site {
@@ -247,7 +245,7 @@ impl<T: Pod> Buffer<T> {
 
 pub(super) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
-    let no_room = |()| Error::TooLarge { bytes, limit: "the host has no room".into() };
+    let no_room = |()| Error::TooLarge { bytes, limit: Limit::Host };
     bytemuck::try_zeroed_vec(len).map_err(no_room)
 }
 

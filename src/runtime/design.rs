@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use fpgart_base::order;
-use fpgart_bitstream::source::OVERREAD_FLAG;
 use fpgart_bitstream::{Bitstream, Description, ResolveError, Vendor};
 
 use super::compile::Built;
@@ -108,6 +107,24 @@ pub(super) struct Programmed {
     from_cache: bool,
 }
 
+/// Why a device cannot give up the design that it holds.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+pub enum Obstacle {
+    /// The host still has that design, or one of its kernels.
+    #[error("drop that design and its kernels first")]
+    InUse,
+    /// A buffer in one of its banks is mapped.
+    #[error("{buffer} is mapped")]
+    Mapped { buffer: String },
+    /// The driver remembers that design's compute units in the wrong order.
+    #[error(
+        "XRT 2.13 would start another unit in its place; close the device first, with all its buffers, or use XRT 2.14 or later"
+    )]
+    StaleUnits,
+}
+
 /// The design on a device that holds only one. It stays until another takes its place.
 pub(super) struct Resident {
     pub program: Arc<Programmed>,
@@ -175,13 +192,13 @@ impl Device {
             obstacle,
         };
         if held.handles.strong_count() > 0 {
-            return Err(occupied("drop that design and its kernels first".into()));
+            return Err(occupied(Obstacle::InUse));
         }
         self.0.wait_until_idle(self.0.deadline())?;
         let buffers: Vec<_> = self.0.banked.lock().iter().filter_map(Weak::upgrade).collect();
         for buffer in buffers {
             if !buffer.move_to_host()? {
-                return Err(occupied(format!("{} is mapped", buffer.tag)));
+                return Err(occupied(Obstacle::Mapped { buffer: buffer.tag.to_string() }));
             }
         }
         Ok(())
@@ -189,7 +206,7 @@ impl Device {
 
     fn program(&self, file: &Bitstream, spec: &DesignSpec) -> Result<Arc<Programmed>> {
         let mut options = spec.build_options()?;
-        options.flags.extend(spec.allows_overread.then(|| OVERREAD_FLAG.into()));
+        options.flags.extend(spec.lenient_flags.iter().map(|&flag| flag.into()));
         let (Built { program, kernels, log, from_cache, mut files }, confirmation) =
             self.loader().load(file, &options)?;
         files.extend(file.files());

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use fpgart_opencl::{CallError, Status};
 
+use super::unit::Fabric;
+
 /// A launch or a transfer that the device reported as failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
@@ -14,6 +16,7 @@ pub struct Failure(Arc<FailureFacts>);
 struct FailureFacts {
     what: String,
     cause: CallError,
+    kind: FailureKind,
 }
 
 /// Why work failed.
@@ -30,13 +33,26 @@ pub enum FailureKind {
     KernelFault,
     /// A card ended a command in an error.
     Aborted,
+    /// The host has [cancelled](crate::Design::cancel) the design's kernels.
+    Cancelled,
     /// The driver gave some other status.
     Other,
 }
 
 impl Failure {
-    pub(super) fn new(what: String, cause: CallError) -> Self {
-        Self(Arc::new(FailureFacts { what, cause }))
+    /// `program` is that of a launch, which its driver may know more about than a status tells.
+    pub(super) fn new(what: String, cause: CallError, program: Option<&Fabric>) -> Self {
+        let kind = match cause.status {
+            Status::DEADLOCK => FailureKind::Deadlock {
+                has_full_channel: program
+                    .is_some_and(|it| (it.quirks.has_full_channel)(&it.program)),
+            },
+            Status::KERNEL_FAULT => FailureKind::KernelFault,
+            Status::ABORTED => FailureKind::Aborted,
+            Status::CANCELLED => FailureKind::Cancelled,
+            _ => FailureKind::Other,
+        };
+        Self(Arc::new(FailureFacts { what, cause, kind }))
     }
 
     /// The launch or the transfer that failed first, such as `kernel drain`.
@@ -46,15 +62,7 @@ impl Failure {
 
     /// Why it failed.
     pub fn kind(&self) -> FailureKind {
-        match self.cause().status {
-            // OpenCL carries nothing but a status and a text from a driver to its host.
-            Status::DEADLOCK => FailureKind::Deadlock {
-                has_full_channel: self.cause().notes.iter().any(|it| it.contains("which is full")),
-            },
-            Status::KERNEL_FAULT => FailureKind::KernelFault,
-            Status::ABORTED => FailureKind::Aborted,
-            _ => FailureKind::Other,
-        }
+        self.0.kind
     }
 
     /// The driver's status and what it said.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG, OVERREAD_FLAG};
+use fpgart_bitstream::source::{BuildOptions, CANCEL_FLAG, CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_bitstream::{Bitstream, Format};
 use fpgart_opencl::Context;
 
@@ -65,8 +65,12 @@ impl Loader<'_> {
             return Err(Error::Unsupported { device: self.info.to_string(), feature });
         }
         if !has_checks {
-            options.flags =
-                given.flags.iter().filter(|flag| *flag != OVERREAD_FLAG).cloned().collect();
+            options.flags = given
+                .flags
+                .iter()
+                .filter(|flag| ![OVERREAD_FLAG, CANCEL_FLAG].contains(&flag.as_str()))
+                .cloned()
+                .collect();
         }
         Ok(options)
     }

@@ -13,6 +13,7 @@ mod bound;
 mod buffer;
 #[cfg(feature = "cache")]
 mod cache;
+mod cancel;
 mod command;
 mod compile;
 #[cfg(feature = "fallback")]
@@ -46,6 +47,7 @@ mod wait;
 mod workers;
 
 pub use activity::{Activity, Unfinished};
+pub use allocation::Limit;
 pub use arg::{Arg, Args};
 pub use binding::ArgProblem;
 pub use bound::Bound;
@@ -54,9 +56,9 @@ pub use buffer::Buffer;
 pub use cache::cache_folder;
 #[cfg(feature = "bindings")]
 pub(crate) use declared::{Declaration, Declared};
-pub use design::{Design, load};
+pub use design::{Design, Obstacle, load};
 pub use device::Device;
-pub use extent::Extent;
+pub use extent::{Extent, SizeProblem};
 pub use failure::{Failure, FailureKind};
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};

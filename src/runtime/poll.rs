@@ -119,7 +119,7 @@ impl Scheduler {
         };
         let notes = Vec::from_iter(note.map(str::to_owned));
         let cause = self.context.explain(CallError::new("clGetEventInfo", status, notes));
-        Err(Failure::new(command.name(), cause))
+        Err(Failure::new(command.name(), cause, command.unit().map(|unit| &*unit.fabric)))
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, Call
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|word| word == "autorun");
         info.args = (0..kernel.arg_count()?).map(|index| arg(&mut kernel, index)).collect();
-        info.required_local_size = required_size(&kernel);
+        info.required_local_size = kernel.required_size();
         info.ndrange = info.required_local_size.is_some_and(|size| size != [1; 3]);
         Ok(info)
     };
@@ -40,12 +40,6 @@ pub(super) fn ask_twin(
             kernel.args.clone_from(&twin.args);
         }
     }
-}
-
-fn required_size(kernel: &KernelHandle) -> Option<[usize; 3]> {
-    kernel
-        .work_group_value::<[usize; 3]>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
-        .filter(|size| !size.contains(&0))
 }
 
 fn arg(kernel: &mut KernelHandle, index: u32) -> ArgInfo {
@@ -97,7 +91,10 @@ pub(super) fn measure_named_types(
     };
     for (number, name) in names.iter().enumerate() {
         let probe = program.kernel(&format!("fpgart_type_{number}"));
-        let Some([size, which, _]) = probe.ok().as_ref().and_then(required_size) else { continue };
+        let Some([size, which, _]) = probe.ok().as_ref().and_then(KernelHandle::required_size)
+        else {
+            continue;
+        };
         for arg in kernels.iter_mut().flat_map(|kernel| &mut kernel.args) {
             if unmeasured_type(arg) == Some(name) {
                 arg.size = Some(size);

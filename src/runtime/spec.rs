@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG};
+use fpgart_bitstream::source::{BuildOptions, CANCEL_FLAG, CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_bitstream::{Attempt, Bitstream, Board, Format, Resolver};
 
 use crate::{Error, Result};
@@ -36,7 +36,8 @@ pub struct DesignSpec {
     options: BuildOptions,
     option_lines: Vec<String>,
     pub(super) infers_groups: bool,
-    pub(super) allows_overread: bool,
+    /// Flags that only the fallback takes, and that any other device does without.
+    pub(super) lenient_flags: Vec<&'static str>,
 }
 
 impl DesignSpec {
@@ -47,7 +48,7 @@ impl DesignSpec {
             options: BuildOptions::default(),
             option_lines: Vec::new(),
             infers_groups: false,
-            allows_overread: false,
+            lenient_flags: Vec::new(),
         }
     }
 
@@ -109,8 +110,16 @@ impl DesignSpec {
 
     /// On the fallback, lets kernels read outside their buffers, as `FPGART_ALLOW_OVERREAD=1` does.
     /// They get junk there, as on a board.
-    pub fn allow_overread(self) -> Self {
-        Self { allows_overread: true, ..self }
+    pub fn allow_overread(mut self) -> Self {
+        self.lenient_flags.push(OVERREAD_FLAG);
+        self
+    }
+
+    /// On the fallback, lets [`Design::cancel`](crate::Design::cancel) stop a kernel in OpenCL C
+    /// in any of its loops. Short loops can then take several times as long.
+    pub fn cancellable(mut self) -> Self {
+        self.lenient_flags.push(CANCEL_FLAG);
+        self
     }
 
     /// For a host that cannot launch [groups](crate::Group): orders kernels by their buffers only

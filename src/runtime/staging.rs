@@ -15,8 +15,7 @@ pub(super) const STAGING_BYTES: usize = 8 << 20;
 
 /// Zeroed, page-aligned host memory.
 pub(super) fn host_memory(size: usize) -> Result<MmapMut> {
-    let refused =
-        |cause| Error::TooLarge { bytes: size as u128, limit: format!("the host says: {cause}") };
+    let refused = |_| Error::TooLarge { bytes: size as u128, limit: crate::Limit::Host };
     MmapMut::map_anon(size.max(1)).map_err(refused)
 }
 

@@ -15,7 +15,7 @@ use super::allocation::{Allocation, Charge, Tag};
 use super::command::Access;
 use super::staging::{STAGING_BYTES, host_memory, zeros};
 use super::{Device, Timing};
-use crate::{Error, Result};
+use crate::{Error, Limit, Result};
 
 /// Another thread's prepared launch holds an allocation for moments. Whatever holds it for this
 /// long, with no work in flight, may be waiting for this thread.
@@ -61,7 +61,7 @@ impl Storage {
     ) -> Result<Arc<Self>> {
         let largest = device.info().largest_buffer.unwrap_or(u64::MAX).min(isize::MAX as u64);
         if bytes > largest.into() {
-            let limit = format!("the largest buffer on {} has {}", device.info(), size(largest));
+            let limit = Limit::Device { device: device.info().to_string(), largest };
             return Err(Error::TooLarge { bytes, limit });
         }
         let tag = Arc::new(Tag::new(bytes as usize, label));
@@ -358,12 +358,8 @@ fn allocate(device: &Device, tag: &Arc<Tag>, site: Site<'_>) -> Result<Arc<Alloc
         && let used = state.usage.in_bank(bank.index)
         && tag.size as u64 > bank.size.saturating_sub(used)
     {
-        let limit = format!(
-            "{tag} belongs in {}, which has {}, with {} in use",
-            bank.name,
-            size(bank.size),
-            size(used)
-        );
+        let (buffer, capacity) = (tag.to_string(), bank.size);
+        let limit = Limit::Bank { buffer, bank: bank.name.clone(), capacity, used };
         return Err(Error::TooLarge { bytes: tag.size as u128, limit });
     }
     // No driver makes an empty buffer.

@@ -33,10 +33,12 @@ extern "C" fn fail_after_findings() {
 
 /// Advice for a kernel's fault, in terms of the flags that `run` and `exec` share.
 pub fn hint_for(fault: &str) -> Option<&'static str> {
-    if fault.contains("reads outside buffer") || fault.contains("writes outside buffer") {
+    if fault.contains("reads outside buffer") {
         Some(
             "--check finds every such access, with its work-item. For a design that reads past the end on purpose, there is --allow-overread",
         )
+    } else if fault.contains("writes outside buffer") {
+        Some("--check finds every such access, with its work-item")
     } else {
         (fault.contains("writes outside") || fault.contains("crashed with"))
             .then_some("--check says more, and -g builds the kernels for gdb")

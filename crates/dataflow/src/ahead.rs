@@ -82,7 +82,13 @@ impl Scheduler {
         while ahead.started.len() < most {
             let next = match ahead.spare.pop() {
                 Some(mut spare) => spare.restart().map(|()| spare)?,
-                None => Task::new(&self.network, &self.code, actor, task.launch.clone(), Spares::default())?,
+                None => Task::new(
+                    &self.network,
+                    &self.code,
+                    actor,
+                    task.launch.clone(),
+                    Spares::default(),
+                )?,
             };
             if next.runnable().is_none() {
                 break;

@@ -151,9 +151,16 @@ impl Scheduler {
         if awaited().any(|number| graph.is_stuck(number)) {
             let stuck =
                 graph.launches().map(|(number, _)| number).filter(|&number| graph.is_stuck(number));
+            let waiters = graph.behind(stuck);
+            let mut needs =
+                waiters.iter().filter_map(|&it| self.slots.get(it)?.asleep_on()).flatten();
+            let is_full = |need: Need| {
+                let ring = &self.network.rings[need.ring];
+                need.writes && ring.fill() == ring.depth.get()
+            };
             return Err(Fault {
-                kind: FaultKind::Deadlock,
-                report: self.report(&graph, &graph.behind(stuck)).into(),
+                kind: FaultKind::Deadlock { has_full_channel: needs.any(is_full) },
+                report: self.report(&graph, &waiters).into(),
             });
         }
         let notice = self.notice(&graph, &graph.behind(awaited()));
@@ -269,7 +276,10 @@ impl Scheduler {
             }
             Some(slot) => {
                 let needs = slot
-                    .asleep_on()?.into_iter().take(8).map(|need| self.describe_need(need, slot.is_asleep && slot.is_polling));
+                    .asleep_on()?
+                    .into_iter()
+                    .take(8)
+                    .map(|need| self.describe_need(need, slot.is_asleep && slot.is_polling));
                 Some(Vec::from_iter(needs).join(", and "))
                     .filter(|text| !text.is_empty())
                     .unwrap_or("loops with no channel call".into())

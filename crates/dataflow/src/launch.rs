@@ -46,7 +46,7 @@ pub enum Argument {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
-    Deadlock,
+    Deadlock { has_full_channel: bool },
     Kernel,
 }
 

@@ -65,6 +65,7 @@ pub(crate) struct MailboxState {
     /// The lanes whose first launch waited for one that has now ended.
     unblocked: Vec<usize>,
     pub(crate) fault: Option<Fault>,
+    is_cancelled: bool,
     /// The answer to `is_finishing`.
     pub(crate) finished: Option<Finished>,
 }
@@ -85,6 +86,20 @@ impl Mailbox {
         state.held.retain(|launch| !launch.is_ready());
         (state.holds == 0 && state.held.is_empty())
             .then(|| Mail { launches: std::mem::take(&mut state.mail.launches), ..state.mail })
+    }
+
+    /// Stops the design for good. A kernel that runs ends when its budget is next used up.
+    pub fn cancel(&self) {
+        self.state.lock().is_cancelled = true;
+        self.ring();
+    }
+
+    pub(crate) fn check_not_cancelled(&self) -> Result<(), String> {
+        if self.state.lock().is_cancelled {
+            Err("the host has cancelled it".into())
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn unblock(&self, lane: usize) {

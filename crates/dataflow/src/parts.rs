@@ -124,15 +124,19 @@ impl Scheduler {
     fn shares_memory(&self) -> bool {
         let mut buffers = Vec::new();
         for (actor, slot) in self.slots.iter().enumerate() {
-            let read_only = &self.network.layout.kernels[self.network.actors[actor].kernel].read_only;
+            let read_only =
+                &self.network.layout.kernels[self.network.actors[actor].kernel].read_only;
             for (index, region) in (0..).zip(slot.task.iter().flat_map(|task| task.regions())) {
                 let range = region.start..region.start.saturating_add(region.size);
-                buffers.extend((!range.is_empty()).then(|| (actor, range, !read_only.contains(&index))));
+                buffers.extend(
+                    (!range.is_empty()).then(|| (actor, range, !read_only.contains(&index))),
+                );
             }
         }
         buffers.sort_unstable_by_key(|it| it.1.start);
         buffers.iter().enumerate().any(|(position, (actor, range, writes))| {
-            let mut overlapping = buffers[position + 1..].iter().take_while(|it| it.1.start < range.end);
+            let mut overlapping =
+                buffers[position + 1..].iter().take_while(|it| it.1.start < range.end);
             overlapping.any(|other| other.0 != *actor && (*writes || other.2))
         })
     }
@@ -178,9 +182,10 @@ impl Scheduler {
         let mut cuts = Vec::new();
         for (number, ring) in rings.iter().enumerate() {
             let has_users = ring.ends.iter().all(|end| end.user.get() != 0);
-            let part = actors_at(ring).next().map(|actor| part_of[actor]).filter(|&part| {
-                has_users && actors_at(ring).all(|actor| part_of[actor] == part)
-            });
+            let part = actors_at(ring)
+                .next()
+                .map(|actor| part_of[actor])
+                .filter(|&part| has_users && actors_at(ring).all(|actor| part_of[actor] == part));
             ring.part.set(part.map_or(0, |part| part as u64 + 1));
             cuts.extend(part.is_none().then_some(number));
         }

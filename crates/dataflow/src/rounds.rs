@@ -180,7 +180,11 @@ impl Scheduler {
         // With a budget of 1 a task makes its move, or falls asleep, and computes nothing.
         for _ in 0..self.queue.len() {
             let Some(task) = self.queue.pop_front() else { break };
-            let stop = if task.is_at_move() { self.turn(task.actor(), 1, false)?.1 } else { Stop::Yielded };
+            let stop = if task.is_at_move() {
+                self.turn(task.actor(), 1, false)?.1
+            } else {
+                Stop::Yielded
+            };
             self.follow(task.actor(), stop).map_err(kernel_fault)?;
         }
         let mut ready = Vec::new();
@@ -197,7 +201,9 @@ impl Scheduler {
         // Half the depth lets both ends of a ring work at once.
         let mut granted = Vec::new();
         for ring in plan.cuts.iter().map(|&cut| &board.network.rings[cut]) {
-            for (end, writes) in ring.ends.iter().zip([false, true]).filter(|it| it.0.user.get() != 0) {
+            for (end, writes) in
+                ring.ends.iter().zip([false, true]).filter(|it| it.0.user.get() != 0)
+            {
                 let part = self.part_of(plan, end.user.get() as usize - 1);
                 let most = board.parts[part].lock().grant.min(ring.depth.get().div_ceil(2));
                 end.limit.set(end.count.get() + most.min(ring.possible(writes)));
@@ -228,7 +234,12 @@ impl Scheduler {
         Ok(busy)
     }
 
-    fn run_ahead(&mut self, actor: usize, plan: &Plan, board: &Board<'_>) -> Result<Duration, String> {
+    fn run_ahead(
+        &mut self,
+        actor: usize,
+        plan: &Plan,
+        board: &Board<'_>,
+    ) -> Result<Duration, String> {
         let each = board.parts[plan.parts].lock().grant as usize;
         let tasks = self.start_ahead(actor, each * plan.threads)?;
         let numbers = Vec::from_iter(plan.parts..plan.parts + tasks.len().div_ceil(each));

@@ -231,6 +231,7 @@ impl Scheduler {
 
     /// Returns `false` once the design is released.
     fn read_mail(&mut self) -> Result<bool, String> {
+        self.mailbox.check_not_cancelled()?;
         let Some(mail) = self.mailbox.collect() else { return Ok(true) };
         if mail.settings.seed != self.settings.seed {
             self.random = mail.settings.seed.map(fastrand::Rng::with_seed);
@@ -291,7 +292,8 @@ impl Scheduler {
             }
         }
         self.ended.push(launch.clone());
-        self.slots[actor].task = Some(self.new_task(actor, Some(launch.clone())).map_err(kernel_fault)?);
+        self.slots[actor].task =
+            Some(self.new_task(actor, Some(launch.clone())).map_err(kernel_fault)?);
         self.ended.pop();
         if let Some((task, &ready_at)) = self.slots[actor].task.as_ref().zip(launch.ready_at.get())
         {
@@ -302,11 +304,18 @@ impl Scheduler {
         self.watch.restart(self.turns);
         self.pace.restart();
         (self.quiet, self.quiet_limit) = (0, 0);
-        self.follow(actor, if self.slots[actor].runnable().is_some() { Stop::Yielded } else { Stop::Ended })
-            .map_err(kernel_fault)
+        self.follow(
+            actor,
+            if self.slots[actor].runnable().is_some() { Stop::Yielded } else { Stop::Ended },
+        )
+        .map_err(kernel_fault)
     }
 
-    pub fn new_task(&mut self, actor: usize, launch: Option<Arc<Launch>>) -> Result<Box<Task>, String> {
+    pub fn new_task(
+        &mut self,
+        actor: usize,
+        launch: Option<Arc<Launch>>,
+    ) -> Result<Box<Task>, String> {
         let spares = std::mem::take(&mut self.slots[actor].spares);
         Task::new(&self.network, &self.code, actor, launch, spares)
     }

@@ -87,7 +87,10 @@ impl Stopwatch {
         let actor = &network.actors[task.actor()];
         self.start(actor.kernel);
         let stop = runner.turn(task, budget, false, network).1?;
-        self.stop(actor.kernel, matches!(stop, Stop::Polled(_)) && task.item().has_moved.get() == 0);
+        self.stop(
+            actor.kernel,
+            matches!(stop, Stop::Polled(_)) && task.item().has_moved.get() == 0,
+        );
         if matches!(stop, Stop::Ended) && actor.parent.is_none() {
             self.end_launch(actor.kernel);
         }

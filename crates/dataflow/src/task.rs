@@ -255,7 +255,8 @@ impl Task {
             [at % width, at / width % height, at / width / height].map(u64::from),
         );
         if matches!(self.work_items[self.current], WorkItem::New) {
-            let mut stack = self.spares.stacks.pop().map_or_else(|| Stack::new(self.spares.size), Ok)?;
+            let mut stack =
+                self.spares.stacks.pop().map_or_else(|| Stack::new(self.spares.size), Ok)?;
             self.item.stack.set(stack.start());
             self.work_items[self.current] = WorkItem::Runnable(stack);
         }
@@ -325,9 +326,7 @@ impl Task {
                 // The earlier values are those of a call that has this one among its arguments.
                 let first = self.printed_values.len().saturating_sub(site);
                 // SAFETY: the design's own code is trusted to pass a format that suits its values.
-                unsafe {
-                    self.code.print(pointer(subject), &self.printed_values.split_off(first))
-                };
+                unsafe { self.code.print(pointer(subject), &self.printed_values.split_off(first)) };
                 self.item.has_moved.set(1);
             }
             request::SERVICE.. => {

@@ -8,6 +8,9 @@ use crate::schedule::kernel_fault;
 use crate::task::{Spares, Stop, Task};
 use crate::{Engine, Launch, crash};
 
+/// So many loop passes and work-items run between two looks at whether the host has cancelled.
+const TURN: u64 = 1 << 16;
+
 impl Engine {
     /// Runs groups of a launch that [is on threads](Launch::is_on_threads), until none is left.
     /// Several threads may do so at once. The caller ends the launch when all have returned.
@@ -36,8 +39,10 @@ impl Engine {
         let task = Task::new(network, &self.code, actor, launch, std::mem::take(spares))?;
         let runner = Runner::default();
         while let Some(own) = task.runnable()
-            && !matches!(runner.turn(own, u64::MAX, false, network).1?, Stop::Ended)
-        {}
+            && !matches!(runner.turn(own, TURN, false, network).1?, Stop::Ended)
+        {
+            self.mailbox.check_not_cancelled()?;
+        }
         *spares = task.spares;
         Ok(())
     }

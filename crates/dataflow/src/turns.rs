@@ -44,7 +44,12 @@ impl Scheduler {
     /// Runs a task that is not in the queue, and wakes those that it has helped. With `switches`
     /// the turn may end in another actor, which is returned.
     #[inline(always)]
-    pub fn turn(&mut self, actor: usize, budget: u64, switches: bool) -> Result<(usize, Stop), Fault> {
+    pub fn turn(
+        &mut self,
+        actor: usize,
+        budget: u64,
+        switches: bool,
+    ) -> Result<(usize, Stop), Fault> {
         let Some(first) = self.slots[actor].runnable() else { return Ok((actor, Stop::Ended)) };
         let (last, outcome) = match &mut self.stopwatch {
             Some(stopwatch) => (first, stopwatch.run(&self.queue, first, budget, &self.network)),

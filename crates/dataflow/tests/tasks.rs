@@ -90,7 +90,7 @@ fn a_deadlock_among_them_is_named_and_can_be_deepened_away() {
     let engine = start();
     assert_eq!(total_of(&engine, BYPASS, 2).unwrap(), 18);
     let Fault { kind, report } = total_of(&engine, BYPASS, 5).unwrap_err();
-    assert_eq!(kind, FaultKind::Deadlock);
+    assert_eq!(kind, FaultKind::Deadlock { has_full_channel: true });
     for line in [
         "kernel bypass waits for bypass.split to end",
         "kernel bypass.split waits to write bypass.first at tasks.c, which is full (2 of 2)",

@@ -58,7 +58,8 @@ impl Dataflow {
     /// [`Self::channels`] repeat from run to run. The default is `FPGART_THREADS`, or else one for
     /// each core.
     pub fn set_threads(&self, threads: usize) -> Result<()> {
-        self.engine().map(|engine| engine.change_settings(|settings| settings.threads = Some(threads)))
+        self.engine()
+            .map(|engine| engine.change_settings(|settings| settings.threads = Some(threads)))
     }
 
     /// Lets a full channel grow whenever it would deadlock the design. [`Self::channels`] then has

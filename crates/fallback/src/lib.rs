@@ -16,10 +16,10 @@ use std::sync::OnceLock;
 
 pub use checks::{FINDING_TARGET, has_findings};
 pub use dataflow::Dataflow;
-use fpgart_dataflow::layout;
 pub use fpgart_dataflow::{
     DataflowError, FAULT_TARGET, Leftover, Observer, keep_reports, kept_reports,
 };
+use fpgart_dataflow::{Engine, FaultKind, layout};
 use fpgart_frontend::{self as frontend, KernelFacts};
 pub use fpgart_frontend::{
     ChannelInfo, DEBUG_INFO_FLAGS, DebugInfo, Finding, INSTALL_CLANG, Review, Severity, debug_info,
@@ -67,6 +67,24 @@ pub fn kernel_facts(program: &Program) -> Vec<KernelFacts> {
 pub fn hls_kernels(program: &Program) -> Vec<fpgart_bitstream::KernelInfo> {
     let design = layer::build_of(program.raw.0).and_then(|build| build.hls.clone());
     design.and_then(|design| Some(design.hls.as_ref()?.kernels.clone())).unwrap_or_default()
+}
+
+fn engines(program: &Program, visit: impl FnMut(&Engine)) {
+    let build = layer::build_of(program.raw.0);
+    let designs = build.iter().flat_map(|build| build.design.iter().chain(&build.hls));
+    designs.filter_map(|design| design.engine().ok()).for_each(visit);
+}
+
+/// Stops the kernels of a program that the engine runs.
+pub fn cancel(program: &Program) {
+    engines(program, |engine| engine.mailbox.cancel());
+}
+
+/// Whether a program has stopped in a deadlock in which a kernel waits to write to a full channel.
+pub fn has_full_channel(program: &Program) -> bool {
+    let (full, mut found) = (FaultKind::Deadlock { has_full_channel: true }, false);
+    engines(program, |engine| found |= engine.fault().is_some_and(|fault| fault.kind == full));
+    found
 }
 
 /// For each channel of a source, the kernels at its ends. `None` if the source is not understood.

@@ -117,7 +117,11 @@ pub(super) fn main(
             is_volatile,
             depends_on_schedule: copy.is_scheduled()
                 && (facts.polls || is_volatile || facts.prints || shares_state),
-            read_only: (0..).zip(node.all(Kind::ParmVarDecl)).filter(is_read_only).map(|it| it.0).collect(),
+            read_only: (0..)
+                .zip(node.all(Kind::ParmVarDecl))
+                .filter(is_read_only)
+                .map(|it| it.0)
+                .collect(),
             stack_bytes,
             item_bytes,
             is_on_threads: !copy.is_scheduled(),

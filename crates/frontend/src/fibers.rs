@@ -131,9 +131,9 @@ impl<'a> Body<'a> {
         match node.kind {
             Kind::CallExpr => return self.call(node),
             Kind::IfStmt | Kind::SwitchStmt => return self.branch(node),
-            _ if self.survey.repeats(node) && self.copy.is_scheduled() => return self.repeat(node),
+            _ if self.survey.repeats(node) && self.ticks_in(node) => return self.repeat(node),
             Kind::LabelStmt => drop(self.labels.insert(&node.label, self.channel_calls)),
-            Kind::GotoStmt if self.copy.is_scheduled() => {
+            Kind::GotoStmt if self.ticks_in(node) => {
                 if let Some(&calls_before) = self.labels.get(&*node.label) {
                     let pass =
                         if calls_before < self.channel_calls { self.pass() } else { String::new() };
@@ -151,6 +151,10 @@ impl<'a> Body<'a> {
             _ => {}
         }
         self.children(node)
+    }
+
+    fn ticks_in(&self, node: &Node) -> bool {
+        self.copy.is_scheduled() || (self.copy == Copy::ItemLoop && self.survey.may_hang(node))
     }
 
     /// For a channel at file scope its number, and for one that is a parameter its declaration.

@@ -27,7 +27,7 @@ mod types;
 mod variables;
 
 use fpgart_bitstream::Vendor;
-use fpgart_bitstream::source::TranslationUnit;
+use fpgart_bitstream::source::{CANCEL_FLAG, TranslationUnit};
 use fpgart_dataflow::UNSET_BYTE;
 use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
@@ -214,7 +214,8 @@ fn parse(unit: &TranslationUnit, target: &Target<'_>) -> Result<Parsed, String> 
 fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, String> {
     let parsed = parse(unit, target)?;
     let Parsed { ref source, ref text, ref declarations, start, locals, halves, .. } = parsed;
-    let survey = Survey::of(text, declarations)?;
+    let mut survey = Survey::of(text, declarations)?;
+    survey.is_cancellable = target.flags.iter().any(|flag| flag == CANCEL_FLAG);
     let warnings = parsed.warnings.clone() + &rules::warnings((unit, target), &parsed, &survey)?;
     let checks = checks::Checks::of(&survey, declarations, source, target.checks);
     let program = program::lower(&survey, declarations, (start, locals), &checks)?;

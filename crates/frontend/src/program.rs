@@ -67,6 +67,10 @@ fn modes(index: usize, survey: &Survey<'_>, checks: &Checks, is_dataflow: bool) 
         && !facts.has_locals
         && survey.private_bytes(kernel) <= MOST_PRIVATE_BYTES_IN_POCL
         && !checks.functions[index].needs_engine
+        && facts
+            .reaches
+            .iter()
+            .all(|&it| !survey.functions[it].body.any(&|node| survey.may_hang(node)))
         && others().all(|&it| !checks.functions[it].has_checks);
     match (suits_pocl, checks.functions[index].has_checks) {
         (true, false) => vec![Mode::AsWritten],
@@ -97,7 +101,10 @@ pub(super) fn lower(
             _ => modes.len() > 1 && functions[index].facts.uses_ids,
         };
         let is_needed = kernels.iter().any(|it| it.0 == index && needs_copy(&it.1));
-        checks.functions[index].proved.as_deref().filter(|_| is_needed && !is_autorun(&functions[index]))
+        checks.functions[index]
+            .proved
+            .as_deref()
+            .filter(|_| is_needed && !is_autorun(&functions[index]))
     };
     let mut warnings = String::new();
     for (index, modes) in &kernels {

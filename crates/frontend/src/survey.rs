@@ -94,6 +94,8 @@ pub(super) struct Survey<'a> {
     /// For the id of each of the source's declarations of a function, its index if it has a body.
     declared: HashMap<&'a str, Option<usize>>,
     moved_locals: HashSet<&'a str>,
+    /// Whether the host must be able to cancel a kernel in any loop.
+    pub is_cancellable: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -123,6 +125,7 @@ impl<'a> Survey<'a> {
             functions,
             declared,
             moved_locals,
+            is_cancellable: false,
         };
         let mut is_done = vec![None; survey.functions.len()];
         (0..is_done.len()).try_for_each(|index| survey.study(index, &mut is_done))?;
@@ -217,7 +220,25 @@ impl<'a> Survey<'a> {
 
     /// Whether a loop with these facts may never end.
     pub fn is_open(&self, node: &Node, facts: &Facts) -> bool {
-        !is_counted(node) || facts.is_volatile
+        !is_counted(node) || facts.is_volatile || self.may_hang(node)
+    }
+
+    /// Whether it is a loop in which a kernel with no channel must be able to be cancelled. That
+    /// keeps a loop from being vectorized, so by default it holds only for the likely ones.
+    pub fn may_hang(&self, node: &Node) -> bool {
+        let condition = match (node.kind, &node.inner[..]) {
+            (Kind::GotoStmt, _) => return true,
+            (Kind::WhileStmt, [condition, _])
+            | (Kind::DoStmt, [_, condition])
+            | (Kind::ForStmt, [_, _, condition, _, _]) => condition,
+            _ => return false,
+        };
+        let is_endless =
+            condition.id.is_empty() || is_in("1 true", self.text.at(&condition.bare().span));
+        self.repeats(node)
+            && (is_endless
+                || (self.is_cancellable && !self.is_unrolled(node))
+                || (!is_counted(node) && self.facts(node).is_volatile))
     }
 
     /// The functions that kernels reach and that have only a prototype, each with a call's offset.

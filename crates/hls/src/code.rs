@@ -97,7 +97,13 @@ impl Design {
                     .map(|(end, channel)| (end.arg, channel))
                     .collect(),
                 depends_on_schedule: depends_on_schedule(&object.library),
-                read_only: kernel.info.args.iter().filter(|it| it.read_only).map(|it| it.index).collect(),
+                read_only: kernel
+                    .info
+                    .args
+                    .iter()
+                    .filter(|it| it.read_only)
+                    .map(|it| it.index)
+                    .collect(),
                 stack_bytes: STACK_BYTES,
                 ..Default::default()
             }
@@ -152,7 +158,8 @@ impl Design {
 
 /// Whether a library polls a stream, or uses state of the C library that all units have in common.
 fn depends_on_schedule(library: &[u8]) -> bool {
-    const SIGNS: [&str; 7] = ["fpgart_polls", "printf", "puts", "putchar", "_ZSt4cout", "rand", "random"];
+    const SIGNS: [&str; 7] =
+        ["fpgart_polls", "printf", "puts", "putchar", "_ZSt4cout", "rand", "random"];
     object::File::parse(library).map_or(true, |file| {
         file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(|name| SIGNS.contains(&name)))
     })

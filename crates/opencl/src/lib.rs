@@ -25,7 +25,7 @@ pub use context::{Context, Memory};
 pub use icd::{icd_folder, registered_libraries};
 pub use isolate::{Trial, hangs, probe};
 pub use platform::{DOES_NOT_LOAD, DeviceId, Platform, load_failure, load_library, load_platforms};
-pub use program::{KernelHandle, Program};
+pub use program::{KernelHandle, Program, required_size};
 pub use queue::{Event, Progress, Queue, WorkSize};
 pub use status::{CallError, Status};
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::Pod;
 use cl_sys::*;
 
-use super::api::{Handle, Info, Query, Raw, info};
+use super::api::{Api, Handle, Info, Query, Raw, info};
 use super::{CallError, Context, Memory, Queue};
 
 const PROGRAMMING_CALL: &CStr = c"clCreateProgramWithBinaryAndProgramDeviceIntelFPGA";
@@ -328,19 +328,27 @@ impl KernelHandle {
         self.optional(self.arg_query(index, what).value())
     }
 
-    pub fn work_group_value<T: Pod>(&self, what: u32) -> Option<T> {
+    pub fn required_size(&self) -> Option<[usize; 3]> {
         let context = self.context();
-        // SAFETY: a live kernel.
-        self.optional(
-            unsafe {
-                info!(
-                    context.api(),
-                    clGetKernelWorkGroupInfo(self.raw.0, context.device.raw.0, what)
-                )
-            }
-            .value(),
-        )
+        // SAFETY: a live kernel of that device.
+        self.optional(unsafe { required_size(context.api(), self.raw.0, context.device.raw.0) })?
     }
+}
+
+/// The work-group size that a kernel requires, if it requires one.
+///
+/// # Safety
+/// The handles are live ones of this driver. `device` may be null if the kernel has only one.
+pub unsafe fn required_size(
+    api: Api,
+    kernel: Handle,
+    device: Handle,
+) -> Result<Option<[usize; 3]>, CallError> {
+    let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
+    // SAFETY: as the caller has promised.
+    let sizes: [usize; 3] =
+        unsafe { info!(api, clGetKernelWorkGroupInfo(kernel, device, what)) }.value()?;
+    Ok((!sizes.contains(&0)).then_some(sizes))
 }
 
 impl Drop for KernelHandle {

@@ -46,6 +46,7 @@ const OTHERS: &[(i32, &str)] = &[
     (Status::DEADLOCK.0, "FPGART_DEADLOCK"),
     (Status::KERNEL_FAULT.0, "FPGART_KERNEL_FAULT"),
     (Status::ABORTED.0, "FPGART_ABORTED"),
+    (Status::CANCELLED.0, "FPGART_CANCELLED"),
 ];
 
 impl Status {
@@ -55,6 +56,8 @@ impl Status {
     pub const KERNEL_FAULT: Self = Self(-9002);
     /// On XRT: the card has failed or aborted a command, for which OpenCL there has no code.
     pub const ABORTED: Self = Self(-9003);
+    /// On the fallback: the host has cancelled the design's kernels.
+    pub const CANCELLED: Self = Self(-9004);
 
     /// The name in OpenCL's headers, such as `CL_INVALID_BINARY`.
     pub fn name(self) -> Option<&'static str> {

@@ -149,10 +149,7 @@ impl Driver for Xrt {
             return Err(Error::Occupied {
                 wanted: design.origin().into(),
                 held: format!("the record of an earlier design's unit {unit}"),
-                obstacle:
-                    "XRT 2.13 would start another unit in its place; close the device first, \
-                    with all its buffers, or use XRT 2.14 or later"
-                        .into(),
+                obstacle: crate::Obstacle::StaleUnits,
             });
         }
         let program = Arc::new(program);

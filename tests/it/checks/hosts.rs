@@ -16,13 +16,12 @@ fn a_host_is_told_keeps_its_memory_and_lives_on() {
     assert_eq!(machine.fpgart("exec -- ./mistakes 8").output(), "0 7 0\n");
     let ran = machine.fpgart("exec -- ./mistakes 9").exits(0);
     assert_eq!(ran.stdout, "-14 7 0\n");
-    assert_says!(ran.stderr, "kernel k: writes outside buffer `o`", "--check", "--allow-overread");
-    assert_says!(
-        machine.fpgart("run k k o=o.bin:8 n=9").error(),
-        "./k.cl:3",
-        "--check",
-        "--allow-overread"
-    );
+    for error in [ran.stderr, machine.fpgart("run k k o=o.bin:8 n=9").error()] {
+        assert_says!(error, "kernel k: writes outside buffer `o`", ":3", "--check");
+        assert!(!error.contains("--allow-overread"), "{error}");
+    }
+    let far_read = with_host("o[i + 999]").fpgart("run k k o=o.bin:8 n=8");
+    assert_says!(far_read.error(), "./k.cl:3", "reads outside", "--allow-overread");
 }
 
 #[test]

@@ -61,13 +61,17 @@ fn the_results_are_those_of_one_thread() {
         let machine = machine(BRANCHES, threads);
         let ran = machine.fpgart(&line(depth, -1, -1)).exits(0);
         assert_eq!(ran.stderr.contains(IN_PARTS), threads > 1, "{}", ran.stderr);
-        assert!(machine.read("out.bin") == bytemuck::cast_slice::<_, u8>(&expected), "{depth} {threads}");
+        assert!(
+            machine.read("out.bin") == bytemuck::cast_slice::<_, u8>(&expected),
+            "{depth} {threads}"
+        );
     }
 }
 
 #[test]
 fn deadlocks_and_faults_are_those_of_one_thread() {
-    for (line, start) in [(line(8, 1500, -1), "deadlock:"), (line(8, -1, 1500), "divides by zero")] {
+    for (line, start) in [(line(8, 1500, -1), "deadlock:"), (line(8, -1, 1500), "divides by zero")]
+    {
         let [one, three] = [1, 3].map(|threads| {
             let stderr = machine(BRANCHES, threads).fpgart(&line).exits(1).stderr;
             assert_eq!(stderr.contains(IN_PARTS), threads > 1);
@@ -107,7 +111,9 @@ const GROUPS: &str = "
 #[test]
 fn groups_that_run_ahead_write_in_their_order() {
     let line = |faulty: i32| {
-        format!("-vv run k.cl -DFAULTY={faulty} feed in=in.bin n=0 --global 3600 drain out=out.bin:2400 n=2400")
+        format!(
+            "-vv run k.cl -DFAULTY={faulty} feed in=in.bin n=0 --global 3600 drain out=out.bin:2400 n=2400"
+        )
     };
     let items = (0..3600).filter(|item| item / 4 % 3 != 0);
     let expected = Vec::from_iter(items.map(|item| churn(7 + (item ^ 3), 5000)));

@@ -119,7 +119,7 @@ on_stacks!([Board] fn designs_swap_with_confirmation_and_buffers_last(_) {
     let x = first.device().buffer_in_bank::<i32>(1, "DDR[1]")?;
     assert_says!(fs::read_to_string("log")?, "channel 2");
     x.write(&[20])?;
-    assert!(matches!(load(SUITE), Err(Error::Occupied { .. })));
+    assert!(matches!(load(SUITE), Err(Error::Occupied { obstacle: fpgart::Obstacle::InUse, .. })));
     drop(first);
     let second = load(SUITE)?;
     assert_eq!(second.confirmation(), &Confirmation::Confirmed);

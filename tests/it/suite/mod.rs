@@ -1,6 +1,7 @@
 //! The shared suite: one test body for every stack.
 
 mod arguments;
+mod cancel;
 mod memory;
 mod model;
 mod ordering;

@@ -52,7 +52,7 @@ on_stacks!([Pocl, Emulator, Xrt, Board] fn a_launch_that_is_almost_a_repeat_is_c
     step.launch((&x, 1, 1))?.detach();
     assert!(matches!(step.launch((&x, 1, 1.0_f32)), Err(Error::Argument { .. })));
     assert!(matches!(step.launch((&x, 1, 1_i64)), Err(Error::Argument { .. })));
-    assert!(matches!(step.local_size(1).launch((&x, 1, 1)), Err(Error::WorkSize { .. })));
+    assert!(matches!(step.local_size(1).launch((&x, 1, 1)), Err(Error::WorkSize { problem: fpgart::SizeProblem::OnlyLocal, .. })));
     for _ in 0..3 {
         step.launch((&x, 2, 0))?.detach();
         step.launch((&y, 1, 5))?.detach();

@@ -66,9 +66,11 @@ pub enum SourceError {
 pub const CHECK_FLAG: &str = "-fpgart-check";
 /// Has it allow reads outside buffers.
 pub const OVERREAD_FLAG: &str = "-fpgart-allow-overread";
+/// Has it build kernels that can be cancelled in any loop.
+pub const CANCEL_FLAG: &str = "-fpgart-cancellable";
 /// Has it build kernels for a debugger.
 pub const DEBUG_FLAG: &str = "-g";
-/// Those three, each after the variable that turns it on.
+/// The flags that a variable turns on, each after that variable.
 pub const SWITCHES: [(&str, &str); 3] = [
     ("FPGART_CHECK", CHECK_FLAG),
     ("FPGART_ALLOW_OVERREAD", OVERREAD_FLAG),

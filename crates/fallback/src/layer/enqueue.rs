@@ -5,8 +5,9 @@ use std::ptr::null_mut;
 use cl_sys::*;
 use fpgart_dataflow::{LARGEST_GROUP, Range};
 use fpgart_frontend::checks::Launched;
-use fpgart_opencl::api::{Handle, info};
+use fpgart_opencl::api::Handle;
 use fpgart_opencl::layer::{Command, Table, list};
+use fpgart_opencl::required_size;
 
 use super::kernels::{KernelRecord, Setting, dataflow_kernel};
 use super::launch::launch;
@@ -57,7 +58,11 @@ unsafe extern "system" fn ndrange(
             return CL_INVALID_WORK_DIMENSION;
         }
         // With no local size, the boards' runtimes take the one that the kernel requires. pocl refuses.
-        let required = if local.is_null() { required_size(kernel) } else { None };
+        let required = if local.is_null() {
+            required_size(pocl(), kernel, null_mut()).ok().flatten()
+        } else {
+            None
+        };
         let local = required.as_ref().map_or(local, |sizes| sizes.as_ptr());
         let [offsets, globals, locals] =
             [offset, global, local].map(|sizes| list(sizes, dimensions));
@@ -185,13 +190,6 @@ unsafe fn enqueue(
     }
 }
 
-unsafe fn required_size(kernel: Handle) -> Option<[usize; 3]> {
-    let what = CL_KERNEL_COMPILE_WORK_GROUP_SIZE;
-    let required = unsafe { info!(pocl(), clGetKernelWorkGroupInfo(kernel, null_mut(), what)) }
-        .value::<[usize; 3]>();
-    required.ok().filter(|sizes| !sizes.contains(&0))
-}
-
 unsafe fn range(
     kernel: Handle,
     record: &KernelRecord,
@@ -203,7 +201,10 @@ unsafe fn range(
     if global.is_empty() {
         return Err(CL_INVALID_GLOBAL_WORK_SIZE);
     }
-    let required = unsafe { required_size(kernel) }.map(|sizes| padded(&sizes, 1));
+    let required = unsafe { required_size(pocl(), kernel, null_mut()) }
+        .ok()
+        .flatten()
+        .map(|sizes| padded(&sizes, 1));
     let (dimensions, global) = (global.len() as u64, padded(global, 1));
     // Intel's runtime also takes the largest groups that it can. Large arrays need the room more.
     let largest = || {

@@ -208,7 +208,7 @@ pub(super) fn tell(context: Handle, message: &str) {
 
 fn status_of(fault: &Fault) -> i32 {
     match fault.kind {
-        FaultKind::Deadlock => Status::DEADLOCK.0,
+        FaultKind::Deadlock { .. } => Status::DEADLOCK.0,
         FaultKind::Kernel => Status::KERNEL_FAULT.0,
     }
 }

@@ -60,7 +60,8 @@ pub(super) fn instrument(mut body: Body<'_, '_>, level: Level, room: &Cell<u64>)
     // Most launches take the last copy, so only that one is worth the compiler's time.
     let mut pragmas = Edits::default();
     for node in &guards.plain_loops {
-        pragmas.insert(node.span.start, unroll::pragma(node, &guards.body, room).unwrap_or_default());
+        pragmas
+            .insert(node.span.start, unroll::pragma(node, &guards.body, room).unwrap_or_default());
     }
     match &mut result.proved {
         Some(proved) => proved.edits.add(&pragmas),

@@ -153,9 +153,8 @@ impl Term {
                     .and_then(|bytes| number(bytes, is_signed));
                 value.map_or(Interval::ANY, |value| Interval(value, value))
             }
-            Self::Query(query, axis) => {
-                launch.map_or(Interval::ANY, |it| answer(query, it.axis(axis), it.margin(axis).into()))
-            }
+            Self::Query(query, axis) => launch
+                .map_or(Interval::ANY, |it| answer(query, it.axis(axis), it.margin(axis).into())),
             Self::Binary(operator, a, b) => binary(operator, earlier[a], earlier[b]),
             Self::Typed(value, of_type) if earlier[value].is_within(of_type) => earlier[value],
             Self::Typed(_, of_type) => of_type,
@@ -179,13 +178,19 @@ fn number(bytes: &[u8], is_signed: bool) -> Option<i128> {
     Some(i128::from_le_bytes(wide))
 }
 
-fn answer(query: Query, (offset, global, local): (u64, u64, Option<u64>), margin: i128) -> Interval {
+fn answer(
+    query: Query,
+    (offset, global, local): (u64, u64, Option<u64>),
+    margin: i128,
+) -> Interval {
     let (offset, global) = (i128::from(offset), i128::from(global));
     let local = local.map_or(Interval(1, global.max(1)), |size| {
         Interval(size.max(1).into(), size.max(1).into())
     });
     match query {
-        Query::GlobalId => Interval(offset + margin * local.0, offset + global - 1 - margin * local.0),
+        Query::GlobalId => {
+            Interval(offset + margin * local.0, offset + global - 1 - margin * local.0)
+        }
         Query::LocalId => Interval(0, local.1 - 1),
         Query::GroupId => Interval(margin, (global - 1) / local.0 - margin),
         Query::GlobalSize => Interval(global, global),
