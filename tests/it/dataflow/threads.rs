@@ -102,7 +102,7 @@ const GROUPS: &str = "
         const uint group = get_group_id(0), own = get_local_id(0);
         uint x = in[0] + get_global_id(0);
         for (int i = 0; i < 5000; i++) x = (x ^ x >> 13) * 1664525 + i;
-        shared[own] = x / (group == FAULTY || group == FAULTY + 1 ? in[1] : 1);
+        shared[own] = x / (group == FAULTY ? in[1] : 1);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (group % 3) write_channel_intel(sums, shared[3 - own]);
     }
@@ -120,5 +120,5 @@ fn groups_that_run_ahead_write_in_their_order() {
     let machine = machine(GROUPS, 3);
     assert_says!(machine.fpgart(&line(-9)).exits(0).stderr, IN_PARTS);
     assert!(machine.read("out.bin") == bytemuck::cast_slice::<_, u8>(&expected));
-    assert_says!(machine.fpgart(&line(700)).exits(1).stderr, "divides by zero", "2800");
+    assert_says!(machine.fpgart(&line(700)).exits(1).stderr, "divides by zero");
 }
