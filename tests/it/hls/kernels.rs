@@ -65,7 +65,9 @@ fn a_bundle_holds_the_source_its_headers_and_its_links() {
     assert_eq!(machine.read("out.bin"), bytes(swapped()));
     // Short turns end between two passes of a process too.
     for seed in 0..3 {
-        machine.fpgart(&format!("run k feed in=in.bin n=50 collect out=out.bin:50 n=50 --seed {seed}")).output();
+        machine
+            .fpgart(&format!("run k feed in=in.bin n=50 collect out=out.bin:50 n=50 --seed {seed}"))
+            .output();
         assert_eq!(machine.read("out.bin"), bytes(swapped()));
     }
     assert_says!(machine.fpgart("resolve k --for xilinx").error(), "no entry fits");

@@ -5,6 +5,7 @@
 mod metadata;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use fpgart_base::text::MAX_SOURCE_BYTES;
@@ -21,6 +22,8 @@ use super::{Target, clang, preprocess};
 /// Have clang print the text that [`DebugInfo`] reads.
 pub const DEBUG_INFO_FLAGS: [&str; 8] =
     ["-S", "-emit-llvm", "-O0", "-w", "-g", "-fstandalone-debug", "-o", "-"];
+/// Starts the name of a pointer to a channel.
+const CHANNEL_PREFIX: &str = "fpgart_channel_";
 /// A struct that holds two of another, and so on, has twice the fields at each level.
 const MOST_PARTS: usize = 1 << 16;
 /// Keeps the recursion over a type short, here and wherever one is used.
@@ -43,6 +46,12 @@ pub fn debug_info(unit: &TranslationUnit, flags: &[String]) -> Result<Vec<u8>, S
         for body in parsed.declarations.iter().filter_map(|function| function.body()) {
             edits.replace(body.span.clone(), "{}");
         }
+        // A channel is only declared, and so has no debug information of its own.
+        let channels = parsed.declarations.iter().filter(|it| it.is_channel(&parsed.text));
+        let pointer =
+            |name| format!("\n__typeof__(&{name}) __constant {CHANNEL_PREFIX}{name} = 0;");
+        let names = BTreeSet::from_iter(channels.map(|channel| &channel.name));
+        edits.insert(parsed.text.all.len(), String::from_iter(names.into_iter().map(pointer)));
         let mut flags = preprocess::language_flags(&target);
         flags.extend(DEBUG_INFO_FLAGS.map(OsString::from));
         let output = clang::run(&flags, &parsed.text.with(&edits), MAX_SOURCE_BYTES)?;
@@ -89,8 +98,10 @@ impl<'a> DebugInfo<'a> {
 
     /// The type of a channel's elements.
     pub fn of_channel(&self, name: &str) -> Option<TypeInfo> {
+        let name = format!("{CHANNEL_PREFIX}{name}");
         let variable = self.metadata.all("DIGlobalVariable").find(|it| it.name() == name)?;
-        Some(self.whole(self.metadata.follow(variable, "type")?)?.element().clone())
+        let (pointer, _) = self.without_typedefs(self.metadata.follow(variable, "type")?)?;
+        Some(self.whole(self.metadata.follow(pointer, "baseType")?)?.element().clone())
     }
 
     fn of_parameter(&self, arg: &ArgInfo, parameter: Node<'a>) -> Option<TypeInfo> {
@@ -315,7 +326,8 @@ mod tests {
         fn any_graph_of_nodes_gives_no_type_or_one_whose_fields_are_inside_it(
             nodes in prop::collection::vec((prop::sample::select(&NODES[..]), 0..8_u8, 0..8_u8), 8),
         ) {
-            let mut text = "!9 = !DIGlobalVariable(name: \"c\", type: !0)\n".to_owned();
+            let mut text = "!9 = !DIGlobalVariable(name: \"fpgart_channel_c\", type: !8)\n\
+                !8 = !DIDerivedType(tag: DW_TAG_pointer_type, baseType: !0)\n".to_owned();
             for (id, (node, first, other)) in nodes.into_iter().enumerate() {
                 let node = node.replacen('#', &first.to_string(), 1).replace('#', &other.to_string());
                 text += &format!("!{id} = {node}\n");

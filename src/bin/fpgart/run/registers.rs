@@ -144,7 +144,7 @@ impl Registers {
             Some((kernel, unit)) => design.kernel(kernel)?.on_unit(unit)?,
             None => design.kernel(&self.kernel)?,
         };
-        let unit = Unit { registers: kernel.registers()?, kernel: kernel.info() };
+        let unit = Unit { registers: kernel.registers()?, kernel: &kernel.info_with_types() };
         let all = || unit.kernel.registers.iter().map(|register| register.name.clone()).collect();
         let words = if self.steps.is_empty() { all() } else { self.steps };
 
