@@ -75,3 +75,7 @@ pub(super) unsafe fn group_info<T: bytemuck::Pod>(kernel: Handle, what: u32) -> 
     let device = front().devices[0].id.raw.0;
     unsafe { info!(below(), clGetKernelWorkGroupInfo(kernel, device, what)) }.value().ok()
 }
+
+pub(super) unsafe fn required_local_size(kernel: Handle) -> Option<[usize; 3]> {
+    unsafe { below().required_local_size(kernel, front().devices[0].id.raw.0) }.ok()?
+}

@@ -53,6 +53,8 @@ pub use binding::ArgProblem;
 pub use bound::Bound;
 pub use buffer::Buffer;
 #[cfg(feature = "fallback")]
+pub(crate) use cache::CacheEntry;
+#[cfg(feature = "fallback")]
 pub use cache::cache_folder;
 #[cfg(feature = "bindings")]
 pub(crate) use declared::{Declaration, Declared};

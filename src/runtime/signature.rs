@@ -17,7 +17,7 @@ pub(crate) fn ask_driver(program: &Arc<Program>) -> Result<Vec<KernelInfo>, Call
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|word| word == "autorun");
         info.args = (0..kernel.arg_count()?).map(|index| arg(&mut kernel, index)).collect();
-        info.required_local_size = kernel.required_size();
+        info.required_local_size = kernel.required_local_size();
         info.ndrange = info.required_local_size.is_some_and(|size| size != [1; 3]);
         Ok(info)
     };
@@ -91,7 +91,8 @@ pub(super) fn measure_named_types(
     };
     for (number, name) in names.iter().enumerate() {
         let probe = program.kernel(&format!("fpgart_type_{number}"));
-        let Some([size, which, _]) = probe.ok().as_ref().and_then(KernelHandle::required_size)
+        let Some([size, which, _]) =
+            probe.ok().as_ref().and_then(KernelHandle::required_local_size)
         else {
             continue;
         };

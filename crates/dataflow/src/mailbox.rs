@@ -58,6 +58,8 @@ pub struct Mailbox {
 pub(crate) struct MailboxState {
     pub(crate) mail: Mail,
     has_rung: bool,
+    /// Whether the scheduler waits with no time limit.
+    is_at_rest: bool,
     /// How many [`Hold`]s there are.
     pub(crate) holds: usize,
     /// The launches that were made under a hold, and wait only for their gates to open.
@@ -76,6 +78,15 @@ impl Mailbox {
     pub(crate) fn ring(&self) {
         self.state.lock().has_rung = true;
         self.bell.notify_one();
+    }
+
+    /// For a launch whose gate will ring. A scheduler with a time limit can read of it then.
+    pub(crate) fn ring_if_at_rest(&self) {
+        let mut state = self.state.lock();
+        state.has_rung = true;
+        if state.is_at_rest {
+            self.bell.notify_one();
+        }
     }
 
     /// `None` while launches are held. The settings wait too: a design that is sealed must have
@@ -119,6 +130,7 @@ impl Mailbox {
 
     pub(crate) fn wait(&self, limit: Option<Duration>) {
         let mut state = self.state.lock();
+        state.is_at_rest = limit.is_none();
         match limit {
             _ if state.has_rung => {}
             Some(limit) => drop(self.bell.wait_for(&mut state, limit)),

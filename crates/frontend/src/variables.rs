@@ -27,6 +27,8 @@ struct Shape {
     is_const: bool,
     /// No less than its size. With a `tag`, the number of those structs.
     bytes: u64,
+    /// No less than its alignment. With a `tag`, that of the struct counts too.
+    alignment: u64,
     /// A struct that may be completed later.
     tag: Option<String>,
 }
@@ -37,7 +39,7 @@ pub(super) struct Variable<'a> {
     pub statement: Option<&'a Node>,
     pub space: Space,
     pub is_const: bool,
-    /// No less than its size. The dump has no layouts, so each field is given the most padding.
+    /// No less than its size. The dump has no layouts, so a union or a packed struct gets too much.
     pub bytes: u64,
     /// From its name to the end of its block.
     pub scope: Span,
@@ -65,7 +67,7 @@ pub(super) struct Variables<'a> {
     other_names: Vec<usize>,
     /// The typedefs, and the structs by "struct NAME", that are in scope while the tree is read.
     types: Vec<(String, Shape)>,
-    last_record_bytes: u64,
+    last_record: Shape,
 }
 
 impl<'a> Variables<'a> {
@@ -136,7 +138,9 @@ impl<'a> Variables<'a> {
                 self.all.push(Variable { node, statement, space, is_const, bytes, scope });
             }
             Kind::TypedefDecl => {
-                self.types.push((node.name.clone(), self.shape(&node.type_name.qual_type)));
+                let shape = self.shape(&node.type_name.qual_type);
+                let alignment = shape.alignment.max(stated_alignment(node));
+                self.types.push((node.name.clone(), Shape { alignment, ..shape }));
             }
             Kind::RecordDecl => return self.record(node),
             Kind::FieldDecl => return self.other_names.push(node.name_span.start),
@@ -148,24 +152,26 @@ impl<'a> Variables<'a> {
     }
 
     fn record(&mut self, node: &Node) {
-        let (mut bytes, mut alignment) = (0_u64, 1);
+        let (mut bytes, mut alignment) = (0_u64, stated_alignment(node));
         for child in &node.inner {
             match child.kind {
                 // A field whose type has no name follows that type's definition.
                 Kind::RecordDecl => self.record(child),
                 Kind::FieldDecl => {
-                    let size = self.bytes(&self.shape(child.type_name.desugared()));
-                    let own = size.clamp(1, LARGEST_BUILT_IN).next_power_of_two();
-                    bytes = bytes.saturating_add(size).saturating_add(own - 1);
+                    let shape = self.shape(child.type_name.desugared());
+                    // The name of a typedef, which may state an alignment, is lost in desugaring.
+                    let own = [&shape, &self.shape(&child.type_name.qual_type)]
+                        .map(|it| self.alignment(it));
+                    let own = own[0].max(own[1]).max(stated_alignment(child));
+                    bytes = padded(bytes, own).saturating_add(self.bytes(&shape));
                     alignment = alignment.max(own);
                 }
                 _ => {}
             }
         }
-        self.last_record_bytes = bytes.saturating_add(alignment - 1);
+        self.last_record = Shape { bytes: padded(bytes, alignment), alignment, ..Shape::default() };
         if bytes > 0 {
-            let shape = Shape { bytes: self.last_record_bytes, ..Shape::default() };
-            self.types.push((format!("struct {}", node.name), shape));
+            self.types.push((format!("struct {}", node.name), self.last_record.clone()));
         }
     }
 
@@ -176,6 +182,11 @@ impl<'a> Variables<'a> {
     fn bytes(&self, shape: &Shape) -> u64 {
         let record = shape.tag.as_ref().and_then(|tag| self.known(tag));
         shape.bytes.saturating_mul(record.map_or(1, |record| record.bytes))
+    }
+
+    fn alignment(&self, shape: &Shape) -> u64 {
+        let record = shape.tag.as_ref().and_then(|tag| self.known(tag));
+        shape.alignment.max(record.map_or(1, |record| record.alignment))
     }
 
     fn shape(&self, name: &str) -> Shape {
@@ -191,13 +202,13 @@ impl<'a> Variables<'a> {
             None => name.into(),
         };
         // A vector's lanes count as one more bound.
-        let name = match name.split_once(" __attribute__((ext_vector_type(") {
+        let (name, lanes) = match name.split_once(" __attribute__((ext_vector_type(") {
             Some((lane, rest)) => {
                 let (lanes, rest) = rest.split_once(")))").unwrap_or_default();
                 let lanes = lanes.parse().map_or(LARGEST_BUILT_IN, u64::next_power_of_two);
-                format!("{lane}{rest}[{lanes}]")
+                (format!("{lane}{rest}[{lanes}]"), lanes)
             }
-            None => name,
+            None => (name, 1),
         };
         // Only what follows the last star is about the object itself: `int (*__local[2])[4]`.
         let (is_pointer, own) = match name.rsplit_once('*') {
@@ -208,17 +219,17 @@ impl<'a> Variables<'a> {
             own.split('[').next().unwrap_or_default().split_whitespace().collect();
         let is_record = |word: &&str| is_in("struct union", word);
         let mut shape = match words.iter().position(is_record) {
-            _ if is_pointer => Shape { bytes: 8, ..Shape::default() },
+            _ if is_pointer => Shape { bytes: 8, alignment: 8, ..Shape::default() },
             Some(keyword) => match format!("struct {}", words.get(keyword + 1).unwrap_or(&"?")) {
                 tag if self.known(&tag).is_some() => {
                     Shape { bytes: 1, tag: Some(tag), ..Shape::default() }
                 }
-                _ => Shape { bytes: self.last_record_bytes, ..Shape::default() },
+                _ => self.last_record.clone(),
             },
             None => words.iter().find_map(|word| self.known(word)).cloned().unwrap_or_else(|| {
                 let element = words.last().and_then(|word| ElementType::parse(word));
                 let bytes = element.map_or(LARGEST_BUILT_IN, |element| element.size() as u64);
-                Shape { bytes, ..Shape::default() }
+                Shape { bytes, alignment: bytes.next_power_of_two(), ..Shape::default() }
             }),
         };
         for word in words {
@@ -231,8 +242,22 @@ impl<'a> Variables<'a> {
             }
         }
         let bounds = bounds(own).into_iter().flatten();
+        shape.alignment = shape.alignment.saturating_mul(lanes);
         Shape { bytes: bounds.fold(shape.bytes, u64::saturating_mul), ..shape }
     }
+}
+
+fn padded(bytes: u64, alignment: u64) -> u64 {
+    bytes.checked_next_multiple_of(alignment.max(1)).unwrap_or(u64::MAX)
+}
+
+/// That of a declaration's `aligned` attribute, or 1.
+fn stated_alignment(declaration: &Node) -> u64 {
+    let of = |attribute: &Node| {
+        let stated = attribute.inner.first().and_then(|it| it.value.as_str()?.parse().ok());
+        stated.unwrap_or(LARGEST_BUILT_IN)
+    };
+    declaration.all(Kind::AlignedAttr).map(of).fold(1, u64::max)
 }
 
 /// Those at the end of a type's name, outermost first. `None` is one that is left out.

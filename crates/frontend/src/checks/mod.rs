@@ -7,6 +7,7 @@
 mod access;
 mod guards;
 mod promises;
+mod proof;
 mod ranges;
 mod shifts;
 mod terms;
@@ -21,8 +22,9 @@ use serde::{Deserialize, Serialize};
 pub use self::access::Action;
 pub(crate) use self::access::pointee;
 use self::access::{Origins, packs_structs};
+pub use self::proof::Proof;
 use self::ranges::Ranges;
-pub use self::terms::{Launched, Proof};
+pub use self::terms::Launched;
 use crate::ast::{Kind, Node};
 use crate::survey::{Function, Survey};
 use crate::text::{Edits, Span, Text};
