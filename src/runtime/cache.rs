@@ -1,6 +1,6 @@
 //! The disk cache of source builds. Any trouble with it costs only a rebuild.
 //!
-//! An entry is a CRC-32 of the rest, one line of JSON, and the driver's binary.
+//! An entry is a CRC-32 of the rest, one line of JSON, and a binary.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -33,7 +33,7 @@ pub(super) struct Record {
     pub log: String,
 }
 
-pub(super) struct CacheEntry(PathBuf);
+pub(crate) struct CacheEntry(PathBuf);
 
 /// `None` if the cache is switched off, or there is no home folder.
 pub fn cache_folder() -> Option<PathBuf> {
@@ -49,9 +49,16 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 impl CacheEntry {
-    /// `None` also if the compiler may read a file that `unit` does not hold, since that could
-    /// change with no change to the key.
+    /// For a device's build of a source.
     pub fn new(device: &DeviceInfo, unit: &TranslationUnit, flags: &str) -> Option<Self> {
+        let DeviceInfo { board, platform, driver_version, library, .. } = device;
+        let maker = (&board.name, platform, &board.platform_version, driver_version, library);
+        Self::made_by(&format!("{maker:?}"), unit.whole_contents()?, flags)
+    }
+
+    /// For what `maker` makes of a source, whose `contents` include all its headers. `None` also
+    /// if a flag has the compiler read a file, since that could change with no change to the key.
+    pub fn made_by(maker: &str, contents: &str, flags: &str) -> Option<Self> {
         let is_setting = |name: &str| {
             COMPILER_VARIABLES.iter().any(|prefix| name.starts_with(prefix))
                 && name != "POCL_CACHE_DIR"
@@ -62,24 +69,13 @@ impl CacheEntry {
         let reads_a_file = |line: &str| {
             line.split_whitespace().any(|word| READING_FLAGS.iter().any(|it| word.starts_with(it)))
         };
-        if unit.has_computed_includes
-            || unit.has_open_includes
-            || reads_a_file(flags)
+        if reads_a_file(flags)
             || settings.iter().any(|(_, value)| reads_a_file(&value.to_string_lossy()))
         {
             return None;
         }
-        let driver = (
-            &device.platform,
-            &device.board.platform_version,
-            &device.driver_version,
-            &device.library,
-        );
-        let circumstances = format!(
-            "{:?}",
-            (env!("FPGART_CODE_HASH"), &device.board.name, driver, settings, flags)
-        );
-        let key = Sha256::new().chain_update(circumstances).chain_update(&unit.contents).finalize();
+        let circumstances = format!("{:?}", (env!("FPGART_CODE_HASH"), maker, settings, flags));
+        let key = Sha256::new().chain_update(circumstances).chain_update(contents).finalize();
         Some(Self(cache_folder()?.join(hex(&key)).with_extension(ENDING)))
     }
 

@@ -18,6 +18,7 @@ pub(super) const STACK_BYTES: usize = 128 << 20;
 /// Clang's own names, for the nodes that matter here.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 pub(crate) enum Kind {
+    AlignedAttr,
     AnnotateAttr,
     ArraySubscriptExpr,
     AttributedStmt,
