@@ -41,6 +41,8 @@ const TICK: Duration = Duration::from_micros(250);
 /// It keeps looking this many times after the last work, so that a launch need not wake it.
 const IDLE_TICKS: u32 = 200;
 
+const MAILBOX_PATIENCE: Duration = Duration::from_secs(2);
+
 struct Context {
     client: c_int,
     unit: u32,
@@ -362,6 +364,27 @@ impl Card {
         }
         self.has_work.notify_one();
         Ok(())
+    }
+
+    pub fn write_mailboxes(&self) {
+        self.shared.lock().units().for_each(|unit| unit.take_mail(self));
+    }
+
+    /// XRT does not wait for a mailbox, since a board restarts within a few cycles. So this waits
+    /// for a run with the host's latest values, unless the kernel is held up by a stream.
+    pub fn read_mailboxes(&self) {
+        let start = Instant::now();
+        loop {
+            let mut shared = self.shared.lock();
+            let Shared { scheduler, completions, .. } = &mut *shared;
+            scheduler.iter_mut().for_each(|scheduler| scheduler.advance(self, completions));
+            let behind = shared.units().map(Unit::post_results).filter(|&it| it).count();
+            drop(shared);
+            if behind == 0 || start.elapsed() >= MAILBOX_PATIENCE {
+                return;
+            }
+            pause_after(start.elapsed());
+        }
     }
 
     /// Returns whether one of the client's commands has ended. The waiting thread looks for itself,

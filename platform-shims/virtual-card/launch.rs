@@ -60,10 +60,14 @@ struct Param {
     /// Some bytes of the value, and the offset of the register that has them.
     parts: Vec<(Range<usize>, usize)>,
     size: usize,
+    /// Whether the source refers to a value that the unit keeps in its registers.
+    is_register: bool,
 }
 
 enum Value {
     Bytes(Vec<u8>),
+    /// What such a reference leads to.
+    Register(Pages),
     Local,
     /// With the offset in the buffer.
     Pointer(Arc<Buffer>, usize),
@@ -100,7 +104,7 @@ impl Kernel {
             .ok_or_else(|| format!("{origin} has no kernel {}", info.name))?;
         let agrees = |(ours, theirs): (&ArgInfo, &ArgInfo)| match ours.kind {
             ArgKind::Value => {
-                theirs.kind == ArgKind::Value
+                (theirs.kind == ArgKind::Value || (design.is_cpp && theirs.is_buffer()))
                     && ours.size.zip(theirs.size).is_none_or(|(a, b)| a == b)
             }
             kind => kind == theirs.kind || (ours.is_buffer() && theirs.is_buffer()),
@@ -131,6 +135,7 @@ impl Kernel {
                 name: format!("argument `{name}` of kernel {}", info.name),
                 parts: registers.map(part).collect(),
                 size,
+                is_register: !arg.is_buffer() && source.is_buffer(),
             }
         };
         Ok(Self {
@@ -156,7 +161,12 @@ impl Kernel {
             for (range, offset) in &param.parts {
                 read(registers, *offset, &mut bytes[range.clone()]);
             }
-            if !param.source.is_buffer() {
+            if param.is_register {
+                let pages = Pages::private(bytes.len().max(1)).map_err(|why| why.to_string())?;
+                // SAFETY: the pages are new, and have room for the bytes.
+                unsafe { pages.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+                return Ok(Value::Register(pages));
+            } else if !param.source.is_buffer() {
                 return Ok(if param.source.kind == ArgKind::Local {
                     Value::Local
                 } else {
@@ -242,6 +252,18 @@ impl Launch {
         })
     }
 
+    /// What the kernel has left in its registers, as offsets and bytes. It must not be running.
+    pub fn results(&self) -> Vec<(usize, Vec<u8>)> {
+        let mut all = Vec::new();
+        for (param, value) in self.kernel.params.iter().zip(&self.values) {
+            let Value::Register(pages) = value else { continue };
+            // SAFETY: the pages were made for this many bytes.
+            let bytes = unsafe { std::slice::from_raw_parts(pages.start(), param.size) };
+            all.extend(param.parts.iter().map(|(range, at)| (*at, bytes[range.clone()].into())));
+        }
+        all
+    }
+
     /// Names the first pointer that the host has never set.
     pub fn unset(&self) -> Option<String> {
         let mut values = self.kernel.params.iter().zip(&self.values);
@@ -273,6 +295,9 @@ impl Runner {
             unsafe {
                 match value {
                     Value::Bytes(bytes) => self.handle.set_value(index, bytes),
+                    Value::Register(pages) => {
+                        self.handle.set_host_pointer(index, pages.start().cast())
+                    }
                     Value::Local => self.handle.set_local(index, LOCAL_BYTES),
                     Value::Pointer(buffer, offset) => {
                         let start = buffer.on_card().ok().map(|start| start.add(*offset));

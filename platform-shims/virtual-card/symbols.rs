@@ -1,4 +1,4 @@
-//! The C library's calls that this library takes over.
+//! The calls that this library takes over: the C library's, and two of XRT's.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on what the host vouched for")]
 
@@ -7,6 +7,7 @@ use std::ffi::{c_char, c_int, c_ulong, c_void};
 use fpgart::shim::Next;
 use nix::libc;
 
+use crate::driver::Card;
 use crate::hooks;
 
 /// In a body, the function's own name stands for the C library's.
@@ -14,7 +15,7 @@ macro_rules! hook {
     ($($name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($arg: $type),*) -> $result {
-            #[allow(dead_code)]
+            #[allow(dead_code, non_snake_case)]
             unsafe fn $name($($arg: $type),*) -> $result {
                 static NEXT: Next = Next::new(concat!(stringify!($name), "\0"));
                 unsafe { NEXT.get::<unsafe extern "C" fn($($type),*) -> $result>()($($arg),*) }
@@ -83,6 +84,23 @@ hook! {
     mmap64(at: usize, size: usize, access: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void {
         hooks::map(fd, size, offset).unwrap_or_else(|| mmap64(at, size, access, flags, fd, offset))
     }
+}
+
+// `xrt::mailbox::write` and `read`. They only set a bit in mapped registers, and the host goes on
+// long before the card's thread could see that.
+hook! {
+    _ZN3xrt7mailbox5writeEv(this: *mut c_void) -> () {
+        _ZN3xrt7mailbox5writeEv(this);
+        cards().for_each(Card::write_mailboxes);
+    }
+    _ZN3xrt7mailbox4readEv(this: *mut c_void) -> () {
+        _ZN3xrt7mailbox4readEv(this);
+        cards().for_each(Card::read_mailboxes);
+    }
+}
+
+fn cards() -> impl Iterator<Item = &'static Card> {
+    crate::machine().into_iter().flat_map(|machine| &machine.cards)
 }
 
 /// This runs after the host's exit handlers, in which XRT may still use the card.

@@ -28,6 +28,8 @@ const AP_DONE: u32 = 2;
 const AP_IDLE: u32 = 4;
 const AP_READY: u32 = 8;
 const AUTO_RESTART: u32 = 0x80;
+/// The offset of the register that `xrt::autostart` sets. All ones mean no end.
+const RESTART_COUNT: usize = 0x10;
 
 pub(super) struct Job {
     launch: Launch,
@@ -36,6 +38,8 @@ pub(super) struct Job {
     /// The positions of the buffers that held only junk before it.
     first_uses: Vec<usize>,
     fault: Option<Ending>,
+    /// How often it has run to its end.
+    passes: u32,
 }
 
 impl Job {
@@ -44,7 +48,7 @@ impl Job {
         let first_uses = uses
             .filter(|(_, used)| card.syncs.as_ref().is_some_and(|syncs| syncs.before_launch(used)));
         let first_uses = first_uses.map(|(position, _)| position).collect();
-        Self { launch, packet, first_uses, fault }
+        Self { launch, packet, first_uses, fault, passes: 0 }
     }
 }
 
@@ -71,6 +75,12 @@ pub(super) struct Unit {
     runner: Option<Runner>,
     /// Made when the host first maps them.
     registers: Option<Pages>,
+    /// What the last run has left in the registers, as offsets and bytes.
+    results: Vec<(usize, Vec<u8>)>,
+    /// The values that the host has sent through the mailbox, until a run starts with them.
+    mail: Option<Launch>,
+    /// Whether `results` were computed from the host's latest values.
+    is_current: bool,
     pub interrupt: Option<UnixStream>,
     last_complaint: String,
     design: Arc<Design>,
@@ -86,6 +96,9 @@ impl Unit {
             running: None,
             runner: None,
             registers: None,
+            results: Vec::new(),
+            mail: None,
+            is_current: true,
             interrupt: None,
             last_complaint: String::new(),
             design: design.clone(),
@@ -112,7 +125,62 @@ impl Unit {
     }
 
     pub fn launch(&self, card: &Card, registers: &[u8]) -> Result<Launch, String> {
-        self.kernel.as_ref().map_err(String::clone)?.launch(registers, &card.space)
+        let kernel = self.kernel.as_ref().map_err(String::clone)?;
+        // With a mailbox, a command has no values: the host has written them itself.
+        match kernel.info.has_mailbox && self.registers.is_some() {
+            true => kernel.launch(&self.register_values(), &card.space),
+            false => kernel.launch(registers, &card.space),
+        }
+    }
+
+    fn has_mailbox(&self) -> bool {
+        self.kernel.as_ref().is_ok_and(|kernel| kernel.info.has_mailbox)
+    }
+
+    /// Takes the values in its mailbox for the next restart.
+    pub fn take_mail(&mut self, card: &Card) {
+        if self.has_mailbox() && self.is_busy() {
+            self.mail = self.launch(card, &[]).map_err(|why| self.complain(why)).ok();
+            self.is_current = false;
+        }
+    }
+
+    /// Puts its results in its mailbox. Returns whether newer values would give others.
+    pub fn post_results(&mut self) -> bool {
+        if self.has_mailbox() {
+            self.show_results();
+        }
+        self.has_mailbox() && self.is_busy() && !self.is_current
+    }
+
+    fn show_results(&self) {
+        for (offset, bytes) in &self.results {
+            for (at, chunk) in (*offset..).step_by(4).zip(bytes.chunks(4)) {
+                let word = chunk.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
+                self.register(at).inspect(|it| it.store(word, Ordering::Release));
+            }
+        }
+    }
+
+    /// Runs its command again if the count of restarts, which the host may have cleared, says so.
+    fn restart(&mut self) -> Option<()> {
+        let job = &self.running.as_ref()?.job;
+        let given = job.packet.as_ref().filter(|_| job.launch.kernel.info.counts_restarts)?;
+        let count = match self.register(RESTART_COUNT).filter(|_| self.has_mailbox()) {
+            Some(register) => register.load(Ordering::Acquire),
+            None => u32::from_le_bytes(
+                *given.units_and_registers().1.get(RESTART_COUNT..)?.first_chunk()?,
+            ),
+        };
+        let mut running =
+            self.running.take_if(|it| count == u32::MAX || it.job.passes + 1 < count)?;
+        running.job.passes = running.job.passes.wrapping_add(1) % u32::MAX;
+        running.job.launch = self.mail.take().unwrap_or(running.job.launch);
+        let started =
+            self.enqueue(&running.job.launch).map_err(|why| self.complain(why.to_string()));
+        let outcome = started.map(|event| running.event = Some(event)).ok();
+        self.running = Some(running);
+        outcome
     }
 
     /// Says which of the launch's buffers is in a bank that it is not wired to.
@@ -141,6 +209,7 @@ impl Unit {
 
     pub fn start(&mut self, job: Job, card: &Card, completions: &mut Completions) {
         let stamp = Stamp::now();
+        (self.mail, self.is_current) = (None, false);
         let (event, failure) = match job.fault {
             None => match self.enqueue(&job.launch) {
                 Ok(event) => (Some(event), None),
@@ -172,7 +241,7 @@ impl Unit {
         unsafe { runner.start(launch) }
     }
 
-    /// Ends its command if the kernel has ended, and says how.
+    /// Ends or restarts its command if the kernel has ended, and says how.
     pub fn advance(&mut self, card: &Card, completions: &mut Completions) -> Option<State> {
         let state = match self.running.as_ref()?.event.as_ref()?.progress() {
             Progress::Unfinished => return None,
@@ -180,7 +249,16 @@ impl Unit {
             // The fallback has logged its report.
             Progress::Failed(_) => State::Error,
         };
-        self.end(state, card, completions);
+        if state == State::Completed {
+            self.results = self.running.as_ref()?.job.launch.results();
+            self.is_current = self.mail.is_none();
+            if !self.has_mailbox() {
+                self.show_results();
+            }
+        }
+        if state != State::Completed || self.restart().is_none() {
+            self.end(state, card, completions);
+        }
         Some(state)
     }
 
@@ -225,6 +303,7 @@ impl Unit {
         }
         let mapped = self.registers.insert(Pages::shared(REGISTER_BYTES)?).map_again(size);
         self.control().inspect(|control| control.store(AP_IDLE, Ordering::Release));
+        self.show_results();
         mapped
     }
 

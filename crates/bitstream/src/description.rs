@@ -193,6 +193,14 @@ pub struct KernelInfo {
     #[serde(skip)]
     #[doc(hidden)]
     pub has_pipes: bool,
+    /// Whether the host can exchange values with it as it runs, through `xrt::mailbox`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub has_mailbox: bool,
+    /// Whether one start can run it many times, as `xrt::autostart` asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub counts_restarts: bool,
 }
 
 impl KernelInfo {

@@ -48,7 +48,11 @@ const CODE_FLAGS: [&str; 10] = [
     "-fmax-type-align=16",
 ];
 /// The flags of a build that mean something to a C++ compiler.
-const PASSED_FLAGS: [&str; 2] = ["-std=", "-U"];
+/// fpgart's headers need C++14, so an earlier standard is left out.
+const PASSED_FLAGS: [&str; 7] =
+    ["-U", "-std=c++17", "-std=gnu++17", "-std=c++1z", "-std=gnu++1z", "-std=c++2", "-std=gnu++2"];
+/// Those that give a test bench its libraries.
+const LINK_FLAGS: [&str; 3] = ["-l", "-L", "-Wl,"];
 /// What two of fpgart's own flags stand for.
 const SWITCHES: [(&str, &str); 3] =
     [(DEBUG_FLAG, "-g"), (DEBUG_FLAG, "-O0"), (CHECK_FLAG, "-ftrivial-auto-var-init=pattern")];
@@ -90,7 +94,9 @@ impl Rewritten {
         flags: &[String],
         kernels: &[String],
     ) -> Result<Self, String> {
-        let is_passed = |flag: &&String| PASSED_FLAGS.iter().any(|stem| flag.starts_with(stem));
+        let is_passed = |flag: &&String| {
+            PASSED_FLAGS.iter().chain(&LINK_FLAGS).any(|stem| flag.starts_with(stem))
+        };
         let switches = SWITCHES
             .iter()
             .filter(|it| flags.iter().any(|flag| flag == it.0))
@@ -131,7 +137,6 @@ impl Rewritten {
         for (number, file) in self.files.iter().enumerate() {
             let mut flags = Vec::from_iter(CODE_FLAGS.map(OsString::from));
             flags.extend(cfg!(target_arch = "x86_64").then(|| "-fstack-clash-protection".into()));
-            flags.extend(self.flags.iter().map(OsString::from));
             // The last run links too.
             if number + 1 < self.files.len() {
                 objects.push(folder.path().join(format!("{number}.o")).into());
@@ -143,6 +148,8 @@ impl Rewritten {
                 flags.extend([library.clone().into()].into_iter().chain(objects.clone()));
             }
             flags.extend(["-xc++-cpp-output", "-"].map(OsString::from));
+            // A library has to come after the code that uses it.
+            flags.extend(self.flags.iter().map(OsString::from));
             clang(flags, file)
                 .map_err(|log| self.warnings.clone() + &explain_link(&log).unwrap_or(log))?;
         }

@@ -176,10 +176,16 @@ impl Design {
             .filter(|end| self.wiring.streams.iter().all(|it| it.from != *end && it.to != *end))
     }
 
-    /// The C++ kernels with their units, as the board has them.
+    /// The C++ kernels with their units, as the fallback takes them.
     pub fn kernels(&self) -> Vec<KernelInfo> {
         let all = self.objects.iter().flat_map(|object| &object.kernels);
         all.map(|kernel| self.with_units(kernel.info.clone())).collect()
+    }
+
+    /// The same, as the board has them.
+    pub fn kernels_on_board(&self) -> Vec<KernelInfo> {
+        let all = self.objects.iter().flat_map(|object| &object.kernels);
+        all.map(|kernel| self.with_units(kernel.on_board())).collect()
     }
 
     pub fn with_units(&self, mut kernel: KernelInfo) -> KernelInfo {

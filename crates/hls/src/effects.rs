@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::BitOr;
 
+use crate::overloads;
 use crate::program::{Function, Global, Program, Variable};
 use crate::tokens::Span;
 
@@ -324,18 +325,19 @@ impl<'a> Effects<'a> {
             _ => tokens.word(callee),
         };
         let mut callees = self.program.called(name);
-        let mut count = tokens.split(tokens.inside(open)).len();
+        let mut arguments = tokens.split(tokens.inside(open));
         // A task is given its function first.
         if callees.is_empty() && position > 0 {
-            let first = tokens.split(tokens.inside(open)).swap_remove(0);
+            let first = arguments[0].clone();
             callees = tokens
                 .outermost(first)
                 .last()
                 .map_or(callees, |it| self.program.called(tokens.word(it)));
             position -= usize::from(!callees.is_empty());
-            count -= usize::from(!callees.is_empty());
+            arguments.drain(..usize::from(!callees.is_empty()));
         }
-        let effects = self.overloads(&callees, count).into_iter().filter_map(|callee| {
+        let candidates = overloads::candidates(self.program, &callees, function, &arguments);
+        let effects = candidates.into_iter().filter_map(|callee| {
             let pack =
                 callee.parameters.last().filter(|it| it.as_ref().is_some_and(Variable::is_pack));
             let parameter = callee.parameters.get(position).or(pack)?;
@@ -356,23 +358,6 @@ impl<'a> Effects<'a> {
         };
         let lock = if name.ends_with("_lock") { on_stream(name) } else { Effect::default() };
         any(effects) | lock | Effect { writes, ..Effect::default() }
-    }
-
-    /// Those of some functions that can take so many arguments, or all if none seems to.
-    fn overloads(&self, callees: &[usize], count: usize) -> Vec<&'a Function<'a>> {
-        let all = Vec::from_iter(callees.iter().map(|&it| &self.program.functions[it]));
-        let takes = |it: &&Function<'a>| {
-            let has_default = |it: &Variable<'a>| !it.declarator.initialiser.is_empty();
-            it.parameters.iter().flatten().any(Variable::is_pack)
-                || it.parameters.len() == count
-                || it.parameters.get(count).is_some_and(|it| it.as_ref().is_none_or(has_default))
-        };
-        // A default may be on a prototype alone, whose definition has as many parameters.
-        let declared = self.program.declared(all.first().map_or("", |it| it.name));
-        let lengths = BTreeSet::from_iter(declared.filter(takes).map(|it| it.parameters.len()));
-        let fits =
-            |it: &&Function<'a>| lengths.is_empty() || lengths.contains(&it.parameters.len());
-        all.into_iter().filter(fits).collect()
     }
 
     /// The global variable or the member that a token names, unless that is a constant.

@@ -23,6 +23,8 @@ pub struct Kernel {
     pub(crate) pushes: Vec<Option<bool>>,
     /// For each parameter, whether it is declared as an array.
     is_array: Vec<bool>,
+    /// For each parameter, whether Vitis keeps what it refers to in a register, and not in memory.
+    is_register: Vec<bool>,
     /// For each parameter, the name of the AXI port that its pragma puts it in, if it is a pointer.
     bundles: Vec<String>,
     /// The members of the structs that parameters have or point to, each after its parameter's index.
@@ -147,7 +149,7 @@ impl Kernel {
         let mut info = KernelInfo::default();
         (info.name, info.autorun) = (function.name.into(), is_free_running(function));
         info.args = (0..).zip(&function.parameters).map(arg).collect();
-        let bundle = |arg: &ArgInfo| {
+        let memory_pragma = |arg: &ArgInfo| {
             let interfaces = function
                 .body
                 .iter()
@@ -156,13 +158,17 @@ impl Kernel {
                 it.options.contains_key("m_axi")
                     || it.options.get("mode").is_some_and(|mode| mode == "m_axi")
             };
-            let own =
-                interfaces.filter(is_memory).find(|it| it.options.get("port") == arg.name.as_ref());
-            format!(
-                "m_axi_{}",
-                own.and_then(|it| it.options.get("bundle")).map_or("gmem", |name| name)
-            )
+            interfaces.filter(is_memory).find(|it| it.options.get("port") == arg.name.as_ref())
         };
+        let bundle = |arg: &ArgInfo| {
+            let own = memory_pragma(arg).and_then(|it| it.options.get("bundle"));
+            format!("m_axi_{}", own.map_or("gmem", |name| name))
+        };
+        let is_register = function.parameters.iter().zip(&info.args).map(|(parameter, arg)| {
+            parameter.as_ref().is_some_and(|it| it.declarator.is_reference && it.rank() == 0)
+                && memory_pragma(arg).is_none()
+        });
+        let is_register = is_register.collect();
         let members = function.parameters.iter().enumerate().flat_map(|(index, parameter)| {
             let own = effects.program.members(parameter.as_ref().map_or("", Variable::type_name));
             own.into_iter().map(move |name| (index, name.into()))
@@ -176,6 +182,7 @@ impl Kernel {
             info,
             pushes: function.parameters.iter().map(pushes).collect(),
             is_array: is_array.collect(),
+            is_register,
             bundles,
             members: members.collect(),
         }
@@ -237,6 +244,14 @@ impl Kernel {
             );
         }
         Ok(warnings)
+    }
+
+    /// Its signature as an xclbin has it, where a reference to a scalar is a value.
+    pub(crate) fn on_board(&self) -> KernelInfo {
+        let mut info = self.info.clone();
+        let references = info.args.iter_mut().zip(&self.is_register).filter(|it| *it.1);
+        references.filter(|it| it.0.is_buffer()).for_each(|(arg, _)| arg.kind = ArgKind::Value);
+        info
     }
 
     /// The pointers that share an AXI port, such as `m_axi_gmem0`.

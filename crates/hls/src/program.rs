@@ -208,6 +208,14 @@ impl<'a> Program<'a> {
         visible.min_by_key(|global| global.variable.is_const())
     }
 
+    /// A member of some class that has the name and is an array.
+    pub fn member_array(&self, name: &str) -> Option<&Variable<'a>> {
+        let members = self.globals.get(name)?.iter().filter(|it| !it.class_names.is_empty());
+        let mut arrays = members.map(|it| &it.variable).filter(|it| it.declarator.bounds > 0);
+        // A constant's elements may be needed at compile time.
+        arrays.clone().next().filter(|_| arrays.all(|it| !it.is_const()))
+    }
+
     /// The names of the members of the classes that have a name.
     pub fn members(&self, class: &str) -> BTreeSet<&'a str> {
         let all = self

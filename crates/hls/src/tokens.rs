@@ -77,7 +77,9 @@ impl Tokens {
             all.text.push('\n');
             place.1 += 1;
         }
-        all.match_brackets().map(|()| all)
+        all.match_brackets()?;
+        crate::directives::place(&mut all);
+        Ok(all)
     }
 
     fn add_line(&mut self, start: usize, place: Place, macros: &HashMap<&str, &str>) {

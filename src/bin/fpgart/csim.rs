@@ -74,24 +74,31 @@ impl Csim {
         let units = gather(self.sources.iter().chain(&self.dataflow.model), &options)?;
         let bench = built("the test bench", Bench::build(&units, &options.flags))?;
         drop(units);
-        bench.change_settings(|settings| {
-            settings.seed = self.dataflow.seed.or(settings.seed);
-            settings.deepens |= self.dataflow.deepen;
-        });
-        let words = ["csim".into()].into_iter().chain(self.arguments);
-        let words = words.map(|word| CString::new(word.into_vec())).collect::<Result<_, _>>()?;
-        let outcome = bench.run(words, self.timeout);
-        if outcome.is_some() {
-            output::flush_c_streams();
-        }
-        self.dataflow.print(&mut Output::shared()?, &bench.channels())?;
-        match outcome {
-            Some(Ok(status)) => output::exit_now(status),
-            Some(Err(fault)) => bail!("{}", fault.report),
-            None => bail!(
-                "the test bench is still running after {:?}",
-                self.timeout.unwrap_or_default()
-            ),
-        }
+        simulate(&bench, self.arguments, self.timeout, &self.dataflow)
+    }
+}
+
+/// Ends the process with the status of the bench's `main`, if that returns.
+pub fn simulate(
+    bench: &Bench,
+    arguments: impl IntoIterator<Item = OsString>,
+    timeout: Option<Duration>,
+    dataflow: &ChannelFlags,
+) -> Result<()> {
+    bench.change_settings(|settings| {
+        settings.seed = dataflow.seed.or(settings.seed);
+        settings.deepens |= dataflow.deepen;
+    });
+    let words = ["csim".into()].into_iter().chain(arguments);
+    let words = words.map(|word| CString::new(word.into_vec())).collect::<Result<_, _>>()?;
+    let outcome = bench.run(words, timeout);
+    if outcome.is_some() {
+        output::flush_c_streams();
+    }
+    dataflow.print(&mut Output::shared()?, &bench.channels())?;
+    match outcome {
+        Some(Ok(status)) => output::exit_now(status),
+        Some(Err(fault)) => bail!("{}", fault.report),
+        None => bail!("the test bench is still running after {:?}", timeout.unwrap_or_default()),
     }
 }

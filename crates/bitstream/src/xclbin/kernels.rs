@@ -70,6 +70,8 @@ fn kernel(kernel: &Element) -> KernelInfo {
         units: kernel.children("instance").map(unit).collect(),
         user_managed: kernel.get("hwControlProtocol") == "user_managed",
         registers: kernel.children("arg").filter_map(register).collect(),
+        has_mailbox: !["", "none", "false"].contains(&kernel.get("mailbox")),
+        counts_restarts: kernel.number::<u32>("countedAutoRestart").is_some_and(|it| it > 0),
         has_pipes: kernel.children("arg").any(|row| row.get("name").starts_with("__xcl_gv_")),
     }
 }

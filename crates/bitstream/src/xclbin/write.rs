@@ -18,6 +18,8 @@ const MEM_STREAMING_CONNECTION: u8 = 9;
 const XCLBIN_PR: u16 = 1;
 /// The words before it are for control and interrupts.
 const FIRST_ARGUMENT: usize = 0x10;
+/// The registers that follow those, for the count of restarts and for the mailbox.
+const RESTART_BYTES: usize = 0x10;
 /// What XRT tells each work-group of an NDRange, and in how many words.
 const GROUP_REGISTERS: [(&str, usize); 5] =
     [("work_dim", 1), ("global_offset", 3), ("local_size", 3), ("num_groups", 3), ("group_id", 3)];
@@ -91,11 +93,14 @@ impl Contents {
         let (name, is_cpp) = (&kernel.name, self.in_cpp.contains(&kernel.name));
         let language = if is_cpp { "c" } else { "clc" };
         let protocol = if kernel.autorun { "ap_ctrl_none" } else { "ap_ctrl_hs" };
+        let mailbox = if kernel.has_mailbox { "both" } else { "none" };
+        let restarts = u8::from(kernel.counts_restarts);
         let mut xml = format!(
-            r#"<kernel name="{name}" language="{language}" workGroupSize="1" hwControlProtocol="{protocol}">"#
+            r#"<kernel name="{name}" language="{language}" workGroupSize="1" hwControlProtocol="{protocol}" mailbox="{mailbox}" countedAutoRestart="{restarts}">"#
         );
         xml += r#"<port name="P" mode="slave" range="0x10000" dataWidth="32" portType="addressable"/>"#;
-        let mut next = FIRST_ARGUMENT;
+        let is_extended = kernel.has_mailbox || kernel.counts_restarts;
+        let mut next = FIRST_ARGUMENT + if is_extended { RESTART_BYTES } else { 0 };
         let mut row = |name: &str, id: &str, qualifier: u8, size: usize, type_name: &str| {
             let (room, type_name) = (size.next_multiple_of(4), escape(type_name));
             let offset = if qualifier == 4 { 0 } else { next };

@@ -76,6 +76,29 @@ template <bool writes, class T> __attribute__((always_inline)) inline T& element
     return *static_cast<T*>(__builtin_memset(junk, 0xaa, sizeof junk));
 }
 
+// An array that is about to get COUNT subscripts. Only the compiler knows that it is one.
+template <bool writes, int COUNT, class T> struct Subscripted {
+    T* first;
+    Bounds bounds;
+    const char* name;
+    Site site;
+
+    __attribute__((always_inline)) decltype(auto) operator[](ptrdiff_t index) const {
+        return step(first[index], std::integral_constant<bool, (COUNT > 1) && std::is_array<T>::value>());
+    }
+    __attribute__((always_inline)) auto step(T& row, std::true_type) const {
+        return Subscripted<writes, COUNT - 1, std::remove_extent_t<T>>{row, bounds, name, site};
+    }
+    __attribute__((always_inline)) T& step(T& it, std::false_type) const { return element<writes>(it, bounds, name, site); }
+};
+
+// An array of one element may stand for the rest of a buffer.
+template <bool writes, int COUNT, class T, size_t N, class = std::enable_if_t<(N > 1)>>
+__attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T (&array)[N], const char* name, Site site = Site::here()) {
+    return {array, bounds_of_array(array, sizeof array), name, site};
+}
+template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) { return static_cast<T&&>(other); }
+
 // Checks the bytes that a call of the C library is given. Returns how many of them may be used.
 inline size_t usable(const volatile void* start, size_t size, bool writes, const char* name, Site site) {
     const Bounds bounds = bounds_of(start);

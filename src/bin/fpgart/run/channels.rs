@@ -9,7 +9,7 @@ use fpgart::profile::ChannelReport;
 
 use crate::output::Output;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "On the fallback")]
 pub struct ChannelFlags {
     /// Add a file with the C models of RTL functions

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use serde_json::{Value, json};
 
-use super::platform::Platform;
+use super::platform::{NAMES, Platform};
 use super::xilinx::RELEASE;
 
 /// fpgart's stand-in: tells a platform's part and memories, as far as its name shows them
@@ -21,7 +21,7 @@ struct Platforminfo {
     /// The same
     #[arg(group = "what")]
     name: Option<String>,
-    /// List the installed platforms, of which there are none: any name serves
+    /// List some platforms, though any name serves
     #[arg(short, long, group = "what")]
     list: bool,
     /// Print JSON, or the one value at a path such as hardwarePlatform.board.part
@@ -39,7 +39,7 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
     let Platforminfo { platform, name, json, output, .. } = Platforminfo::parse_from(line);
     let given = platform.or(name);
     let text = match (given.as_deref(), json) {
-        (None, _) => format!("{:#}", json!({ "platforms": [] })),
+        (None, _) => format!("{:#}", json!({ "platforms": NAMES.map(facts) })),
         (Some(given), None) => summary(&Platform::named(given)),
         (Some(given), Some(path)) => {
             let all = facts(given);
@@ -73,10 +73,12 @@ fn facts(given: &str) -> Value {
     let banks = json!({ "DDR": card.ddr_banks, "HBM": card.hbm_banks, "HOST": 1 });
     json!({
         "name": name,
+        "baseName": name,
         "uniqueName": name,
         "file": given,
         "hardwarePlatform": {
             "board": { "part": card.part },
+            "systemClocks": [{ "default": "true", "frequency": "300.000000" }],
             "extensions": { "raptor2": { "feature_support": banks } },
         },
     })

@@ -1,5 +1,6 @@
 //! What stands for an installation of Vitis.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +9,7 @@ use anyhow::Result;
 use fpgart_hls::Header;
 
 use super::folder::Folder;
-use super::{Tool, emconfigutil, platforminfo, vpp};
+use super::{Tool, emconfigutil, platform, platforminfo, vpp};
 use crate::exec;
 
 /// The last release before software emulation was deprecated.
@@ -18,6 +19,9 @@ pub const TOOLS: &[Tool] = &[
     Tool { name: "emconfigutil", run: emconfigutil::run },
     Tool { name: "platforminfo", run: platforminfo::run },
     Tool { name: "v++", run: vpp::run },
+    Tool { name: "vitis-run", run: vpp::vitis_hls::run },
+    Tool { name: "vitis_hls", run: vpp::vitis_hls::run },
+    Tool { name: "vivado_hls", run: vpp::vitis_hls::run },
     Tool { name: "vivado", run: vpp::vivado::run },
     Tool { name: "xocc", run: vpp::run },
     Tool { name: "xcpp", run: host_compiler },
@@ -25,6 +29,12 @@ pub const TOOLS: &[Tool] = &[
 
 const ROOTS: [&str; 5] =
     ["XILINX_VITIS", "XILINX_VIVADO", "XILINX_HLS", "XILINX_SDX", "XILINX_SDACCEL"];
+const PLATFORMS: &str = "PLATFORM_REPO_PATHS";
+/// Hosts are linked to AMD's model of floating point, which the headers here never call. These are
+/// scripts for the linker. Wherever g++ is installed, so are the two libraries that the model needs.
+const NO_LIBRARY: &str = "/* empty */\n";
+const COMPILERS_LIBRARIES: [(&str, &str); 2] =
+    [("libgmp.so", "INPUT(-l:libgmp.so.10)\n"), ("libmpfr.so", "INPUT(-l:libmpfr.so.6)\n")];
 const EXTENSIONS: &str =
     include_str!("../../../../platform-shims/sdk-headers/xilinx/CL/cl_ext_xilinx.h");
 const STANDARD_EXTENSIONS: &str =
@@ -54,7 +64,23 @@ pub fn install(command: &mut Command) -> Result<PathBuf> {
     // SDAccel had its runtime inside it.
     folder.link("runtime/include/1_2", "../../xrt/include");
     folder.link("runtime/lib/x86_64", "../../xrt/lib");
+    for script in ["settings64.sh", "xrt/setup.sh"] {
+        folder.file(script, "# fpgart sdk has set the variables already.\n");
+    }
+    for (tools, version) in [("fpo_v7_0", "v7_0"), ("fpo_v7_1", "v7_1")] {
+        let model = format!("libIp_floating_point_{version}_bitacc_cmodel.so");
+        for (name, script) in [(&*model, NO_LIBRARY)].into_iter().chain(COMPILERS_LIBRARIES) {
+            folder.file(format!("lnx64/tools/{tools}/{name}"), script);
+        }
+    }
+    let words = command.get_args().map(Into::into);
+    for name in platform::installed(words) {
+        folder.file(format!("platforms/{name}/{name}.xpfm"), "<!-- Only its name is read. -->\n");
+    }
     let root = folder.install(&format!("Vitis/{RELEASE}"))?;
+    if env::var_os(PLATFORMS).is_none() {
+        command.env(PLATFORMS, root.join("platforms"));
+    }
     command.envs(ROOTS.map(|name| (name, &root))).env("XILINX_XRT", root.join("xrt"));
     Ok(root)
 }

@@ -8,12 +8,12 @@ use fpgart::bitstream::{Bitstream, KernelInfo, Vendor};
 use fpgart::{DesignSpec, Device};
 use fpgart_base::paths;
 use fpgart_bitstream::source::{self, BuildOptions};
-use fpgart_hls::{Object, Rewritten};
+use fpgart_hls::Object;
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
+use super::sources::{Sources, build_options};
 use crate::Usage;
-use crate::csim::{built, gather};
 
 pub const MAGIC: &[u8] = b"A kernel for fpgart's fallback.\n";
 /// A vendor's `.xo` is a ZIP, which has this file in a folder with the kernel's name.
@@ -35,31 +35,7 @@ pub fn is_source(path: &Path) -> bool {
     source::is_source(path) || ["c", "c++"].contains(&&*paths::ending(path))
 }
 
-fn build_options(options: &Options) -> Result<BuildOptions> {
-    let mut build = BuildOptions { include_dirs: options.include.clone(), ..Default::default() };
-    let split = |define: &String| {
-        define
-            .split_once('=')
-            .map_or((define.clone(), "1".into()), |(name, value)| (name.into(), value.into()))
-    };
-    build.defines.extend(options.define.iter().map(split));
-    let depths = options.values("hls.syn.dataflow.fifo_depth");
-    build.defines.extend(depths.map(|depth| ("FPGART_FIFO_DEPTH".into(), depth.into())));
-    let of_files =
-        options.values("hls.syn.file_cflags").filter_map(|it| Some(it.split_once(',')?.1));
-    // hlslib passes the compiler's flags this way.
-    let properties = options.values("advanced.prop").chain(options.values("xp"));
-    let properties = properties.filter_map(|it| Some(it.split_once(".kernel_flags=")?.1));
-    for line in options.values("hls.syn.cflags").chain(of_files).chain(properties) {
-        build.parse(line.trim_matches(['"', '{', '}']))?;
-    }
-    // Those are the stand-in's own headers, which the compiler has anyway.
-    build.include_dirs.retain(|folder| !folder.join("fpgart/engine.h").exists());
-    build.add_switches();
-    Ok(build)
-}
-
-fn models() -> Vec<PathBuf> {
+pub fn models() -> Vec<PathBuf> {
     let mut options = BuildOptions::default();
     options.add_environment();
     options.models
@@ -67,7 +43,8 @@ fn models() -> Vec<PathBuf> {
 
 impl Compiled {
     pub fn of(inputs: &[PathBuf], options: &Options) -> Result<Self> {
-        let all = inputs.iter().cloned().chain(options.values("hls.syn.file").map(PathBuf::from));
+        let listed = options.values("hls.syn.file").map(PathBuf::from).filter(|it| is_source(it));
+        let all = inputs.iter().cloned().chain(listed);
         // Makefiles pass a rule's headers too.
         let (sources, others): (Vec<_>, Vec<_>) = all.partition(|path| is_source(path));
         if let Some(path) = others
@@ -76,30 +53,37 @@ impl Compiled {
         {
             bail!("{} is neither C++ nor OpenCL C", path.display());
         }
-        let (build, kernel) = (
-            build_options(options)?,
-            options.kernel.as_deref().or(options.values("hls.syn.top").last()),
-        );
+        let kernel = options.kernel.as_deref().or(options.values("hls.syn.top").last());
         match &sources[..] {
             [] => bail!(Usage("v++ --compile needs a source".into())),
-            [first, ..] if paths::ending(first) == "cl" => Self::of_opencl(&sources, build, kernel),
+            [first, ..] if paths::ending(first) == "cl" => {
+                Self::of_opencl(&sources, build_options(options, first, false)?, kernel)
+            }
             _ => {
                 let kernel =
                     kernel.ok_or(Usage("v++ needs --kernel for a kernel in C++".into()))?;
                 // A model is added only where a function lacks its body, as another may define the same.
-                Self::of_cpp(&sources, &build, kernel).or_else(|error| {
+                Self::of_cpp(&sources, options, kernel).or_else(|error| {
                     let models =
                         Vec::from_iter(models().into_iter().filter(|it| source::is_cpp(it)));
                     ensure!(!models.is_empty() && error.to_string().contains("C model"), error);
-                    Self::of_cpp(&[sources, models].concat(), &build, kernel)
+                    Self::of_cpp(&[sources, models].concat(), options, kernel)
                 })
             }
         }
     }
 
-    fn of_cpp(sources: &[PathBuf], build: &BuildOptions, kernel: &str) -> Result<Self> {
-        let rewritten = Rewritten::new(&gather(sources, build)?, &build.flags, &[kernel.into()]);
-        built(&format!("kernel {kernel}"), rewritten.and_then(|it| it.compile())).map(Self::Cpp)
+    fn of_cpp(sources: &[PathBuf], options: &Options, kernel: &str) -> Result<Self> {
+        let mut object = Sources::read(sources.iter().cloned(), options, false)?.kernel(kernel)?;
+        let is_on = |name: &str| {
+            let value = options.values(&format!("hls.syn.interface.s_axilite_{name}")).last();
+            value.is_some_and(|it| !["none", "0", "false"].contains(&it))
+        };
+        for kernel in &mut object.kernels {
+            kernel.info.has_mailbox = is_on("mailbox");
+            kernel.info.counts_restarts = is_on("auto_restart_counter");
+        }
+        Ok(Self::Cpp(object))
     }
 
     fn of_opencl(
@@ -160,6 +144,6 @@ impl Compiled {
             "kernel {kernel} in {} is RTL, which the fallback cannot run. Write a C++ function {kernel} with the same arguments, and give its file as `fpgart sdk xilinx --model FILE.cpp`",
             path.display()
         );
-        Self::of_cpp(&models, &build_options(options)?, kernel)
+        Self::of_cpp(&models, options, kernel)
     }
 }

@@ -45,7 +45,7 @@ pub fn link(options: &Options) -> Result<Vec<u8>> {
         })?;
     }
 
-    let mut kernels = design.kernels();
+    let mut kernels = design.kernels_on_board();
     let in_cpp = kernels.iter().map(|kernel| kernel.name.clone()).collect();
     kernels.extend(others.into_iter().map(|kernel| design.with_units(kernel)));
     let platform = Platform::named(options.platform.as_deref().unwrap_or_default());

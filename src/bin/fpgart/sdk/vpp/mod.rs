@@ -4,6 +4,9 @@ mod compile;
 mod link;
 mod memories;
 mod options;
+mod sources;
+mod tcl;
+pub mod vitis_hls;
 pub mod vivado;
 
 use std::ffi::OsString;

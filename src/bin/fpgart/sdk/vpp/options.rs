@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 
+use super::tcl::{self, Project};
 use crate::sdk::xilinx::RELEASE;
 
 /// Options with a value that are about files, speed or reports, and change nothing that a host sees.
@@ -82,7 +83,7 @@ const SHORT_NAMES: [(&str, char); 6] = [
     ("report", 'r'),
 ];
 /// Those that the stand-in reads, under the names that their families give them.
-const READ: [&str; 17] = [
+const READ: [&str; 28] = [
     "nk",
     "sc",
     "sp",
@@ -98,6 +99,17 @@ const READ: [&str; 17] = [
     "hls.package.output.file",
     "hls.tb.file",
     "hls.tb.cflags",
+    "hls.tb.file_cflags",
+    "hls.syn.csimflags",
+    "hls.syn.file_csimflags",
+    "hls.csim.argv",
+    "hls.csim.ldflags",
+    "hls.pre_tcl",
+    "hls.syn.export.format",
+    "hls.syn.export.output",
+    "hls.syn.interface.s_axilite_mailbox",
+    "hls.syn.interface.s_axilite_auto_restart_counter",
+    "hls.tb.file_csimflags",
     "hls.max_memory_ports",
     "hls.package.output.syn",
 ];
@@ -155,31 +167,52 @@ pub struct Options {
     pub others: Vec<(String, String)>,
 }
 
+fn words(options: impl IntoIterator<Item = (String, String)>) -> Vec<OsString> {
+    options.into_iter().map(|(name, value)| format!("--{name}={value}").into()).collect()
+}
+
+fn read_config(path: &Path) -> Result<Vec<(String, String)>> {
+    let text = fpgart_base::text::read_text(path)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let mut options =
+        fpgart_hls::config_options(&text).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+    // The files of a component are named from its own folder.
+    for (name, value) in &mut options {
+        if ["hls.syn.file", "hls.tb.file", "hls.package.output.file"].contains(&&**name) {
+            *value = path.with_file_name(&*value).to_string_lossy().into();
+        }
+    }
+    Ok(options)
+}
+
 impl Options {
     /// It exits with 2 on an option that `v++` does not have.
     pub fn read(line: Vec<OsString>) -> Result<Self> {
-        let mut from_files = Vec::new();
-        for path in Self::parse_words(&line).config {
-            let text = fpgart_base::text::read_text(&path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-            let options = fpgart_hls::config_options(&text)
-                .map_err(|why| anyhow!("{}: {why}", path.display()))?;
-            for (name, value) in options {
-                // The sources of a component are named from its file's folder.
-                let value = match &*name {
-                    "hls.syn.file" | "hls.package.output.file" => {
-                        path.with_file_name(value).into_os_string()
-                    }
-                    _ => value.into(),
-                };
-                from_files
-                    .push([format!("--{name}=").into(), value].join(std::ffi::OsStr::new("")));
+        let (given, mut from_files) = (Self::parse_words(&line), Vec::new());
+        for path in &given.config {
+            from_files.extend(read_config(path)?);
+        }
+        let scripts =
+            from_files.iter().chain(&given.others).filter_map(|(name, value)| match &**name {
+                "hls.pre_tcl" => Some(PathBuf::from(value)),
+                "xp" | "advanced.prop" => Some(value.split_once("hls_pre_tcl=")?.1.into()),
+                _ => None,
+            });
+        for script in Vec::from_iter(scripts.filter(|_| !given.link && !given.package)) {
+            match tcl::run(&script, &[], None) {
+                Ok(calls) => from_files.extend(Project::of(&calls).options()),
+                Err(why) => log::warn!("v++ goes on without a script: {why:#}"),
             }
         }
         // The command line comes last, so that it outranks the files.
-        let mut options = Self::parse_words(&[&line[..1], &from_files, &line[1..]].concat());
+        let mut options = Self::parse_words(&[&line[..1], &words(from_files), &line[1..]].concat());
         options.inputs.append(&mut options.input_files);
         Ok(options)
+    }
+
+    /// For options that come from no command line.
+    pub fn of(options: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        Self::read([vec!["v++".into()], words(options)].concat())
     }
 
     fn parse_words(words: &[OsString]) -> Self {
@@ -212,13 +245,18 @@ impl Options {
         options
     }
 
-    pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.others.iter().filter(move |(own, _)| own == name).map(|(_, value)| &**value)
+    pub fn values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let name = name.to_owned();
+        self.others.iter().filter(move |(own, _)| *own == name).map(|(_, value)| &**value)
     }
 
     /// The options that ask for something which the fallback does not have.
     pub fn not_honoured(&self) -> BTreeSet<&str> {
-        let names = self.others.iter().map(|(name, _)| &**name);
+        let is_read = |(name, value): &&(String, String)| {
+            name.starts_with("hls.syn.directive.")
+                || [".kernel_flags=", "hls_pre_tcl="].iter().any(|key| value.contains(key))
+        };
+        let names = self.others.iter().filter(|it| !is_read(it)).map(|(name, _)| &**name);
         names
             .filter(|name| {
                 !(IDLE.contains(name) || READ.contains(name) || SWITCHES[..6].contains(name))
