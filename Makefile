@@ -47,7 +47,7 @@ lint: stacks
 	done
 	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp -- -Iplatform-shims/sdk-headers/intel
 	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
-	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
+	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp tests/hosts/mailbox.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	scripts/lint-hls.sh
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests

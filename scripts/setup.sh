@@ -49,7 +49,7 @@ install_package() {
 
 tools() {
     for tool in git python3 time; do type -P $tool >/dev/null || apt_install $tool; done
-    apt_install ocl-icd-opencl-dev clang-tidy gdb
+    apt_install ocl-icd-opencl-dev clang-tidy gdb tcl
     cargo clippy --version >/dev/null && cargo fmt --version >/dev/null || rustup component add clippy rustfmt
 }
 

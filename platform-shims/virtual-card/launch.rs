@@ -86,6 +86,11 @@ fn from_host(kernel: &KernelInfo) -> impl Iterator<Item = &ArgInfo> {
     kernel.args.iter().filter(|arg| arg.kind != ArgKind::Stream)
 }
 
+/// Vitis keeps what a C++ reference leads to in registers, unless a pragma puts it in memory.
+fn is_reference(arg: &ArgInfo) -> bool {
+    arg.is_buffer() && arg.type_name.as_ref().is_some_and(|name| name.ends_with('&'))
+}
+
 impl Kernel {
     pub fn runs_by_groups(info: &KernelInfo) -> bool {
         info.registers
@@ -104,7 +109,7 @@ impl Kernel {
             .ok_or_else(|| format!("{origin} has no kernel {}", info.name))?;
         let agrees = |(ours, theirs): (&ArgInfo, &ArgInfo)| match ours.kind {
             ArgKind::Value => {
-                (theirs.kind == ArgKind::Value || (design.is_cpp && theirs.is_buffer()))
+                (theirs.kind == ArgKind::Value || is_reference(theirs))
                     && ours.size.zip(theirs.size).is_none_or(|(a, b)| a == b)
             }
             kind => kind == theirs.kind || (ours.is_buffer() && theirs.is_buffer()),

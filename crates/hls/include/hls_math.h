@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <type_traits>
+
+#include <hls_half.h>
 #if __has_include("fpgart/has_amd_types.h")
 #include <ap_fixed.h>
 #endif

@@ -6,6 +6,7 @@
 
 // Designs count on these, as AMD's header includes them.
 #include <array>
+#include <cassert>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -16,5 +17,13 @@
 #include <string>
 
 #include "fpgart/stream.h"
+
+namespace hls {
+// Designs with threads tell AMD's search for deadlocks of them. The engine knows its tasks.
+template <bool = false> struct stream_globals {
+    static void incr_task_counter() {}
+    static void decr_task_counter() {}
+};
+} // namespace hls
 
 #endif

@@ -21,8 +21,7 @@ const LINE_SHIFT: u32 = 48;
 /// The bits of `mode` in `bounds.h`.
 const IS_AUTORUN: u32 = 1;
 const SWITCHES: [(&str, u32); 2] = [(CHECK_FLAG, 2), (OVERREAD_FLAG, 4)];
-const UNCHECKED: &str = "in HLS C++ the exact checks cover subscripts of buffers and of local arrays, and divisions. \
-    They do not find races or values that were never set";
+const UNCHECKED: &str = "in HLS C++ the exact checks do not find races";
 const PORT_DEPTH: u64 = 2;
 
 /// A stream between units, or one that is left open and so is a port.

@@ -14,7 +14,7 @@ use crate::effects::Effects;
 use crate::kernels::{self, Kernel};
 use crate::program::Program;
 use crate::tokens::{Edits, Tokens};
-use crate::{bounds, headers, regions, statics, streams};
+use crate::{bounds, headers, regions, statics, streams, threads, unset};
 
 /// A large network of hls4ml's takes minutes.
 const PATIENCE: Duration = Duration::from_secs(1800);
@@ -56,6 +56,8 @@ const LINK_FLAGS: [&str; 3] = ["-l", "-L", "-Wl,"];
 /// What two of fpgart's own flags stand for.
 const SWITCHES: [(&str, &str); 3] =
     [(DEBUG_FLAG, "-g"), (DEBUG_FLAG, "-O0"), (CHECK_FLAG, "-ftrivial-auto-var-init=pattern")];
+/// `shadow.h` explains these. Clang has that sanitizer only for this processor.
+const UNSET_FLAGS: [&str; 2] = ["-fsanitize=kernel-memory", "-DFPGART_FINDS_UNSET"];
 
 /// Sources whose regions have been made concurrent, with all their headers in them.
 #[derive(Serialize, Deserialize)]
@@ -94,6 +96,7 @@ impl Rewritten {
         flags: &[String],
         kernels: &[String],
     ) -> Result<Self, String> {
+        let finds_unset = cfg!(target_arch = "x86_64") && flags.iter().any(|it| it == CHECK_FLAG);
         let is_passed = |flag: &&String| {
             PASSED_FLAGS.iter().chain(&LINK_FLAGS).any(|stem| flag.starts_with(stem))
         };
@@ -102,13 +105,14 @@ impl Rewritten {
             .filter(|it| flags.iter().any(|flag| flag == it.0))
             .map(|it| it.1.into());
         let mut flags = Vec::from_iter(flags.iter().filter(is_passed).cloned().chain(switches));
+        flags.extend(UNSET_FLAGS.into_iter().filter(|_| finds_unset).map(String::from));
         flags.push(
             if kernels == ["main"] { "-DFPGART_BENCH" } else { "-fno-c++-static-destructors" }
                 .into(),
         );
         let files: Vec<Tokens> =
             units.iter().map(|unit| preprocess(unit, &flags)).collect::<Result<_, _>>()?;
-        let (files, kernels, warnings) = rewrite(&files, kernels).map_err(|own| {
+        let (files, kernels, warnings) = rewrite(&files, kernels, finds_unset).map_err(|own| {
             files
                 .iter()
                 .find_map(|file| syntax_errors(&file.edited(&Edits::default()), &flags))
@@ -222,6 +226,7 @@ fn preprocess(unit: &TranslationUnit, own_flags: &[String]) -> Result<Tokens, St
 fn rewrite(
     files: &[Tokens],
     names: &[String],
+    finds_unset: bool,
 ) -> Result<(Vec<String>, Vec<Kernel>, String), String> {
     let program = Program::of(files);
     let effects = Effects::new(&program);
@@ -238,6 +243,7 @@ fn rewrite(
     let (mut texts, mut warnings) = (Vec::new(), String::new());
     for tokens in files {
         let mut edits = Edits::default();
+        threads::rewrite(files, tokens, &mut edits)?;
         let own =
             program.functions.iter().enumerate().filter(|(_, it)| std::ptr::eq(it.tokens, tokens));
         for (position, function) in
@@ -250,6 +256,9 @@ fn rewrite(
                 .for_each(|&block| regions::rewrite(&effects, (position, block), &mut edits));
             statics::rewrite(&effects, function, !blocks.is_empty(), &mut edits);
             warnings += &streams::rewrite(&program, function, &blocks, &mut edits);
+            if finds_unset {
+                unset::rewrite(function, &mut edits);
+            }
             bounds::rewrite(&effects, &reached, function, &mut edits);
         }
         for pragma in tokens.pragmas.iter().filter(|it| it.name == "dataflow") {
@@ -290,7 +299,7 @@ mod tests {
             let words = words.join(" ").replace('\t', " ");
             let in_region = format!("void f(int* x, T& s) {{ {words} }} void k(int x, T& s) {{\n#pragma HLS dataflow\n{words}\n}}");
             for source in [words, in_region] {
-                let outcome = Tokens::new(&format!("# 1 \"k.cpp\"\n{source}"), |file| file.into()).and_then(|tokens| rewrite(&[tokens], &[]));
+                let outcome = Tokens::new(&format!("# 1 \"k.cpp\"\n{source}"), |file| file.into()).and_then(|tokens| rewrite(&[tokens], &[], true));
                 prop_assert!(outcome.err().is_none_or(|log| log.contains("error: ")));
             }
         }

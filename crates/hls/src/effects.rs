@@ -324,7 +324,8 @@ impl<'a> Effects<'a> {
             Some(object) if object.declarator.name == Some(callee) => object.type_name(),
             _ => tokens.word(callee),
         };
-        let mut callees = self.program.called(name);
+        let mut callees =
+            overloads::in_namespace(self.program, self.program.called(name), function, callee);
         let mut arguments = tokens.split(tokens.inside(open));
         // A task is given its function first.
         if callees.is_empty() && position > 0 {

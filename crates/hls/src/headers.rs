@@ -13,18 +13,16 @@ macro_rules! files {
 
 /// These take the place of AMD's.
 const OWN: &[(&str, &str)] = files!("include":
-    "fpgart/bounds.h" "fpgart/engine.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/site.h" "fpgart/stream.h" "fpgart/threads.h"
-    "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
+    "fpgart/bounds.h" "fpgart/engine.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/shadow.h" "fpgart/site.h" "fpgart/stream.h" 
+    "fpgart/thread.h" "fpgart/threads.h" "fpgart/unset.h" "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
 /// These are used where AMD's folder lacks them, as the one in hls4ml does.
 const SPARE: &[(&str, &str)] = files!("spare":
-    "ap_axi_sdata.h" "ap_utils.h" "hls_burst_maxi.h" "hls_fence.h" "hls_print.h" "hls_vector.h");
+    "ap_axi_sdata.h" "ap_utils.h" "hls_burst_maxi.h" "hls_fence.h" "hls_half.h" "hls_print.h" "hls_vector.h");
 
 const VARIABLE: &str = "FPGART_HLS_INCLUDE";
 const IN_HLS4ML: &str = "hls4ml/templates/vivado/ap_types";
 const INSTALL_TYPES: &str = "AMD's ap_int.h and ap_fixed.h are not installed. Run \
     `pip install --no-deps --target ~/.local/share/fpgart hls4ml`, or set FPGART_HLS_INCLUDE to the \
-    include folder of Vitis or of a checkout of Xilinx/hls-utilities";
-const INSTALL_HALF: &str = "the type half needs AMD's newer headers. Set FPGART_HLS_INCLUDE to the \
     include folder of Vitis or of a checkout of Xilinx/hls-utilities";
 
 pub enum Header {
@@ -86,29 +84,33 @@ pub fn headers() -> Result<BTreeMap<PathBuf, Header>, String> {
     let text = |&(name, text): &(&str, &str)| (name.into(), Header::Text(text.into()));
     let refusal = |why| Header::Text(format!("#error \"{why}\"\n"));
     let mut all: BTreeMap<PathBuf, Header> = SPARE.iter().map(text).collect();
-    all.insert("etc/ap_utils.h".into(), Header::Text("#include <ap_utils.h>\n".into()));
+    for name in ["etc/ap_utils.h", "etc/autopilot_ssdm_op.h"] {
+        all.insert(name.into(), Header::Text("#include <ap_utils.h>\n".into()));
+    }
     let mut amds = amd_folder()?.map(|folder| entries(&folder)).unwrap_or_default();
     let inner = amds.remove(Path::new("etc")).map(|folder| entries(&folder)).unwrap_or_default();
     amds.extend(inner.into_iter().map(|(name, path)| (Path::new("etc").join(name), path)));
-    match amds.get(Path::new("hls_half.h")) {
+    let mut add_lines = |name: &str, target, lines: &str| {
+        all.insert(format!("amd_{name}").into(), Header::Link(target));
+        all.insert(name.into(), Header::Text(format!("{lines}\n#include \"amd_{name}\"\n")));
+    };
+    if let Some(half) = amds.remove(Path::new("hls_half.h")) {
         // Without the macro, even ap_int.h wants a closed library.
-        Some(half) => {
-            all.insert("fpgart/amd_half.h".into(), Header::Link(half.clone()));
-            let text = "#ifndef HLS_NO_XIL_FPO_LIB\n#define HLS_NO_XIL_FPO_LIB\n#endif\n#include \"fpgart/amd_half.h\"\n";
-            all.insert("hls_half.h".into(), Header::Text(text.into()));
-        }
-        None => drop(all.insert("hls_half.h".into(), refusal(INSTALL_HALF))),
+        add_lines(
+            "hls_half.h",
+            half,
+            "#ifndef HLS_NO_XIL_FPO_LIB\n#define HLS_NO_XIL_FPO_LIB\n#endif",
+        );
+    } else if let Some(common) = amds.remove(Path::new("ap_decl.h")) {
+        // In Vitis, ap_int.h declares `half`, and designs count on that.
+        add_lines("ap_decl.h", common, "#include \"hls_half.h\"");
     }
     if amds.is_empty() {
         all.extend(["ap_int.h", "ap_fixed.h"].map(|name| (name.into(), refusal(INSTALL_TYPES))));
     } else {
         all.insert("fpgart/has_amd_types.h".into(), Header::Text(String::new()));
     }
-    all.extend(
-        amds.into_iter()
-            .filter(|(name, _)| name != Path::new("hls_half.h"))
-            .map(|(name, path)| (name, Header::Link(path))),
-    );
+    all.extend(amds.into_iter().map(|(name, path)| (name, Header::Link(path))));
     all.extend(OWN.iter().chain(&[("fpgart/dataflow.h", fpgart_dataflow::HEADER)]).map(text));
     Ok(all)
 }

@@ -102,10 +102,12 @@ fn returns_nothing(function: &Function<'_>) -> bool {
 /// The code through which the engine enters a function, and which states its signature.
 pub(crate) fn entry(function: &Function<'_>, kernel: &Kernel) -> String {
     const EXPORTED: &str = "extern \"C\" __attribute__((visibility(\"default\")))";
+    // The engine passes no masks with its arguments, as `shadow.h` would expect.
+    const UNTRACKED: &str = "__attribute__((no_sanitize(\"kernel-memory\")))";
     let (name, address) = (function.name, format!("&::{}{}", function.scope.path, function.name));
     let mut code = function.tokens.marker(function.tokens.place(function.head.end));
     code += &format!(
-        "{EXPORTED} void fpgart_enter_{name}(fpgart_item* item, const fpgart_word* rings, unsigned mode)"
+        "{EXPORTED} {UNTRACKED} void fpgart_enter_{name}(fpgart_item* item, const fpgart_word* rings, unsigned mode)"
     );
     if name == "main" {
         return code + " { ::fpgart::enter_bench(item, &::main, mode); }\n";

@@ -23,7 +23,9 @@ mod regions;
 mod statics;
 mod streams;
 mod syntax;
+mod threads;
 mod tokens;
+mod unset;
 mod uses;
 
 pub use self::bench::Bench;

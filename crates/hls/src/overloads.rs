@@ -19,6 +19,38 @@ pub(crate) fn candidates<'a>(
     all.iter().copied().filter(is_open).collect()
 }
 
+/// Those of `callees` in the namespace that the name at a token leads to, or all if none is.
+pub(crate) fn in_namespace(
+    program: &Program<'_>,
+    callees: Vec<usize>,
+    caller: &Function<'_>,
+    name: usize,
+) -> Vec<usize> {
+    let (tokens, mut start) = (caller.tokens, name);
+    while tokens.before(start) == "::" && tokens.is_name(start.wrapping_sub(2)) {
+        start -= 2;
+    }
+    let qualifier = String::from_iter((start..name).map(|at| tokens.word(at)));
+    let is_meant = |it: &usize| {
+        let callee = &program.functions[*it];
+        !callee.is_method()
+            && match &*qualifier {
+                "" => callee.scope.path == caller.scope.path && !caller.is_method(),
+                _ => format!("::{}", callee.scope.path).ends_with(&format!("::{qualifier}")),
+            }
+    };
+    // In the global namespace, `using namespace` adds others to its own.
+    let is_sure = !matches!(tokens.before(start), "." | "->" | "::")
+        && !(qualifier.is_empty() && caller.scope.path.is_empty());
+    if !is_sure || !callees.iter().any(is_meant) {
+        return callees;
+    }
+    // The types of the arguments may lead to the global namespace too.
+    let is_global =
+        |it: &usize| qualifier.is_empty() && program.functions[*it].scope.path.is_empty();
+    callees.into_iter().filter(|it| is_meant(it) || is_global(it)).collect()
+}
+
 /// Those that can take so many arguments, or all if none seems to.
 fn by_count<'a>(
     program: &'a Program<'a>,

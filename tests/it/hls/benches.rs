@@ -53,3 +53,21 @@ fn a_bench_also_builds_with_the_hosts_own_compiler() {
     let ran = machine().fpgart(&format!("sdk xilinx -- sh -c '{build} && ./a.out 1000'"));
     assert_eq!(ran.exits(3).stdout, "-1498500\n");
 }
+
+#[test]
+fn a_thread_that_uses_streams_runs_on_the_engine() {
+    let bench = r#"#include <functional>
+        #include <thread>
+        static void ping(Ints& to, Ints& from, int& last) { for (int i = 0; i < 4; i++) to << last, last = from.read(); }
+        int main() {
+            hls::stream<int> there, back;
+            int last = 1;
+            std::thread first(ping, std::ref(there), std::ref(back), std::ref(last));
+            std::thread second([&] { triple(there, back, 4 - LOST); });
+            first.join(), second.join();
+            return last;
+        }"#;
+    let machine = Machine::pocl().file("bench.cpp", format!("{STAGES}{bench}"));
+    machine.fpgart("csim bench.cpp -DLOST=0").exits(81);
+    assert_says!(machine.fpgart("csim bench.cpp -DLOST=1").error(), "waits to read main.back");
+}

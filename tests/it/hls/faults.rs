@@ -15,6 +15,14 @@ void divide(const int* in, int* out, int n) { *out = in[0] / n; }
 void claim(const int* in, int* out, int n) { assert(n < 4); }
 void raise(const int* in, int* out, int n) { throw n; }
 void crash(const int* in, int* out, int n) { *(volatile int*)(long)n = 1; }
+struct Row { int cells[2][2], sum; void put(int at) { cells[1][at] = 1; } };
+void member(const int* in, int* out, int n) { Row rows[2] = {}; rows[in[1]].cells[0][n] = 1; *out = rows[1].sum; }
+void method(const int* in, int* out, int n) { Row row = {}; row.put(n); *out = row.sum; }
+static int table[4];
+void global(const int* in, int* out, int n) { table[n]++; *out = &table[4] - table; }
+struct Pair { int a, b; };
+static void mark(Pair* pair, int n) { (pair + n)->a = 1; pair += 2 * n; pair->b = 2; }
+void arrow(const int* in, int* out, int n) { mark((Pair*)out, n); }
 ";
 
 #[test]
@@ -27,6 +35,9 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         "copy n=4",
         "local n=1",
         "peek n=4",
+        "member n=3",
+        "global n=3",
+        "arrow n=0",
         "read n=999 --allow-overread",
     ] {
         assert_eq!(run(call).exits(0).stderr, "", "{call}");
@@ -44,7 +55,15 @@ fn a_fault_fails_the_launch_and_names_its_line() {
             "local n=2",
             "writes outside array `table`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:7",
         ),
-        ("peek n=4 --check", "do not find races or values that were never set"),
+        ("peek n=4 --check", "reads outside array `table`: index 4"),
+        (
+            "member n=4",
+            "writes outside array `cells`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:14",
+        ),
+        ("method n=2", "writes outside array `cells`: index 4"),
+        ("global n=4", "writes outside array `table`: index 4"),
+        ("arrow n=1", "writes outside buffer `pair`: index 2"),
+        ("arrow n=3", "writes outside buffer `pair`: index 3"),
         ("divide n=0", "divides by zero at ./k.cpp:9"),
         ("claim n=4", "assert(n < 4) fails at ./k.cpp:10"),
         ("raise n=0", "kernel raise: it has thrown an exception"),

@@ -4,12 +4,16 @@ mod benches;
 mod faults;
 mod kernels;
 mod regions;
+mod registers;
+mod scripts;
+mod unset;
 mod vpp;
 
 use std::fs;
 
 use fpgart::Design;
 
+use crate::support::machine::Ran;
 use crate::support::{Machine, required};
 
 /// The stages that most designs here are made of.
@@ -31,6 +35,10 @@ fn outputs(design: &Design, kernel: &str, n: i32) -> fpgart::Result<Vec<i32>> {
     let (input, mut output) = (Vec::from_iter(0..n), vec![0; n as usize]);
     design.kernel(kernel)?.run((&input[..], &mut output[..], n))?;
     Ok(output)
+}
+
+fn shell(machine: &Machine, script: &str) -> Ran {
+    machine.fpgart(&format!("sdk xilinx -- sh -ec {}", shlex::try_quote(script).unwrap()))
 }
 
 fn bytes(numbers: impl IntoIterator<Item = i32>) -> Vec<u8> {

@@ -173,13 +173,19 @@ extern "C" void twice(const int* in, int* out, int n) {
 
 static void pass(Ints& from, Ints& to, int n) { triple(from, to, n); }
 static void pass(int term, Ints& from, Ints& to, int n) { add(from, to, term, n); }
+static void pass(const int* from, Ints& to, int n) { load(from, to, n); }
+static void pass(Ints& from, int* to, int n) { store(from, to, n); }
+namespace up { template <int N> void hand(Ints& from, Ints& to, int n) { add(from, to, N, n); } }
+namespace down { template <int N> void hand(Ints& to, Ints& from, int n) { add(from, to, N, n); } }
 extern "C" void overloaded(const int* in, int* out, int n) {
 #pragma HLS DATAFLOW
-    Ints a, b, c;
-    load(in, a, n);
+    Ints a, b, c, d, e;
+    pass(in, a, n);
     pass(a, b, n);
     pass(1, b, c, n);
-    store(c, out, n);
+    up::hand<2>(c, d, n);
+    down::hand<-2>(e, d, n);
+    pass(e, out, n);
 }
 "#;
 

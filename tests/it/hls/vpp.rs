@@ -5,15 +5,11 @@ use std::fs;
 use serde_json::json;
 
 use super::kernels::{LINKED, LINKS};
-use super::{STAGES, bytes, with_types};
+use super::{STAGES, bytes, shell, with_types};
 use crate::support::kernels::VADD;
-use crate::support::machine::{Ran, link_flags, xrt};
+use crate::support::machine::{link_flags, xrt};
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, repository};
-
-fn shell(machine: &Machine, script: &str) -> Ran {
-    machine.fpgart(&format!("sdk xilinx -- sh -ec {}", shlex::try_quote(script).unwrap()))
-}
 
 #[test]
 fn the_example_passes_by_its_own_makefile_and_from_its_source() {

@@ -43,6 +43,17 @@ run:
 }
 
 #[test]
+fn a_build_for_a_board_has_the_files_that_projects_copy_and_keeps_real_ones() {
+    let machine =
+        Machine::pocl().file("k.cl", VADD).file("out/k/acl_quartus_report.txt", "ALUTs: 1");
+    let copies = shell(
+        &machine,
+        "aoc k.cl -o out/k.aocx; cd out/k; cat reports/report.html k.log acl_quartus_report.txt",
+    );
+    assert_says!(copies.exits(0).stdout, "has no figures.\nALUTs: 1");
+}
+
+#[test]
 fn the_folders_that_aocl_names_end_at_a_space_and_hold_each_library() {
     let flags = shell(&Machine::pocl(), "aocl compile-config; aocl link-config").output();
     let values =

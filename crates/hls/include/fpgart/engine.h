@@ -9,6 +9,9 @@
 
 #include "dataflow.h"
 #include "site.h"
+#ifdef FPGART_FINDS_UNSET
+#include "shadow.h"
+#endif
 
 #ifndef FPGART_FIFO_DEPTH
 #define FPGART_FIFO_DEPTH 2
@@ -111,6 +114,9 @@ public:
     }
 
     template <bool writes> __attribute__((always_inline)) void move(void* value, size_t size, Site site) {
+#ifdef FPGART_FINDS_UNSET
+        const shadow::Queue::Move tracked(is_port || targets ? nullptr : &masks, value, size, writes);
+#endif
         fpgart_ring* const own = __builtin_expect(ring != nullptr, 1) ? ring : locate(true);
 #ifdef FPGART_BENCH
         if (writes && grows && fpgart_is_stalled(own, true)) fpgart_set_depth(Running(), own, 2 * own->depth);
@@ -181,6 +187,9 @@ private:
     bool grows;
     bool is_port = false;
     char name[54] = {};
+#ifdef FPGART_FINDS_UNSET
+    shadow::Queue masks;
+#endif
 };
 
 // What a fiber is started with.

@@ -4,6 +4,10 @@
 #define FPGART_KERNEL_H
 
 #include "bounds.h"
+#include "thread.h"
+#ifdef FPGART_FINDS_UNSET
+#include "unset.h"
+#endif
 
 namespace hls {
 template <class T> class burst_maxi;
@@ -19,9 +23,6 @@ struct Parameter {
     // The size, the number and the width in bits are those of the value, or of an element.
     uint64_t kind, size, number, width, is_const;
 };
-
-template <class T, class = void> struct Width : std::integral_constant<uint64_t, 0> {};
-template <class T> struct Width<T, decltype(void(&T::width), void(std::declval<T&>().to_double()))> : std::integral_constant<uint64_t, T::width> {};
 
 template <class T> constexpr Number number(...) {
     if (std::is_floating_point<T>::value) return FLOAT;
@@ -127,6 +128,9 @@ template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...),
             if (is_autorun && has_tasks && item->request == FPGART_PASS && item->budget == budget) fpgart_join(Running());
             fpgart_tick(Running());
         } while (is_autorun);
+#ifdef FPGART_FINDS_UNSET
+        check_buffers();
+#endif
     });
 }
 

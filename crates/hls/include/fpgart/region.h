@@ -42,6 +42,10 @@ struct Use {
 template <class T, class = void> struct SizeOf : std::integral_constant<size_t, 1> {};
 template <class T> struct SizeOf<T, decltype(void(sizeof(T)))> : std::integral_constant<size_t, sizeof(T)> {};
 
+// The bits of one of AMD's numbers, and 0 for any other type.
+template <class T, class = void> struct Width : std::integral_constant<uint64_t, 0> {};
+template <class T> struct Width<T, decltype(void(&T::width), void(std::declval<T&>().to_double()))> : std::integral_constant<uint64_t, T::width> {};
+
 // The memory that a variable stands for: its own, or what it points to.
 struct Extent {
     size_t start, size;

@@ -138,6 +138,19 @@ fn units(inputs: &[PathBuf], options: &Options) -> Result<Vec<TranslationUnit>> 
     Ok(units)
 }
 
+/// Build files copy these. Each says that it has no figures, and a real one is left as it is.
+fn write_project_folder(folder: &Path) -> Result<()> {
+    const NOTE: &[u8] = b"fpgart's stand-in for aoc has synthesised nothing, and has no figures.\n";
+    // A host may have the design's name.
+    if folder.is_file() {
+        return Ok(());
+    }
+    let log = format!("{}.log", folder.file_name().unwrap_or_default().display());
+    let names = ["reports/report.html", "acl_quartus_report.txt", "quartus_sh_compile.log", &log];
+    let mut missing = names.into_iter().map(|name| folder.join(name)).filter(|it| !it.exists());
+    missing.try_for_each(|path| super::write_output(&path, NOTE))
+}
+
 fn build(
     inputs: &[PathBuf],
     namesake: &Path,
@@ -180,6 +193,9 @@ fn build(
         is_finished,
     };
     save(&output, &write::design(&design)?)?;
+    if is_whole && !options.is_for_emulator {
+        write_project_folder(&output.with_extension(""))?;
+    }
     if is_finished && !options.is_for_emulator {
         log::warn!("{} runs only on fpgart's fallback, and on no board", output.display());
     }
