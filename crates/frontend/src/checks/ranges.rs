@@ -58,7 +58,7 @@ pub(super) fn range_of(node: &Node) -> Option<Interval> {
     Some(if is_signed { Interval(-count / 2, count / 2 - 1) } else { Interval(0, count - 1) })
 }
 
-fn assigned(node: &Node) -> Vec<&str> {
+pub(super) fn assigned(node: &Node) -> Vec<&str> {
     let mut variables = Vec::new();
     node.walk(&mut |part| variables.extend(part.target().and_then(Node::named).map(|it| &*it.id)));
     variables
@@ -127,14 +127,22 @@ impl<'a> Ranges<'a> {
         self.values.get(&*node.id).copied()
     }
 
+    /// Whether a variable can change with no assignment in sight.
+    pub fn is_pinned(&self, variable: &str) -> bool {
+        self.pinned.contains(variable)
+    }
+
     pub fn interval(&self, term: usize) -> Interval {
         self.intervals[term]
     }
 
-    /// Whether a condition holds at some launches. One that never does would spoil a proof.
+    /// Whether a condition holds at some launches, or for their inner groups. One that never does
+    /// would spoil a proof.
     pub fn may_hold(&self, term: usize, condition: Condition) -> bool {
         let proof = self.proof(&[(term, condition)]);
-        [1_u64, 16, 1024].into_iter().any(|size| proof.holds_for(&Trial(size.to_le_bytes())))
+        let inner = matches!(condition, Condition::InBuffer { .. }).then_some((1 << 13, 192));
+        let mut trials = [(1_u64, 0), (16, 0), (1024, 0)].into_iter().chain(inner);
+        trials.any(|(size, margin)| proof.holds_for(&Trial { size: size.to_le_bytes(), margin }))
     }
 
     pub fn proof(&self, conditions: &[(usize, Condition)]) -> Proof {
