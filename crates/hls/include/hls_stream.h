@@ -15,6 +15,15 @@
 #include <queue>
 #include <sstream>
 #include <string>
+// Only test benches do on these, which would slow the build of every kernel.
+#if defined(FPGART_BENCH) || !defined(FPGART_ENGINE_H)
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <typeinfo>
+#include <unordered_map>
+#endif
 
 #include "fpgart/stream.h"
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// XRT has a mask of this many.
 const MOST_UNITS: usize = 128;
 const DEFAULT_DEPTH: u64 = 2;
+const KEYS: [&str; 8] = ["nk", "sc", "stream_connect", "sp", "slr", "region", "connect", "noc"];
 
 /// The options of a `.cfg` file, in order, each under its name on the command line, such as
 /// `connectivity.nk`.
@@ -28,7 +29,12 @@ pub fn config_options(text: &str) -> Result<Vec<(String, String)>, String> {
         let prefix = section.map_or(String::new(), |name| name.to_lowercase() + ".");
         keys.iter().map(move |(key, value)| (prefix.clone() + key, value.into()))
     });
-    Ok(options.collect())
+    let options: Vec<(String, String)> = options.collect();
+    let mut keys = options.iter().filter_map(|it| it.0.strip_prefix("connectivity."));
+    match keys.find(|key| !KEYS.contains(&key.split('.').next().unwrap_or(key))) {
+        Some(key) => Err(format!("[connectivity] has no key {key}, only: {}", KEYS.join(", "))),
+        None => Ok(options),
+    }
 }
 
 /// The values of the options, as they were given.

@@ -85,6 +85,10 @@ fn an_xclbin_has_the_units_banks_and_streams_of_its_options() {
     ] {
         assert_says!(shell(&machine, &format!("v++ -l {options}")).error(), message);
     }
+    let script = "echo 'update_plram_specification [x] PLRAM_MEM00 { SIZE 2M }' > pre.tcl
+        v++ -l x/count.xo --sp count_1.out:PLRAM[0] --advanced.param compiler.userPreSysLinkOverlayTcl=pre.tcl";
+    shell(&machine, script).exits(0);
+    assert_eq!(machine.fpgart("inspect a.xclbin --json").json()["banks"][4]["size"], 2 << 20);
     shell(&machine, "v++ -l --no-such-option x/count.xo").exits(2);
 }
 

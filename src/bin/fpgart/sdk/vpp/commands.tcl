@@ -10,7 +10,7 @@ proc version {args} { return $::env(FPGART_RELEASE) }
 rename unknown fpgart_unknown
 proc unknown {args} {
     set name [lindex $args 0]
-    if {![regexp {^((open|close|delete|config|set|create)_\w+|(add|remove)_files|\w+_design)$} $name]} {
+    if {![regexp {^((open|close|delete|config|set|create)_\w+|(add|remove)_files?|\w+_design)$} $name]} {
         return [uplevel 1 [list fpgart_unknown {*}$args]]
     }
     set notes [open $::fpgart_notes a]

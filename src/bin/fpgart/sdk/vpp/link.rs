@@ -50,6 +50,10 @@ pub fn link(options: &Options) -> Result<Vec<u8>> {
     kernels.extend(others.into_iter().map(|kernel| design.with_units(kernel)));
     let platform = Platform::named(options.platform.as_deref().unwrap_or_default());
     let mut memories = Memories::of(&platform, design.wiring.banks.iter().map(|it| &*it.1));
+    let hooks = options.others.iter().filter_map(|(_, value)| value.rsplit(['=', ',']).next());
+    for script in hooks.filter(|it| it.ends_with(".tcl")) {
+        memories.resize_plram(&fpgart_base::text::read_text(script.as_ref()).unwrap_or_default());
+    }
     for kernel in &mut kernels {
         for unit in &mut kernel.units {
             // XRT's table has room for 63 characters.

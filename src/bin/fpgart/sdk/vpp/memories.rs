@@ -78,6 +78,26 @@ impl Memories {
         Self { platform: platform.name.clone(), families, banks, groups: Vec::new() }
     }
 
+    /// Follows the lines of a Tcl script for the link, such as `update_plram_specification … PLRAM_MEM01 { SIZE 2M … }`.
+    pub fn resize_plram(&mut self, script: &str) {
+        for call in script.split("update_plram_specification").skip(1) {
+            let mut words = call.split(|it: char| it.is_whitespace() || "{}".contains(it)).filter(|it| !it.is_empty());
+            let index = words.find_map(|it| it.strip_prefix("PLRAM_MEM")?.parse::<u32>().ok());
+            let size = words.skip_while(|it| *it != "SIZE").nth(1).and_then(|it| {
+                let (number, shift) = it.strip_suffix('M').map(|it| (it, 20)).or(it.strip_suffix('K').map(|it| (it, 10)))?;
+                Some(u64::from(number.parse::<u16>().ok()?) << shift)
+            });
+            let rows = index.and_then(|index| self.rows(&format!("PLRAM[{index}]")));
+            if let Some((rows, size)) = rows.zip(size) {
+                let row = rows.start as usize;
+                let growth = size.saturating_sub(self.banks[row].size);
+                self.banks[row].size = size;
+                let later = self.banks[row + 1..].iter_mut().take_while(|it| it.name.starts_with("PLRAM"));
+                later.for_each(|bank| bank.address += growth);
+            }
+        }
+    }
+
     /// The rows that an argument reaches. Which bank is the default differs between releases of
     /// a platform, so one that names none reaches all the banks of the first kind.
     pub fn reached<'a>(&mut self, named: impl Iterator<Item = &'a str>) -> Result<Vec<u32>> {

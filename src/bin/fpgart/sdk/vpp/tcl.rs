@@ -124,7 +124,7 @@ impl Project {
                 (self.solution, self.settings) = (first.into(), Vec::new());
             }
             "set_top" => self.files.push(("syn.top".into(), first.into())),
-            "add_files" => {
+            "add_files" | "add_file" => {
                 let side = if call.option("tb").is_some() { "tb" } else { "syn" };
                 for file in call.files() {
                     self.files.push((format!("{side}.file"), file.into()));
@@ -134,7 +134,7 @@ impl Project {
                     }));
                 }
             }
-            "remove_files" => {
+            "remove_files" | "remove_file" => {
                 self.files.retain(|(_, value)| call.files().all(|file| file != value));
             }
             name if name.starts_with("set_directive_") => {

@@ -33,6 +33,8 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
     } else if has("-version") || has("--version") {
         let line = format!("Vitis HLS v{RELEASE} (64-bit), fpgart's stand-in");
         Output::shared()?.line(line)
+    } else if has("-r") {
+        Output::shared()?.line(env::var("XILINX_HLS").context("XILINX_HLS is not set")?)
     } else if let Some(script) = after(&["-f"]).or_else(bare) {
         run_script(script, &line)
     } else if has("--csim") || has("--cosim") {
