@@ -34,6 +34,7 @@ template <class T> using Angle = typename Resized<Same<T>, 3>::type;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FPGART_OF_ONE(Result, name) \
+    inline half half_##name(half x) { return name(static_cast<double>(x)); } \
     template <class T> fpgart::Result<T> name(const T& x) { return fpgart::Result<T>(name(static_cast<double>(x))); }
 #define FPGART_OF_TWO(Result, name) \
     template <class T> fpgart::Result<T> name(const T& x, const T& y) { return fpgart::Result<T>(name(static_cast<double>(x), static_cast<double>(y))); }
@@ -65,6 +66,7 @@ FPGART_DERIVED(Sine, sinpi, std::sin(M_PI * x)) FPGART_DERIVED(Sine, cospi, std:
 using std::abs; using std::fabs; using std::fma; using std::fmax; using std::fmin; using std::max; using std::min;
 using std::frexp; using std::ilogb; using std::ldexp; using std::modf; using std::nextafter; using std::scalbn;
 using std::fpclassify; using std::isfinite; using std::isinf; using std::isnan; using std::isnormal; using std::signbit;
+using std::isgreater; using std::isgreaterequal; using std::isless; using std::islessequal; using std::islessgreater; using std::isunordered;
 using std::llrint; using std::llround; using std::lrint; using std::lround;
 using ::fabsf; using ::fmaf; using ::fmaxf; using ::fminf; using ::frexpf; using ::ldexpf; using ::modff;
 
@@ -73,6 +75,8 @@ template <class T> fpgart::Same<T> abs(const T& x) { return x < 0 ? T(-x) : x; }
 template <class T> fpgart::Same<T> fabs(const T& x) { return hls::abs(x); }
 template <class T> fpgart::Same<T> fmax(const T& x, const T& y) { return x < y ? y : x; }
 template <class T> fpgart::Same<T> fmin(const T& x, const T& y) { return y < x ? y : x; }
+template <class T> bool isequal(const T& x, const T& y) { return x == y; }
+template <class T> bool isnotequal(const T& x, const T& y) { return x != y; }
 template <class T> T mad(T x, T y, T z) { return x * y + z; }
 template <class T> T divide(T x, T y) { return x / y; }
 template <class T> T pown(T x, int power) { return T(std::pow(static_cast<double>(x), power)); }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use fpgart_bitstream::source::{Lexer, TokenKind};
+use fpgart_bitstream::source::{Lexer, Token as Word, TokenKind};
 
 /// The lexer gives one character at a time.
 const OPERATORS: [&str; 23] = [
@@ -248,10 +248,24 @@ fn unquoted(name: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
+/// `#pragma HLS if (N > 1) DATAFLOW` always counts, since a region gives the same results either way.
+fn after_condition<'w, 't>(words: &'w [Word<'t>]) -> &'w [Word<'t>] {
+    if !words.first().is_some_and(|it| it.text.eq_ignore_ascii_case("if")) {
+        return words;
+    }
+    let mut depth = 0;
+    let end = words.iter().skip(1).position(|it| {
+        depth += i32::from(it.text == "(") - i32::from(it.text == ")");
+        depth == 0
+    });
+    &words[end.map_or(words.len(), |it| it + 2)..]
+}
+
 impl Pragma {
     fn new(line: &str, next: usize, place: Place, defined: &HashMap<&str, &str>) -> Option<Self> {
         let words = Vec::from_iter(Lexer::new(line.strip_prefix('#')?));
-        let [pragma, family, name, rest @ ..] = &words[..] else { return None };
+        let [pragma, family, rest @ ..] = &words[..] else { return None };
+        let [name, rest @ ..] = after_condition(rest) else { return None };
         let is_hls = ["hls", "ap"].iter().any(|known| family.text.eq_ignore_ascii_case(known));
         if pragma.text != "pragma" || !is_hls {
             return None;

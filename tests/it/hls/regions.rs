@@ -178,7 +178,7 @@ static void pass(Ints& from, int* to, int n) { store(from, to, n); }
 namespace up { template <int N> void hand(Ints& from, Ints& to, int n) { add(from, to, N, n); } }
 namespace down { template <int N> void hand(Ints& to, Ints& from, int n) { add(from, to, N, n); } }
 extern "C" void overloaded(const int* in, int* out, int n) {
-#pragma HLS DATAFLOW
+#pragma HLS if (sizeof(int) > 1) DATAFLOW
     Ints a, b, c, d, e;
     pass(in, a, n);
     pass(a, b, n);

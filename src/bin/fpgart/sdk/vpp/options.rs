@@ -11,7 +11,8 @@ use super::tcl::{self, Project};
 use crate::sdk::xilinx::RELEASE;
 
 /// Options with a value that are about files, speed or reports, and change nothing that a host sees.
-const IDLE: [&str; 17] = [
+const IDLE: [&str; 18] = [
+    "part",
     "temp_dir",
     "log_dir",
     "report_dir",
@@ -31,7 +32,7 @@ const IDLE: [&str; 17] = [
     "hls.package.output.format",
 ];
 /// The families of options that place, route, clock or watch the hardware, of which there is none.
-const HARDWARE: [&str; 27] = [
+const HARDWARE: [&str; 26] = [
     "advanced",
     "clock",
     "connectivity",
@@ -50,7 +51,6 @@ const HARDWARE: [&str; 27] = [
     "trace_memory",
     "max_memory_ports",
     "memory_port_data_width",
-    "part",
     "custom_script",
     "from_step",
     "to_step",

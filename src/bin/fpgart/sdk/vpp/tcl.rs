@@ -52,7 +52,8 @@ impl Call {
             };
             let (option, attached) =
                 option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
-            let is_value = |next: &&str| option.ends_with("flags") || !next.starts_with('-');
+            let has_words = option.ends_with("flags") || option == "argv";
+            let is_value = |next: &&str| has_words || !next.starts_with('-');
             let value = attached
                 .or_else(|| all.next_if(|next| !SWITCHES.contains(&option) && is_value(next)));
             options.push((option.into(), value.unwrap_or("true").into()));
