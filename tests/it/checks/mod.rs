@@ -3,6 +3,7 @@
 mod always;
 mod exact;
 mod hosts;
+mod proofs;
 
 use std::fmt::Write;
 

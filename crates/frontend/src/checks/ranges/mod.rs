@@ -3,11 +3,14 @@
 //! The walk follows the code, and keeps a term for each variable whose value it knows. It forgets
 //! a variable before any loop, and after any branch, that assigns to it.
 
+mod flow;
+
 use std::collections::{HashMap, HashSet};
 
 use fpgart_bitstream::{ElementType, NumberKind};
 
-use super::terms::{Condition, Interval, Operator, Proof, Query, Term, Trial};
+use super::proof::{Claim, Condition, Proof, Trial};
+use super::terms::{Interval, Operator, Query, Term};
 use crate::ast::{Kind, Node};
 use crate::survey::{Function, Survey};
 
@@ -17,6 +20,9 @@ pub(super) struct Value {
     pub term: usize,
     pub buffer: Option<usize>,
 }
+
+/// The term of the number 1, which is the path of code that always runs.
+const ALWAYS: usize = 0;
 
 /// By the id of a variable's declaration.
 type Known<'a> = HashMap<&'a str, Value>;
@@ -30,7 +36,14 @@ pub(super) struct Ranges<'a> {
     /// By the id of an expression.
     values: HashMap<&'a str, Value>,
     known: Known<'a>,
-    at_switch: Known<'a>,
+    /// A term that is not 0 wherever the walk is, and by id that of each expression.
+    path: usize,
+    paths: HashMap<&'a str, usize>,
+    at_switch: (Known<'a>, usize),
+    /// Whether a `goto` or a `case` can lead into a branch.
+    has_jumps: bool,
+    /// Each call that asks the same has the same term, so that a case is about them all.
+    queries: Vec<(Query, usize, usize)>,
     /// The variables that can change with no assignment in sight.
     pinned: HashSet<&'a str>,
     /// The variables and enumerators that the compiler can work out.
@@ -64,17 +77,11 @@ pub(super) fn assigned(node: &Node) -> Vec<&str> {
     variables
 }
 
-fn leaves(statement: &Node) -> bool {
-    match statement.kind {
-        Kind::CompoundStmt => statement.inner.last().is_some_and(leaves),
-        kind => matches!(kind, Kind::ReturnStmt | Kind::BreakStmt | Kind::ContinueStmt),
-    }
-}
-
 impl<'a> Ranges<'a> {
     /// With the constants at file scope.
     pub fn of_file(survey: &'a Survey<'a>, declarations: &'a [Node]) -> Self {
-        let (terms, intervals, values, known, at_switch, pinned, constants) = Default::default();
+        let (terms, intervals, values, known, at_switch, pinned, constants, paths, queries) =
+            Default::default();
         let mut ranges = Self {
             survey,
             terms,
@@ -85,7 +92,12 @@ impl<'a> Ranges<'a> {
             pinned,
             constants,
             local_size: None,
+            path: ALWAYS,
+            paths,
+            has_jumps: false,
+            queries,
         };
+        ranges.number(1);
         declarations
             .iter()
             .filter(|node| node.kind != Kind::FunctionDecl)
@@ -100,7 +112,12 @@ impl<'a> Ranges<'a> {
             let operand = node.inner.first().filter(|_| node.takes_address()).and_then(Node::named);
             ranges.pinned.extend(operand.map(|it| &*it.id));
         });
-        if body.has(Kind::GotoStmt) {
+        let hides_case = |node: &Node| {
+            let has_case = node.has(Kind::CaseStmt) || node.has(Kind::DefaultStmt);
+            (node.is_loop() || node.kind == Kind::IfStmt) && has_case && !node.has(Kind::SwitchStmt)
+        };
+        ranges.has_jumps = body.has(Kind::GotoStmt) || body.any(&hides_case);
+        if ranges.has_jumps {
             ranges.pinned.extend(assigned(body));
         }
         if is_entry {
@@ -136,17 +153,24 @@ impl<'a> Ranges<'a> {
         self.intervals[term]
     }
 
-    /// Whether a condition holds at some launches, or for their inner groups. One that never does
-    /// would spoil a proof.
-    pub fn may_hold(&self, term: usize, condition: Condition) -> bool {
-        let proof = self.proof(&[(term, condition)]);
+    /// A claim about a term of an expression, if it holds at some launches or for their inner groups.
+    /// One that never does would spoil a proof.
+    pub fn claim(&self, term: usize, at: &Node, condition: Condition) -> Option<Claim> {
         let inner = matches!(condition, Condition::InBuffer { .. }).then_some((1 << 13, 192));
-        let mut trials = [(1_u64, 0), (16, 0), (1024, 0)].into_iter().chain(inner);
-        trials.any(|(size, margin)| proof.holds_for(&Trial { size: size.to_le_bytes(), margin }))
+        let trials = [(1_u64, 0), (16, 0), (1024, 0)].into_iter().chain(inner);
+        let trials = trials.map(|(size, margin)| Trial { size: size.to_le_bytes(), margin });
+        let holds = |claim: Claim| {
+            let proof = self.proof(&[claim]);
+            trials.clone().any(|trial| proof.is_reached_by(&trial) && proof.holds_for(&trial))
+        };
+        let claim =
+            Claim { term, path: self.paths.get(&*at.id).copied().unwrap_or(ALWAYS), condition };
+        (holds(Claim { path: ALWAYS, ..claim }) || (claim.path != ALWAYS && holds(claim)))
+            .then_some(claim)
     }
 
-    pub fn proof(&self, conditions: &[(usize, Condition)]) -> Proof {
-        Proof::new(&self.terms, conditions)
+    pub fn proof(&self, claims: &[Claim]) -> Proof {
+        Proof::new(&self.terms, claims)
     }
 
     /// Whether it can stand where the compiler needs a constant, and so must stay as it is.
@@ -191,9 +215,9 @@ impl<'a> Ranges<'a> {
 
     /// Walks code that may not run, or may run again, and then forgets what it has learnt there.
     fn aside(&mut self, node: &'a Node, walk: impl FnOnce(&mut Self)) {
-        let before = self.known.clone();
+        let before = (self.known.clone(), self.path);
         walk(self);
-        self.known = before;
+        (self.known, self.path) = before;
         self.forget(node);
     }
 
@@ -240,112 +264,35 @@ impl<'a> Ranges<'a> {
                 let value = self.expression(right);
                 left.named().into_iter().for_each(|variable| self.bind(&variable.id, value));
             }
-            (Kind::IfStmt, [condition, branches @ ..]) => {
-                self.expression(condition);
-                let before = self.known.clone();
-                for (branch, holds) in branches.iter().zip([true, false]) {
-                    self.assume(condition, holds);
-                    self.statement(branch);
-                    self.known.clone_from(&before);
-                }
-                if branches.first().is_some_and(leaves) {
-                    self.assume(condition, false);
-                }
-                self.forget(node);
-            }
+            (Kind::IfStmt, [condition, branches @ ..]) => self.choice(condition, branches),
             (Kind::ForStmt, [start, _, condition, step, body]) => {
                 self.statement(start);
-                let counter = step.target().and_then(Node::named).map(|it| &*it.id);
-                let first = counter.and_then(|counter| self.known.get(counter).copied());
-                [condition, step, body].into_iter().for_each(|part| self.forget(part));
-                self.aside(node, |this| {
-                    this.expression(condition);
-                    this.aside(step, |this| _ = this.expression(step));
-                    this.assume(condition, true);
-                    if let Some((counter, first)) = counter.zip(first) {
-                        this.count(counter, first, step, body);
-                    }
-                    this.statement(body);
-                });
+                self.repeat(node, condition, step, body);
+            }
+            (Kind::CompoundAssignOperator | Kind::UnaryOperator, [left, ..])
+                if flow::sign_of(node).is_some() && is_own_variable(left) =>
+            {
+                let before = left.named().and_then(|it| self.known.get(&*it.id).copied());
+                self.expression(node);
+                let after = before
+                    .zip(self.increment(node))
+                    .and_then(|(before, by)| self.advanced(before, by, left));
+                left.named().into_iter().for_each(|variable| self.bind(&variable.id, after));
             }
             (Kind::WhileStmt | Kind::DoStmt | Kind::SwitchStmt, parts) => {
                 self.forget(node);
-                let outer = (node.kind == Kind::SwitchStmt)
-                    .then(|| std::mem::replace(&mut self.at_switch, self.known.clone()));
+                let outer = (node.kind == Kind::SwitchStmt).then(|| {
+                    std::mem::replace(&mut self.at_switch, (self.known.clone(), self.path))
+                });
                 parts.iter().for_each(|part| self.aside(part, |this| this.statement(part)));
                 outer.into_iter().for_each(|outer| self.at_switch = outer);
             }
             (Kind::CaseStmt | Kind::DefaultStmt, [.., labelled]) => {
-                self.known.clone_from(&self.at_switch);
+                (self.known, self.path) = self.at_switch.clone();
                 self.statement(labelled);
             }
             _ => _ = self.expression(node),
         }
-    }
-
-    /// Narrows a `for` loop's counter by where it starts, if only the loop's step changes it.
-    fn count(&mut self, counter: &'a str, first: Value, step: &'a Node, body: &'a Node) {
-        let stride = match (&*step.opcode, step.inner.get(1).and_then(|it| self.value(it))) {
-            ("++" | "--", _) => self.number(1),
-            ("+=" | "-=", Some(stride)) => stride.term,
-            _ => return,
-        };
-        let (zero, sign) = (
-            self.number(0),
-            if step.opcode.starts_with('+') { Operator::Add } else { Operator::Subtract },
-        );
-        let stride = self.push(Term::Binary(sign, zero, stride));
-        let bounded = self.known.get(counter).filter(|_| !assigned(body).contains(&counter));
-        if let Some((bounded, of_type)) = bounded.map(|it| it.term).zip(range_of(step)) {
-            let term =
-                self.push(Term::Counter { start: first.term, step: stride, bounded, of_type });
-            self.bind(counter, Some(Value { term, buffer: None }));
-        }
-    }
-
-    /// Narrows variables by the outcome of a condition that has been walked.
-    fn assume(&mut self, condition: &'a Node, holds: bool) {
-        let node = condition.bare();
-        match (&*node.opcode, &node.inner[..], holds) {
-            _ if !assigned(node).is_empty() => {}
-            ("!", [operand], _) => self.assume(operand, !holds),
-            ("&&", [left, right], true) | ("||", [left, right], false) => {
-                self.assume(left, holds);
-                self.assume(right, holds);
-            }
-            ("<" | "<=" | ">" | ">=", [left, right], _) => {
-                let is_less = node.opcode.starts_with('<') == holds;
-                let gap = i128::from((node.opcode.len() == 1) == holds);
-                self.bound(left, right, is_less, gap);
-                self.bound(right, left, !is_less, gap);
-            }
-            _ => {}
-        }
-    }
-
-    fn bound(&mut self, operand: &'a Node, limit: &'a Node, is_upper: bool, gap: i128) {
-        let mut load = operand;
-        while let ([inner], Kind::ParenExpr | Kind::ImplicitCastExpr, false) =
-            (&load.inner[..], load.kind, load.cast_kind == "LValueToRValue")
-        {
-            load = inner;
-        }
-        let values =
-            [load, operand, limit].map(|node| self.value(node).filter(|it| it.buffer.is_none()));
-        let (Some(variable), [Some(loaded), Some(compared), Some(limit)]) =
-            (load.named().filter(|_| is_own_variable(load)), values)
-        else {
-            return;
-        };
-        let gap = self.number(if is_upper { -gap } else { gap });
-        let limit = self.push(Term::Binary(Operator::Add, limit.term, gap));
-        let term = self.push(Term::Bounded {
-            value: loaded.term,
-            compared: compared.term,
-            limit,
-            is_upper,
-        });
-        self.bind(&variable.id, Some(Value { term, buffer: None }));
     }
 
     fn expression(&mut self, node: &'a Node) -> Option<Value> {
@@ -354,6 +301,7 @@ impl<'a> Ranges<'a> {
             self.bind(&variable.id, None);
         }
         self.values.extend(value.map(|value| (&*node.id, value)));
+        self.paths.insert(&node.id, self.path);
         value
     }
 
@@ -380,8 +328,14 @@ impl<'a> Ranges<'a> {
             }
             (Kind::ConditionalOperator, _, &[condition, first, second]) => {
                 self.expression(condition);
-                let [a, b] = [(first, true), (second, false)]
-                    .map(|(branch, holds)| self.branch(condition, holds, branch));
+                let [a, b] = [(first, true), (second, false)].map(|(branch, holds)| {
+                    let value = self.branch(condition, holds, branch)?;
+                    let path = *self.paths.get(&*branch.id)?;
+                    Some(Value {
+                        term: self.push(Term::Binary(Operator::When, path, value.term)),
+                        ..value
+                    })
+                });
                 let (a, b) = a.zip(b).filter(|(a, b)| a.buffer == b.buffer)?;
                 Some(Value { term: self.push(Term::Binary(Operator::Either, a.term, b.term)), ..a })
             }
@@ -471,8 +425,20 @@ impl<'a> Ranges<'a> {
             }
             _ => return None,
         };
-        let term = self.push(term);
+        let term = match term {
+            Term::Query(query, axis) => self.query(query, axis),
+            _ => self.push(term),
+        };
         self.typed(Some(term), node)
+    }
+
+    fn query(&mut self, query: Query, axis: usize) -> usize {
+        if let Some(asked) = self.queries.iter().find(|it| (it.0, it.1) == (query, axis)) {
+            return asked.2;
+        }
+        let term = self.push(Term::Query(query, axis));
+        self.queries.push((query, axis, term));
+        term
     }
 }
 
