@@ -37,6 +37,12 @@ pub fn kernel(design: &Design, name: &str, parameters: &[Parameter]) -> Result<K
     let passed = || kernel.info().args.iter().filter(|arg| arg.is_passed());
     // A bitstream may not say what is `const`.
     let is_source = design.description().format == Format::Source;
+    // Nor does it always keep an integer's sign, which a launch ignores too.
+    for (old, new) in expected.args.iter_mut().zip(passed()).filter(|_| !is_source) {
+        old.element.take_if(|old| {
+            new.element.is_some_and(|new| new.has_lanes_like(*old) && new.lanes == old.lanes)
+        });
+    }
     let is_written_now = |(old, new): (&Parameter, &ArgInfo)| old.read_only && !new.read_only;
     if !expected.takes_the_same(kernel.info())
         || (is_source && parameters.iter().zip(passed()).any(is_written_now))

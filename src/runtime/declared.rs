@@ -172,7 +172,8 @@ impl Design {
                 // A host with a board needs no clang, and may have none.
                 let has_clang = fpgart_fallback::find_clang().is_some();
                 let level = if has_clang { log::Level::Warn } else { log::Level::Info };
-                log::log!(level, "structs are checked only by their size: {error}");
+                let start = Vec::from_iter(error.to_string().lines().take(2).map(String::from));
+                log::log!(level, "structs are checked only by their size: {}", start.join(": "));
             };
             read.and_then(|read| read.inspect_err(report).ok()).unwrap_or_default()
         })
@@ -202,12 +203,18 @@ impl Kernel {
     pub fn info_with_types(&self) -> KernelInfo {
         let mut info = self.info().clone();
         let declared = lacks_types(&info).then(|| self.design.declared());
+        let is_source = self.design.description().format == Format::Source;
         let mut kernels = declared.iter().flat_map(|declared| &declared.kernels);
         if let Some(source) = kernels.find(|it| it.name == info.name && it.takes_the_same(&info)) {
             let own = info.args.iter_mut().filter(|arg| arg.is_passed());
             for (arg, source) in own.zip(source.args.iter().filter(|arg| arg.is_passed())) {
-                arg.type_info.clone_from(&source.type_info);
-                arg.size = arg.size.or(source.size);
+                let inner = source.type_info.as_deref().map(TypeInfo::element);
+                // A bitstream may have been built with other macros, so its numbers stay open.
+                if is_source || matches!(inner, Some(TypeInfo::Struct(_) | TypeInfo::Enum(_))) {
+                    arg.type_info.clone_from(&source.type_info);
+                    (arg.size, arg.element) =
+                        (arg.size.or(source.size), arg.element.or(source.element));
+                }
             }
         }
         info

@@ -3,8 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use crate::support::aocx::Aocx;
 use crate::support::machine::{Ran, build_folder};
-use crate::support::{Machine, repository, sample};
+use crate::support::xclbin::Xclbin;
+use crate::support::{Machine, Stack, repository, sample};
 
 const POINTS: &str = "typedef struct { float x, y; } P;
     kernel void k(global const P* a, global float* o, int n) { while (n--) o[n] = a[n].y * SCALE; }";
@@ -108,6 +110,26 @@ fn a_load_refuses_a_design_that_has_changed() {
     fs::write(machine.path("k.cl"), POINTS.replace("P", "Renamed") + "kernel void more() {}")
         .unwrap();
     machine.run("./host", "").output();
+}
+
+#[test]
+fn one_typed_host_runs_on_every_stack_and_refuses_a_stale_bitstream() {
+    let source =
+        POINTS.replace("SCALE", "3").replace("{ while", "{\nwhile").replace("    kernel", "kernel");
+    let built = Machine::bare().file("k.cl", &source);
+    compile(&built, "k.cl", POINTS_HOST, "link").output();
+    for stack in [Stack::Emulator, Stack::Xrt, Stack::Board] {
+        let Some(mut machine) = Machine::with(stack) else { continue };
+        for (text, is_stale) in [(&source, false), (&source.replace("int n", "long n"), true)] {
+            machine = match stack {
+                Stack::Xrt => machine.file("k.xclbin", Xclbin::of(text).bytes()),
+                Stack::Board => machine.file("k.aocx", Aocx::of(text).bytes()),
+                _ => machine.file("k.cl", text),
+            };
+            let ran = machine.run(built.path("host"), "").exits(is_stale.into());
+            assert_eq!(ran.stderr.contains("the bindings do not match"), is_stale);
+        }
+    }
 }
 
 #[test]
