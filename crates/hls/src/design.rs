@@ -119,7 +119,7 @@ impl Design {
                     Ok((design.map_err(|why| format!("{warnings}error: {why}\n"))?, warnings))
                 })
             }
-            _ => Err("error: the design is damaged\n".into()),
+            _ => Err("error: the design is damaged, or from another release of fpgart\n".into()),
         })
     }
 

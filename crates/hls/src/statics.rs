@@ -66,9 +66,13 @@ fn give_copies(variable: &Variable<'_>, key: &str, edits: &mut Edits) {
         true => ("()".into(), format!(" {name}.set_name(\"{name}\"); {name}{initialiser};")),
         false => (initialiser, String::new()),
     };
-    let make = format!(
-        "[&](void* fpgart_place) {{ new (fpgart_place) fpgart_type_of_{name}{initialiser}; }}"
-    );
+    // In a template, clang's `new` makes too many elements for a typedef of an array.
+    let made = match (variable.declarator.bounds, value.is_empty()) {
+        (0, _) => format!("fpgart_type_of_{name}{initialiser}"),
+        (_, true) => format!("::fpgart::Whole<fpgart_type_of_{name}>()"),
+        _ => format!("::fpgart::Whole<fpgart_type_of_{name}>{{{initialiser}}}"),
+    };
+    let make = format!("[&](void* fpgart_place) {{ new (fpgart_place) {made}; }}");
     let copy =
         format!("::fpgart::copy_for<fpgart_type_of_{name}>(::fpgart::current->{key}, {make})");
     edits.after(variable.statement.end - 1, &format!(" auto& {name} = {copy};{start}"));

@@ -71,3 +71,12 @@ fn a_thread_that_uses_streams_runs_on_the_engine() {
     machine.fpgart("csim bench.cpp -DLOST=0").exits(81);
     assert_says!(machine.fpgart("csim bench.cpp -DLOST=1").error(), "waits to read main.back");
 }
+
+#[test]
+fn a_tasks_array_in_a_template_has_each_element_made_once() {
+    let bench = "static int made;
+        template <class T> struct Counted { Counted() { made++; } };
+        template <class T> int make() { thread_local Counted<T> all[3]; thread_local T given[2] = {10, 20}; return made + given[1]; }
+        int main() { return make<int>(); }";
+    Machine::pocl().file("bench.cpp", bench).fpgart("csim bench.cpp").exits(23);
+}

@@ -96,7 +96,11 @@ fn what_cannot_be_built_or_linked_is_named() {
         (streams, "sc=a_1.s:b_1.p", "is not an hls::stream"),
         (streams, "sc=a_1.s:b_2.s", "there is no compute unit b_2, only: a_1, b_1, c_1"),
         (streams, "nk=a:2:x", "it has 1 names for 2 units"),
-        (streams, "[connectivity]\nstream_conect=a_1.s:b_1.s", "k.cfg: [connectivity] has no key stream_conect"),
+        (
+            streams,
+            "[connectivity]\nstream_conect=a_1.s:b_1.s",
+            "k.cfg: [connectivity] has no key stream_conect",
+        ),
         (streams, "nk a:2", "k.cfg: the line \"nk a:2\" is neither"),
     ] {
         let machine = Machine::pocl().file("k.cpp", source).file("k.cfg", links);

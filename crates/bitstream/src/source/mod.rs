@@ -12,7 +12,7 @@ use std::{fmt, io};
 pub use flatten::TranslationUnit;
 use fpgart_base::paths;
 use fpgart_base::text::{MAX_SOURCE_BYTES, decode, read_text};
-pub use lexer::{Kind as TokenKind, Lexer};
+pub use lexer::{Kind as TokenKind, Lexer, Token};
 pub use work_items::functions_that_use_ids;
 
 /// The last is that of AnyDSL's compiler.

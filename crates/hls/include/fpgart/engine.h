@@ -239,6 +239,10 @@ template <class Body> void run_for_ever(const char* name, Body body) {
     start(name, new Loop(body));
 }
 
+template <class T> struct Whole {
+    T value;
+};
+
 // One task's or one process's copy of a static variable. Each declaration has a `Make` of its own.
 template <class T, class Make> T& copy_for(fpgart_word key, Make make) {
     struct Copy {

@@ -81,10 +81,15 @@ impl Memories {
     /// Follows the lines of a Tcl script for the link, such as `update_plram_specification … PLRAM_MEM01 { SIZE 2M … }`.
     pub fn resize_plram(&mut self, script: &str) {
         for call in script.split("update_plram_specification").skip(1) {
-            let mut words = call.split(|it: char| it.is_whitespace() || "{}".contains(it)).filter(|it| !it.is_empty());
+            let mut words = call
+                .split(|it: char| it.is_whitespace() || "{}".contains(it))
+                .filter(|it| !it.is_empty());
             let index = words.find_map(|it| it.strip_prefix("PLRAM_MEM")?.parse::<u32>().ok());
             let size = words.skip_while(|it| *it != "SIZE").nth(1).and_then(|it| {
-                let (number, shift) = it.strip_suffix('M').map(|it| (it, 20)).or(it.strip_suffix('K').map(|it| (it, 10)))?;
+                let (number, shift) = it
+                    .strip_suffix('M')
+                    .map(|it| (it, 20))
+                    .or(it.strip_suffix('K').map(|it| (it, 10)))?;
                 Some(u64::from(number.parse::<u16>().ok()?) << shift)
             });
             let rows = index.and_then(|index| self.rows(&format!("PLRAM[{index}]")));
@@ -92,7 +97,8 @@ impl Memories {
                 let row = rows.start as usize;
                 let growth = size.saturating_sub(self.banks[row].size);
                 self.banks[row].size = size;
-                let later = self.banks[row + 1..].iter_mut().take_while(|it| it.name.starts_with("PLRAM"));
+                let later =
+                    self.banks[row + 1..].iter_mut().take_while(|it| it.name.starts_with("PLRAM"));
                 later.for_each(|bank| bank.address += growth);
             }
         }
