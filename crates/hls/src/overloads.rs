@@ -40,9 +40,9 @@ pub(crate) fn in_namespace(
             }
     };
     // In the global namespace, `using namespace` adds others to its own.
-    let is_sure = !matches!(tokens.before(start), "." | "->" | "::")
-        && !(qualifier.is_empty() && caller.scope.path.is_empty());
-    if !is_sure || !callees.iter().any(is_meant) {
+    let is_open = qualifier.is_empty() && caller.scope.path.is_empty();
+    if is_open || matches!(tokens.before(start), "." | "->" | "::") || !callees.iter().any(is_meant)
+    {
         return callees;
     }
     // The types of the arguments may lead to the global namespace too.

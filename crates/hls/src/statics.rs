@@ -68,8 +68,8 @@ fn give_copies(variable: &Variable<'_>, key: &str, edits: &mut Edits) {
     };
     // In a template, clang's `new` makes too many elements for a typedef of an array.
     let made = match (variable.declarator.bounds, value.is_empty()) {
-        (0, _) => format!("fpgart_type_of_{name}{initialiser}"),
         (_, true) => format!("::fpgart::Whole<fpgart_type_of_{name}>()"),
+        (0, _) => format!("fpgart_type_of_{name}{initialiser}"),
         _ => format!("::fpgart::Whole<fpgart_type_of_{name}>{{{initialiser}}}"),
     };
     let make = format!("[&](void* fpgart_place) {{ new (fpgart_place) {made}; }}");
