@@ -261,7 +261,11 @@ fn download_in_parts(buffer: &Buffer<u8>, output: &mut Output) -> Result<()> {
 fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Result<Value> {
     let is_file = input_path(text.as_ref()).metadata().is_ok_and(|file| !file.is_dir());
     let mut from_file = || Ok(Value::Bytes(files.read(text.as_ref(), arg.into())?.bytes.to_vec()));
-    let is_struct = matches!(arg.type_info.as_deref(), Some(TypeInfo::Struct(_)));
+    let is_struct = match arg.type_info.as_deref() {
+        Some(info) => !matches!(info, TypeInfo::Enum(_)) && arg.element.is_none(),
+        // The compiler has said that it is no number.
+        None => is_source && arg.size.is_some() && arg.element.is_none(),
+    };
     let number = || match arg.type_info.as_deref() {
         Some(info @ TypeInfo::Enum(_)) => fields::numbers(info, text),
         _ => literal::value(arg, text),
@@ -272,10 +276,7 @@ fn value(arg: &ArgInfo, text: &str, is_source: bool, files: &mut Files) -> Resul
                 literal::dimensions(text).and_then(|shape| bytes_in(&shape, arg.size.unwrap_or(1)));
             count.map(Value::Local).context("local memory takes a number of elements")
         }
-        // The compiler has said that it is no number.
-        ArgKind::Value
-            if is_struct || (is_source && arg.size.is_some() && arg.element.is_none()) =>
-        {
+        ArgKind::Value if is_struct => {
             let or_fields = fields::example(arg).map(|it| format!(", or each field as in {it}"));
             ensure!(
                 is_file,
