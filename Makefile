@@ -1,4 +1,4 @@
-.PHONY: demo test test-arm test-new-pocl test-new-xrt lint stacks bench bench-card fuzz install
+.PHONY: demo test test-arm test-new-pocl test-new-xrt oldest-rust lint stacks bench bench-card fuzz install
 
 PREFIX ?= /usr/local
 ARM ?= aarch64 armv7
@@ -22,6 +22,12 @@ test: stacks
 
 test-arm:
 	scripts/test-arm.sh $(ARM)
+
+# The release that Cargo.toml promises is enough.
+oldest-rust: RELEASE = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+oldest-rust:
+	rustup run $(RELEASE) rustc --version || rustup toolchain install --profile minimal $(RELEASE)
+	rustup run $(RELEASE) cargo check --locked --workspace --lib --bins --examples --target-dir target/oldest-rust
 
 # Debian's pocl is old, and newer ones optimise kernels in other ways.
 test-new-pocl: stacks
@@ -47,7 +53,7 @@ lint: stacks
 	done
 	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp -- -Iplatform-shims/sdk-headers/intel
 	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
-	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
+	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp tests/hosts/mailbox.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	scripts/lint-hls.sh
 	$(STACKS)/python/bin/ruff check --no-cache tests
 	$(STACKS)/python/bin/ruff format --no-cache --check tests

@@ -13,8 +13,11 @@ mod bound;
 mod buffer;
 #[cfg(feature = "cache")]
 mod cache;
+mod cancel;
 mod command;
 mod compile;
+#[cfg(feature = "fallback")]
+mod declared;
 mod design;
 mod device;
 mod extent;
@@ -44,6 +47,7 @@ mod wait;
 mod workers;
 
 pub use activity::{Activity, Unfinished};
+pub use allocation::Limit;
 pub use arg::{Arg, Args};
 pub use binding::ArgProblem;
 pub use bound::Bound;
@@ -52,9 +56,11 @@ pub use buffer::Buffer;
 pub(crate) use cache::CacheEntry;
 #[cfg(feature = "fallback")]
 pub use cache::cache_folder;
-pub use design::{Design, load};
+#[cfg(feature = "bindings")]
+pub(crate) use declared::{Declaration, Declared};
+pub use design::{Design, Obstacle, load};
 pub use device::Device;
-pub use extent::Extent;
+pub use extent::{Extent, SizeProblem};
 pub use failure::{Failure, FailureKind};
 pub use kernel::Kernel;
 pub use launch::{Group, Launch, Timing};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fpgart_bitstream::source::{BuildOptions, CHECK_FLAG};
+use fpgart_bitstream::source::{BuildOptions, CANCEL_FLAG, CHECK_FLAG, OVERREAD_FLAG};
 use fpgart_bitstream::{Attempt, Bitstream, Board, Format, Resolver};
 
 use crate::{Error, Result};
@@ -36,7 +36,8 @@ pub struct DesignSpec {
     options: BuildOptions,
     option_lines: Vec<String>,
     pub(super) infers_groups: bool,
-    pub(super) allows_overread: bool,
+    /// Flags that only the fallback takes, and that any other device does without.
+    pub(super) lenient_flags: Vec<&'static str>,
 }
 
 impl DesignSpec {
@@ -47,7 +48,7 @@ impl DesignSpec {
             options: BuildOptions::default(),
             option_lines: Vec::new(),
             infers_groups: false,
-            allows_overread: false,
+            lenient_flags: Vec::new(),
         }
     }
 
@@ -109,8 +110,16 @@ impl DesignSpec {
 
     /// On the fallback, lets kernels read outside their buffers, as `FPGART_ALLOW_OVERREAD=1` does.
     /// They get junk there, as on a board.
-    pub fn allow_overread(self) -> Self {
-        Self { allows_overread: true, ..self }
+    pub fn allow_overread(mut self) -> Self {
+        self.lenient_flags.push(OVERREAD_FLAG);
+        self
+    }
+
+    /// On the fallback, lets [`Design::cancel`](crate::Design::cancel) stop a kernel in OpenCL C
+    /// in any of its loops. Short loops can then take several times as long.
+    pub fn cancellable(mut self) -> Self {
+        self.lenient_flags.push(CANCEL_FLAG);
+        self
     }
 
     /// For a host that cannot launch [groups](crate::Group): orders kernels by their buffers only
@@ -123,7 +132,7 @@ impl DesignSpec {
         self.option_lines.iter().any(|line| line == CHECK_FLAG)
     }
 
-    pub(super) fn build_options(&self) -> Result<BuildOptions> {
+    pub(crate) fn build_options(&self) -> Result<BuildOptions> {
         let mut options = self.options.clone();
         self.option_lines.iter().try_for_each(|line| options.parse(line))?;
         Ok(options)
@@ -135,6 +144,32 @@ impl DesignSpec {
         let file = self.find(board, &options)?;
         let must_build = board.has_compiler && !options.is_empty() && !takes_options(&file);
         Ok(must_build.then(|| file.own_source()).flatten().unwrap_or(file))
+    }
+
+    /// The name or the path that it was given as.
+    #[cfg(feature = "bindings")]
+    pub(crate) fn name(&self) -> Option<&Path> {
+        if let Origin::Name(name) = &self.origin { Some(name) } else { None }
+    }
+
+    /// The file that it names, whatever that was built for. Of several, the source comes first.
+    #[cfg(feature = "bindings")]
+    pub(crate) fn for_any_device(&self) -> Result<Bitstream> {
+        use fpgart_bitstream::Vendor;
+        let name = match &self.origin {
+            Origin::Name(name) => name,
+            Origin::Bytes(bytes) => return Ok(Bitstream::from_bytes(*bytes)?),
+            Origin::Read(file) => return Ok(Bitstream::clone(file)),
+        };
+        // A program often has the name of its design, with no ending.
+        let is_file = name.extension().is_some() && name.is_file();
+        if let Some(path) = is_file.then(|| name.clone()).or_else(|| self.resolver.source_of(name))
+        {
+            return Ok(Bitstream::open(path)?);
+        }
+        let resolve = |vendor| self.resolver.resolve(name, &Board::any(vendor));
+        let built = [Vendor::Xilinx, Vendor::Intel].into_iter().find_map(|it| resolve(it).ok());
+        Ok(built.map_or_else(|| resolve(Vendor::Fallback), Ok)?.bitstream)
     }
 
     /// Says where the code that is about to run may not be what the user last wrote.

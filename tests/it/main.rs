@@ -4,6 +4,7 @@
 mod support;
 
 mod anydsl;
+mod bindings;
 mod bundles;
 mod cards;
 mod checks;
@@ -20,6 +21,7 @@ mod formats;
 mod hls;
 mod intel_board;
 mod intel_emulator;
+mod manual;
 mod resolution;
 mod rules;
 mod samples;

@@ -231,6 +231,7 @@ impl Scheduler {
 
     /// Returns `false` once the design is released.
     fn read_mail(&mut self) -> Result<bool, String> {
+        self.mailbox.check_not_cancelled()?;
         let Some(mail) = self.mailbox.collect() else { return Ok(true) };
         if mail.settings.seed != self.settings.seed {
             self.random = mail.settings.seed.map(fastrand::Rng::with_seed);

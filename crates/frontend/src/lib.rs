@@ -23,10 +23,11 @@ mod rules;
 mod signature;
 mod survey;
 mod text;
+mod types;
 mod variables;
 
 use fpgart_bitstream::Vendor;
-use fpgart_bitstream::source::TranslationUnit;
+use fpgart_bitstream::source::{CANCEL_FLAG, TranslationUnit};
 use fpgart_dataflow::UNSET_BYTE;
 use fpgart_dataflow::layout::Layout;
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,7 @@ use self::operation::Operation;
 pub use self::rules::{ChannelInfo, Finding, Review, Severity};
 use self::survey::Survey;
 use self::text::Text;
+pub use self::types::{DEBUG_INFO_FLAGS, DebugInfo, debug_info};
 
 /// The number of buffers that `fpgart_arrive` takes. A launch with more runs it several times.
 pub const MOST_BUFFERS: usize = 8;
@@ -212,7 +214,8 @@ fn parse(unit: &TranslationUnit, target: &Target<'_>) -> Result<Parsed, String> 
 fn lower_here(unit: &TranslationUnit, target: &Target<'_>) -> Result<Lowered, String> {
     let parsed = parse(unit, target)?;
     let Parsed { ref source, ref text, ref declarations, start, locals, halves, .. } = parsed;
-    let survey = Survey::of(text, declarations)?;
+    let mut survey = Survey::of(text, declarations)?;
+    survey.is_cancellable = target.flags.iter().any(|flag| flag == CANCEL_FLAG);
     let warnings = parsed.warnings.clone() + &rules::warnings((unit, target), &parsed, &survey)?;
     let checks = checks::Checks::of(&survey, declarations, source, target.checks);
     let program = program::lower(&survey, declarations, (start, locals), &checks)?;

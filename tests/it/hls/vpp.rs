@@ -5,15 +5,11 @@ use std::fs;
 use serde_json::json;
 
 use super::kernels::{LINKED, LINKS};
-use super::{STAGES, bytes, with_types};
+use super::{STAGES, bytes, shell, with_types};
 use crate::support::kernels::VADD;
-use crate::support::machine::{Ran, link_flags, xrt};
+use crate::support::machine::{link_flags, xrt};
 use crate::support::xclbin::Xclbin;
 use crate::support::{Machine, repository};
-
-fn shell(machine: &Machine, script: &str) -> Ran {
-    machine.fpgart(&format!("sdk xilinx -- sh -ec {}", shlex::try_quote(script).unwrap()))
-}
 
 #[test]
 fn the_example_passes_by_its_own_makefile_and_from_its_source() {
@@ -89,6 +85,10 @@ fn an_xclbin_has_the_units_banks_and_streams_of_its_options() {
     ] {
         assert_says!(shell(&machine, &format!("v++ -l {options}")).error(), message);
     }
+    let script = "echo 'update_plram_specification [x] PLRAM_MEM00 { SIZE 2M }' > pre.tcl
+        v++ -l x/count.xo --sp count_1.out:PLRAM[0] --advanced.param compiler.userPreSysLinkOverlayTcl=pre.tcl";
+    shell(&machine, script).exits(0);
+    assert_eq!(machine.fpgart("inspect a.xclbin --json").json()["banks"][4]["size"], 2 << 20);
     shell(&machine, "v++ -l --no-such-option x/count.xo").exits(2);
 }
 
