@@ -70,15 +70,15 @@ pub(super) fn check_content(
     let may_hold_digits = takes_characters(data_type) || (says_raw && takes_bytes(data_type));
     let container = CONTAINERS.iter().find(|(magic, _)| start.starts_with(magic));
     let text = text::decode(start);
+    let is_heading = text.ends_with('\n') && text.contains([',', ';', '\t']);
+    let is_prose = is_heading || (text.contains('\n') && text.len() >= SHORTEST_PROSE);
     match container {
         Some(_) if text.starts_with("PK") && text.contains(".npy") => refuse("a .npz file"),
         Some((_, name)) if !may_hold_anything => refuse(*name),
         _ if text.starts_with("version https://git-lfs") => refuse("a Git LFS pointer"),
         _ if !is_printable(&text) => Ok(()),
         _ if is_table(&text) && !may_hold_digits => refuse("text"),
-        _ if text.contains('\n') && text.len() >= SHORTEST_PROSE && !may_hold_anything => {
-            refuse("text")
-        }
+        _ if is_prose && !may_hold_anything => refuse("text"),
         _ => Ok(()),
     }
 }

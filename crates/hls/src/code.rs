@@ -148,10 +148,14 @@ impl Design {
         let code =
             Units(self.units().zip(&layout.kernels).map(load).collect::<Result<_, String>>()?);
         let grids = vec![Grid { copies: [1; 3], local_size: [1; 3] }; layout.kernels.len()];
-        Engine::start(
-            Network::new(layout, self.links().iter().map(size).collect(), &grids, observer)?,
-            Arc::new(code),
-        )
+        let network =
+            Network::new(layout, self.links().iter().map(size).collect(), &grids, observer)?;
+        let engine = Engine::start(network, Arc::new(code))?;
+        // The first finding must be the same in every run.
+        if has(CHECK_FLAG) {
+            engine.change_settings(|settings| settings.threads = Some(1));
+        }
+        Ok(engine)
     }
 }
 

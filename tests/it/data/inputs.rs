@@ -33,7 +33,8 @@ fn every_way_in_knows_numpy_by_its_content_and_reads_pipes() {
 fn what_is_not_raw_elements_is_refused_on_every_way_in() {
     let wide: Vec<u8> = "\u{feff}1,2,3,4".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let array = npy("<i4", false, "(4,)", &[0; 16]);
-    let files: [(&str, &[u8], &str); 12] = [
+    let files: [(&str, &[u8], &str); 13] = [
+        ("heading", b"x,y\n", "text"),
         ("a.TSV", b"1\t2\t3\t4\t5\t6\t7\t8\n", "a .tsv file"),
         ("a.json", b"[1, 2, 3, 4, 55]", "a .json file"),
         ("a.dat", b"left;right\r\n1,5;2,5\r\n\r\n\r\n\r\n\r", "text"),

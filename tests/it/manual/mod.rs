@@ -24,8 +24,9 @@ mod script;
 
 use std::{env, fs};
 
-use crate::support::repository;
 use page::Page;
+
+use crate::support::repository;
 
 #[test]
 fn commands_print_what_the_pages_show() {

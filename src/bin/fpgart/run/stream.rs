@@ -152,7 +152,9 @@ impl Stream {
         let devices =
             Vec::from_iter(designs.iter().map(|design| design.device().info().to_string()))
                 .join(", ");
-        report.line(format!("streamed {} in {count} batches at {rate}/s on {devices}", size(bytes)))
+        let batches = if count == 1 { "batch" } else { "batches" };
+        report
+            .line(format!("streamed {} in {count} {batches} at {rate}/s on {devices}", size(bytes)))
     }
 
     fn fixed_global(&self) -> Option<&Size> {
