@@ -27,6 +27,7 @@ pub(crate) struct Declared {
     pub ports: BTreeMap<String, TypeInfo>,
     /// The source and its headers.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "bindings"), expect(dead_code, reason = "only the generator asks"))]
     pub files: Vec<PathBuf>,
 }
 
