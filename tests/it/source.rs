@@ -93,6 +93,7 @@ on_stacks!([Pocl] fn a_source_loads_however_it_was_saved(_) {
         assert_eq!(answer(write("dé \"jà\"/my design.cl", &saved))?.0, 9);
         assert_eq!(answer(&*saved.leak())?.0, 9);
     }
+    assert_eq!(answer(write("with_nul.cl", format!("// \0\n{text}")))?.0, 9);
 });
 
 on_stacks!([Pocl] fn a_kernel_that_asks_for_an_id_is_an_ndrange(_) {

@@ -6,6 +6,7 @@
 
 // Designs count on these, as AMD's header includes them.
 #include <array>
+#include <cassert>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -14,7 +15,24 @@
 #include <queue>
 #include <sstream>
 #include <string>
+// Only test benches do on these, which would slow the build of every kernel.
+#if defined(FPGART_BENCH) || !defined(FPGART_ENGINE_H)
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <typeinfo>
+#include <unordered_map>
+#endif
 
 #include "fpgart/stream.h"
+
+namespace hls {
+// Designs with threads tell AMD's search for deadlocks of them. The engine knows its tasks.
+template <bool = false> struct stream_globals {
+    static void incr_task_counter() {}
+    static void decr_task_counter() {}
+};
+} // namespace hls
 
 #endif

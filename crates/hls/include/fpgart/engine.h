@@ -9,6 +9,9 @@
 
 #include "dataflow.h"
 #include "site.h"
+#ifdef FPGART_FINDS_UNSET
+#include "shadow.h"
+#endif
 
 #ifndef FPGART_FIFO_DEPTH
 #define FPGART_FIFO_DEPTH 2
@@ -120,6 +123,9 @@ public:
     }
 
     template <bool writes> __attribute__((always_inline)) void move(void* value, size_t size, Site site) {
+#ifdef FPGART_FINDS_UNSET
+        const shadow::Queue::Move tracked(is_port || targets ? nullptr : &masks, value, size, writes);
+#endif
         fpgart_ring* const own = __builtin_expect(ring != nullptr, 1) ? ring : locate(true);
 #ifdef FPGART_BENCH
         if (writes && grows && fpgart_is_stalled(own, true)) fpgart_set_depth(Running(), own, 2 * own->depth);
@@ -191,6 +197,9 @@ private:
     bool grows;
     bool is_port = false;
     char name[54] = {};
+#ifdef FPGART_FINDS_UNSET
+    shadow::Queue masks;
+#endif
 };
 
 // What a fiber is started with.
@@ -229,6 +238,10 @@ template <class Body> void run_for_ever(const char* name, Body body) {
     has_tasks = true;
     start(name, new Loop(body));
 }
+
+template <class T> struct Whole {
+    T value;
+};
 
 // One task's or one process's copy of a static variable. Each declaration has a `Make` of its own.
 template <class T, class Make> T& copy_for(fpgart_word key, Make make) {
