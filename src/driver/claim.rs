@@ -26,7 +26,7 @@ pub struct Claim {
 /// A tree that stands in for /sys stands for another machine, with cards of its own. Virtual cards
 /// are each process's own.
 fn full_name(name: &str) -> String {
-    let tree = variable("FPGART_SYSFS").map(|tree| crc32fast::hash(tree.as_bytes()));
+    let tree = variable("FPGART_SYSFS").map(|tree| fpgart_bitstream::crc32(0, tree.as_bytes()));
     let machine = tree.or_else(|| variable("FPGART_CARDS").map(|_| process::id())).unwrap_or(0);
     format!("fpgart/{machine:x}/{name}")
 }
@@ -69,7 +69,7 @@ impl Claim {
         }
         let _gate = gate.map_err(in_use)?;
         let (design, prefix) = (
-            format!("{:08x}", crc32fast::hash(design.as_bytes())),
+            format!("{:08x}", fpgart_bitstream::crc32(0, design.as_bytes())),
             format!("@{}/", full_name(&card)),
         );
         let sockets = fs::read("/proc/net/unix").unwrap_or_default();

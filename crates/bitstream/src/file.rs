@@ -227,7 +227,7 @@ impl Bitstream {
         let id = self.description.id.clone();
         format!(
             "{} {}",
-            id.unwrap_or_else(|| crc32fast::hash(self.bytes()).to_string()),
+            id.unwrap_or_else(|| bundle::crc32(0, self.bytes()).to_string()),
             self.bytes.len()
         )
     }

@@ -27,6 +27,8 @@ pub mod xclbin;
 mod xml;
 
 pub use board::{Board, Shell, Vendor};
+#[doc(hidden)]
+pub use bundle::crc32;
 pub use bundle::{BundleError, Packer, unpack};
 #[doc(hidden)]
 pub use description::GlobalMemory;

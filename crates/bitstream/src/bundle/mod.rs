@@ -68,8 +68,7 @@ impl Contents {
         let section =
             file.part(MANIFEST_NAME, stored.range.start as u64, stored.range.len() as u64)?;
         let text = section.text()?;
-        compare(crc32fast::hash(section.bytes()?), stored.crc32)
-            .map_err(|why| section.malformed(why))?;
+        compare(crc32(0, section.bytes()?), stored.crc32).map_err(|why| section.malformed(why))?;
 
         #[derive(Deserialize)]
         struct Versioned {
@@ -129,7 +128,7 @@ impl Contents {
         let mut headers = BTreeMap::new();
         for name in &packed.headers {
             let header = text(name)?;
-            let found = crc32fast::hash(header.bytes()?);
+            let found = crc32(0, header.bytes()?);
             compare(found, self.get(name)?.crc32).map_err(|why| header.malformed(why))?;
             headers.insert(PathBuf::from(name), fpgart_base::text::decode(header.bytes()?));
         }
@@ -190,16 +189,27 @@ fn is_inside_folder(name: &str) -> bool {
         && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
+/// Continues a CRC-32, which starts at 0.
+///
+/// With this as the only caller of crc32fast, the optimiser sees which of its versions is used, and
+/// drops the other. That spares a deployed host 9 KB on aarch64.
+#[inline(never)]
+pub fn crc32(earlier: u32, bytes: &[u8]) -> u32 {
+    let mut sum = crc32fast::Hasher::new_with_initial(earlier);
+    sum.update(bytes);
+    sum.finalize()
+}
+
 fn compare(found: u32, stated: u32) -> Result<(), Damage> {
     if found == stated { Ok(()) } else { Err(Damage::Checksum { stated, found }) }
 }
 
 pub(super) fn verify(bytes: &Bytes, stated: u32) -> Result<(), Damage> {
-    struct Summing(crc32fast::Hasher);
+    struct Summing(u32);
 
     impl Write for Summing {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
+            self.0 = crc32(self.0, bytes);
             Ok(bytes.len())
         }
 
@@ -208,7 +218,7 @@ pub(super) fn verify(bytes: &Bytes, stated: u32) -> Result<(), Damage> {
         }
     }
 
-    let mut sum = Summing(crc32fast::Hasher::new());
+    let mut sum = Summing(0);
     bytes.copy_to(&mut sum)?;
-    compare(sum.0.finalize(), stated)
+    compare(sum.0, stated)
 }
