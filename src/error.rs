@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fpgart_base::text::{list, size};
-use fpgart_bitstream::{Bitstream, Misfit, ReadError, ResolveError, Vendor};
+use fpgart_bitstream::{Bitstream, Misfit, OtherKernel, ReadError, ResolveError, Vendor};
 
 use crate::{
-    Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Listing, Selector,
-    SourceError,
+    Activity, ArgProblem, BusCard, CallError, DriverProblem, Failure, Limit, Listing, Obstacle,
+    Selector, SizeProblem, SourceError,
 };
 
 /// A result with fpgart's [`Error`].
@@ -51,7 +51,7 @@ pub enum Error {
     NotReady { device: String, missing: String },
     /// The device holds one design at a time, and the old one is still in use.
     #[error("cannot load {wanted} while the device holds {held}: {obstacle}")]
-    Occupied { wanted: String, held: String, obstacle: String },
+    Occupied { wanted: String, held: String, obstacle: Obstacle },
     /// The driver reported success, but the device holds something else.
     #[error("the device does not hold {design}: that has {wanted}, and the device has {held}")]
     WrongDesign { design: String, wanted: String, held: String },
@@ -60,10 +60,19 @@ pub enum Error {
         "{source_file} is not the source of {bitstream}: the bitstream has {built}, and the source has {found}"
     )]
     OtherSource { source_file: String, bitstream: String, built: String, found: String },
+    /// The design has changed since a module was generated from it.
+    #[error(
+        "the bindings do not match kernel {kernel} of {design}: they have {expected}, and the design has {found}"
+    )]
+    StaleBindings { design: String, kernel: String, expected: String, found: String },
+    /// There is nothing to generate bindings for.
+    #[cfg(feature = "bindings")]
+    #[error("{design} is {format} that states no kernels")]
+    NoKernels { design: String, format: fpgart_bitstream::Format },
     /// The compiler refused the source.
     #[error("cannot build {design}: {cause}\n{log}")]
     Build { design: String, cause: CallError, log: String },
-    /// A source could not be held against a vendor's rules.
+    /// A source could not be read for a review or for its types.
     #[cfg(feature = "fallback")]
     #[error("cannot review {design}\n{log}")]
     Review { design: String, log: String },
@@ -86,7 +95,7 @@ pub enum Error {
     NotLaunchable { kernel: String },
     /// The global or local size is missing or does not suit the kernel.
     #[error("kernel {kernel} {problem}")]
-    WorkSize { kernel: String, problem: String },
+    WorkSize { kernel: String, problem: SizeProblem },
     /// A buffer has to stay in a bank that no suitable compute unit is wired to.
     #[error("{buffer} is in {bank}, but argument {arg} reaches only {}", list(reachable))]
     UnreachableBank { buffer: String, bank: String, arg: String, reachable: Vec<String> },
@@ -103,13 +112,16 @@ pub enum Error {
     Register(#[from] crate::RegisterError),
     /// There is no room for a buffer.
     #[error("cannot allocate {bytes} bytes ({}): {limit}", size(*bytes))]
-    TooLarge { bytes: u128, limit: String },
+    TooLarge { bytes: u128, limit: Limit },
     /// A transfer reaches past the end of a buffer.
     #[error("elements {range:?} are outside {buffer}, which has {len}")]
     OutOfRange { buffer: String, range: Range<usize>, len: usize },
     /// The device lacks a feature.
     #[error("{device} has no {feature}")]
     Unsupported { device: String, feature: &'static str },
+    /// Only the fallback can stop a kernel. `recovery` says what frees a card from one.
+    #[error("{device} cannot cancel a kernel; {}", recovery.unwrap_or("it runs until this process ends"))]
+    CannotCancel { device: String, recovery: Option<&'static str> },
     /// A wait ran past its deadline. The work goes on.
     #[error("still waiting for {waiting_for} after {after:.1?}{activity}")]
     Timeout { waiting_for: String, after: Duration, activity: Activity },
@@ -119,7 +131,7 @@ pub enum Error {
     /// Work that wrote this buffer failed. Writing the whole buffer clears this.
     #[error("{buffer} holds no valid data: {failure}")]
     Spoiled { buffer: String, failure: Failure },
-    /// A launch failed on a board that may have been left with another design.
+    /// The design was cancelled, or a launch failed on a board that may now hold another design.
     #[error("the design must be dropped and loaded again, since {failure}")]
     Voided { failure: Failure },
     /// A dataflow design on the fallback cannot do what was asked.
@@ -150,6 +162,15 @@ impl std::fmt::Debug for Error {
 impl Error {
     pub(crate) fn during(action: impl Display) -> impl FnOnce(CallError) -> Self {
         move |cause| Self::Driver { action: action.to_string(), cause }
+    }
+
+    pub(crate) fn other_source(source: &str) -> impl FnOnce(OtherKernel) -> Self {
+        move |OtherKernel { bitstream, built, found }| Self::OtherSource {
+            source_file: source.into(),
+            bitstream,
+            built,
+            found,
+        }
     }
 
     #[doc(hidden)]

@@ -67,6 +67,10 @@ fn modes(index: usize, survey: &Survey<'_>, checks: &Checks, is_dataflow: bool) 
         && !facts.has_locals
         && survey.private_bytes(kernel) <= MOST_PRIVATE_BYTES_IN_POCL
         && !checks.functions[index].needs_engine
+        && facts
+            .reaches
+            .iter()
+            .all(|&it| !survey.functions[it].body.any(&|node| survey.may_hang(node)))
         && others().all(|&it| !checks.functions[it].has_checks);
     match (suits_pocl, checks.functions[index].has_checks) {
         (true, false) => vec![Mode::AsWritten],
