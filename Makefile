@@ -26,8 +26,8 @@ test-arm:
 # The release that Cargo.toml promises is enough.
 oldest-rust: RELEASE = $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 oldest-rust:
-	rustup run $(RELEASE) rustc --version || rustup toolchain install --profile minimal $(RELEASE)
-	rustup run $(RELEASE) cargo check --locked --workspace --lib --bins --examples --target-dir target/oldest-rust
+	[ -e $(STACKS)/rust-$(RELEASE)/bin/cargo ] || micromamba create -qy -p $(STACKS)/rust-$(RELEASE) -c conda-forge rust=$(RELEASE)
+	RUSTC=$(STACKS)/rust-$(RELEASE)/bin/rustc $(STACKS)/rust-$(RELEASE)/bin/cargo check --locked --workspace --lib --bins --examples --target-dir target/oldest-rust
 
 # Debian's pocl is old, and newer ones optimise kernels in other ways.
 test-new-pocl: stacks
