@@ -33,7 +33,8 @@ fn every_way_in_knows_numpy_by_its_content_and_reads_pipes() {
 fn what_is_not_raw_elements_is_refused_on_every_way_in() {
     let wide: Vec<u8> = "\u{feff}1,2,3,4".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let array = npy("<i4", false, "(4,)", &[0; 16]);
-    let files: [(&str, &[u8], &str); 12] = [
+    let files: [(&str, &[u8], &str); 13] = [
+        ("heading", b"x,y\n", "text"),
         ("a.TSV", b"1\t2\t3\t4\t5\t6\t7\t8\n", "a .tsv file"),
         ("a.json", b"[1, 2, 3, 4, 55]", "a .json file"),
         ("a.dat", b"left;right\r\n1,5;2,5\r\n\r\n\r\n\r\n\r", "text"),
@@ -153,5 +154,19 @@ proptest! {
             Ok(data) => prop_assert_eq!(data.iter().filter(|&&byte| byte == 7).count(), 96),
             Err(error) => prop_assert!(error.to_string().contains("a.npy"), "{error}"),
         }
+    }
+}
+
+#[test]
+fn a_file_of_several_parts_goes_in_and_comes_out_whole() {
+    let (rows, columns) = (3, 1_500_001);
+    let values = Vec::from_iter(0..rows * columns);
+    let by_columns = Vec::from_iter(values.iter().map(|at| at % rows * columns + at / rows));
+    let array = npy("<i4", true, &format!("({rows}, {columns})"), bytes(&by_columns));
+    let machine = machine().file("a.bin", bytes(&values)).file("a.npy", array);
+    for input in ["a.bin", "a.npy"] {
+        let count = values.len();
+        machine.fpgart(&format!("run k.cl twice a={input} o=out.bin:{count} n={count}")).output();
+        assert!(integers(&machine, "out.bin").into_iter().eq(values.iter().map(|it| 2 * it)));
     }
 }
