@@ -30,8 +30,8 @@ printf -v FPGART_TEST_LINK_FLAGS '%q ' "-L$root/lib/x86_64-linux-gnu" "-Wl,--dyn
     "-Wl,--disable-new-dtags,-rpath,$libraries" -Wl,--allow-shlib-undefined
 export FPGART_TEST_LINK_FLAGS
 # The tests of XRT's environment and of its profiler need parts that only the older package has,
-# and a host that is built under `sdk` does not get the newer loader.
+# and a host that is built under `sdk` or by rustc does not get the newer loader.
 [ $# -gt 0 ] || set -- ::Xrt xrt self_test every_stack hung_kernel xilinx_card \
     --skip xrt::environment --skip tuning::counters --skip xrt_profiles --skip linked_to_xrt --skip one_unchanged_binary \
-    --skip hls::vpp::opencl_hosts
+    --skip hls::vpp::opencl_hosts --skip bindings::
 timeout 1800 "$copy/${tests#target/debug/}" --include-ignored "$@"

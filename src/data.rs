@@ -10,7 +10,7 @@
 //! # let folder = tempfile::tempdir().unwrap();
 //! # let path = folder.path().join("ramp.npy");
 //! let floats = DataType::from(ElementType::parse("float").unwrap());
-//! let mut output = Output::create(&path, Layout::new(floats, None))?;
+//! let mut output = Output::create(&path, Layout::new(floats.clone(), None))?;
 //! output.write(bytemuck::cast_slice(&[0.0_f32, 0.5, 1.0]))?;
 //! output.finish()?;
 //!
