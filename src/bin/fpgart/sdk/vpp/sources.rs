@@ -26,7 +26,7 @@ pub fn build_options(options: &Options, file: &Path, is_simulated: bool) -> Resu
     build.defines.extend(options.define.iter().map(split));
     let depth = options.values("hls.syn.dataflow.fifo_depth").last();
     build.defines.extend(depth.map(|depth| ("FPGART_FIFO_DEPTH".into(), depth.into())));
-    let is_bench = options.values("hls.tb.file").any(|it| file == it);
+    let is_bench = options.values("hls.tb.file").any(|it| file == Path::new(it));
     let side = if is_bench { "hls.tb" } else { "hls.syn" };
     let mut lines = Vec::new();
     for kind in ["cflags"].into_iter().chain(is_simulated.then_some("csimflags")) {

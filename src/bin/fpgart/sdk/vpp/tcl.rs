@@ -116,7 +116,7 @@ impl Project {
 
     fn apply(&mut self, call: &Call) {
         let first = call.words.first().map_or("", |it| it);
-        let is_new = |old: &Path| old != first || call.option("reset").is_some();
+        let is_new = |old: &Path| old != Path::new(first) || call.option("reset").is_some();
         match &*call.name {
             "open_project" | "open_component" if is_new(&self.folder) => {
                 *self = Self { folder: first.into(), solution: "hls".into(), ..Self::default() };
