@@ -10,6 +10,7 @@ use fpgart_bitstream::source::{CHECK_FLAG, DEBUG_FLAG, TranslationUnit};
 use fpgart_frontend::{find_clang, run_clang};
 use serde::{Deserialize, Serialize};
 
+use crate::design::interface;
 use crate::effects::Effects;
 use crate::kernels::{self, Kernel};
 use crate::program::Program;
@@ -76,6 +77,8 @@ pub struct Object {
     pub kernels: Vec<Kernel>,
     #[serde(with = "crate::design::as_base64")]
     pub(crate) library: Vec<u8>,
+    /// `make` keeps an `.xo` file when fpgart is upgraded.
+    pub(crate) interface: String,
 }
 
 fn clang(flags: impl IntoIterator<Item = OsString>, source: &str) -> Result<Vec<u8>, String> {
@@ -162,7 +165,7 @@ impl Rewritten {
         for kernel in kernels.iter_mut().filter(|kernel| kernel.info.name != "main") {
             warnings += &kernel.measure(&library)?;
         }
-        Ok((Object { kernels, library }, warnings))
+        Ok((Object { kernels, library, interface: interface() }, warnings))
     }
 
     /// Runs clang over the first file with more flags, and returns what it prints. The error is a build log.

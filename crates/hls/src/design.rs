@@ -26,7 +26,7 @@ pub struct Design {
 }
 
 /// The engine's header is compiled into the libraries, so they suit only an engine with the same.
-fn interface() -> String {
+pub(crate) fn interface() -> String {
     format!(
         "{} {:08x}",
         std::env::consts::ARCH,
@@ -76,6 +76,13 @@ impl Design {
         (opencl, others): (String, &[KernelInfo]),
         connectivity: &Connectivity,
     ) -> Result<Self, String> {
+        let stale = objects.iter().filter(|object| object.interface != interface());
+        if let Some(kernel) = stale.flat_map(|object| &object.kernels).next() {
+            let name = &kernel.info.name;
+            return Err(format!(
+                "kernel {name} was compiled by another release of fpgart, or for another processor; compile it again"
+            ));
+        }
         let own = || objects.iter().flat_map(|object| &object.kernels);
         let kernels =
             Vec::from_iter(own().map(|kernel| kernel.info.clone()).chain(others.iter().cloned()));

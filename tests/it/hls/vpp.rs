@@ -89,6 +89,8 @@ fn an_xclbin_has_the_units_banks_and_streams_of_its_options() {
         v++ -l x/count.xo --sp count_1.out:PLRAM[0] --advanced.param compiler.userPreSysLinkOverlayTcl=pre.tcl";
     shell(&machine, script).exits(0);
     assert_eq!(machine.fpgart("inspect a.xclbin --json").json()["banks"][4]["size"], 2 << 20);
+    let stale = r#"sed 's/"interface":"/&old /' x/count.xo >old.xo && v++ -l old.xo"#;
+    assert_says!(shell(&machine, stale).error(), "kernel count was compiled by another release");
     shell(&machine, "v++ -l --no-such-option x/count.xo").exits(2);
 }
 
