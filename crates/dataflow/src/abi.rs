@@ -30,6 +30,13 @@ pub(crate) struct RingEnd {
     padding: [u64; 3],
 }
 
+impl RingEnd {
+    /// The number of its user, once it has one.
+    pub fn actor(&self) -> Option<usize> {
+        self.user.get().checked_sub(1).map(|actor| actor as usize)
+    }
+}
+
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(crate) struct Ring {

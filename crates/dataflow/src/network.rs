@@ -308,7 +308,7 @@ impl Network {
     }
 
     pub(crate) fn last_user(&self, ring: usize, writes: bool) -> Option<usize> {
-        self.rings[ring].end(writes).user.get().checked_sub(1).map(|actor| actor as usize)
+        self.rings[ring].end(writes).actor()
     }
 
     /// The actors that may use one end of a ring.

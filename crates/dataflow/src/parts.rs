@@ -71,7 +71,7 @@ pub(crate) struct Plan {
 fn actors_at(ring: &Ring) -> impl Iterator<Item = usize> {
     ring.ends.iter().flat_map(|end| {
         let waiter = Some(TaskRef(end.waiter.get())).filter(|it| it.0 != 0).map(TaskRef::actor);
-        end.user.get().checked_sub(1).map(|user| user as usize).into_iter().chain(waiter)
+        end.actor().into_iter().chain(waiter)
     })
 }
 
@@ -131,7 +131,7 @@ impl Scheduler {
     fn first_slices(&mut self, start: Instant) -> Result<(), Fault> {
         let mut length = FIRST_SLICE;
         while !self.queue.is_empty() && self.pace.slice == 0 {
-            self.run_for(length, length < SLICE)?;
+            self.run_for(length, true)?;
             if length == SLICE || start.elapsed() > UNDISTURBED {
                 self.pace.slice = length;
             }
@@ -201,7 +201,7 @@ impl Scheduler {
         let live = std::collections::BTreeSet::from_iter(live.map(|actor| part_of[actor])).len();
         let mut cuts = Vec::new();
         for (number, ring) in rings.iter().enumerate() {
-            let has_users = ring.ends.iter().all(|end| end.user.get() != 0);
+            let has_users = ring.ends.iter().all(|end| end.actor().is_some());
             let part = actors_at(ring)
                 .next()
                 .map(|actor| part_of[actor])

@@ -60,7 +60,7 @@ impl Part {
 }
 
 /// What the threads share.
-struct Board<'a> {
+struct Pool<'a> {
     network: &'a Network,
     /// Those of the plan, and then for each thread one that has no ring, for groups that run ahead.
     parts: Vec<Mutex<Part>>,
@@ -80,7 +80,7 @@ impl Drop for Closer<'_> {
     }
 }
 
-impl Board<'_> {
+impl Pool<'_> {
     fn take(&self) -> Option<usize> {
         (self.open_count.load(Ordering::Relaxed) > 0).then_some(())?;
         let mut open = self.open.lock();
@@ -142,27 +142,27 @@ impl Scheduler {
         let (network, (open, open_count, unfinished, is_closed)) =
             (self.network.clone(), Default::default());
         let parts = (0..plan.parts + plan.threads).map(part).collect();
-        let board = Board { network: &network, parts, open, open_count, unfinished, is_closed };
+        let pool = Pool { network: &network, parts, open, open_count, unfinished, is_closed };
         std::thread::scope(|scope| {
-            let _closer = Closer(&board.is_closed);
+            let _closer = Closer(&pool.is_closed);
             for _ in 1..plan.threads {
                 // The other threads do the work of one that cannot be started.
                 let thread = std::thread::Builder::new().name("fpgart-part".into());
                 let _ = thread.spawn_scoped(scope, || {
-                    let _closer = Closer(&board.is_closed);
+                    let _closer = Closer(&pool.is_closed);
                     fiber::reset_floating_point_mode();
                     crash::prepare_thread();
-                    board.work_until(|| false);
+                    pool.work_until(|| false);
                 });
             }
             let (start, launches, mut busy) = (Instant::now(), self.running, Duration::ZERO);
             for round in 1.. {
                 for &actor in &plan.groups {
-                    busy += self.run_ahead(actor, plan, &board).map_err(kernel_fault)?;
+                    busy += self.run_ahead(actor, plan, &pool).map_err(kernel_fault)?;
                 }
-                busy += self.round_of(plan, &board, round)?;
+                busy += self.round_of(plan, &pool, round)?;
                 let is_over = self.queue.is_empty() || self.running != launches;
-                if is_over || start.elapsed() > STRETCH || board.is_closed.load(Ordering::Relaxed) {
+                if is_over || start.elapsed() > STRETCH || pool.is_closed.load(Ordering::Relaxed) {
                     break;
                 }
             }
@@ -176,7 +176,7 @@ impl Scheduler {
         ancestors.filter_map(|it| plan.part_of.get(it).copied()).next().unwrap_or_default()
     }
 
-    fn round_of(&mut self, plan: &Plan, board: &Board<'_>, round: u64) -> Result<Duration, Fault> {
+    fn round_of(&mut self, plan: &Plan, pool: &Pool<'_>, round: u64) -> Result<Duration, Fault> {
         // With a budget of 1 a task makes its move, or falls asleep, and computes nothing.
         for _ in 0..self.queue.len() {
             let Some(task) = self.queue.pop_front() else { break };
@@ -190,45 +190,45 @@ impl Scheduler {
         let mut ready = Vec::new();
         while let Some(task) = self.queue.pop_front() {
             let number = self.part_of(plan, task.actor());
-            let runner = &mut board.parts[number].lock().runner;
+            let runner = &mut pool.parts[number].lock().runner;
             ready.extend(runner.is_empty().then_some(number));
             runner.reserve(self.slots.len());
             runner.push_back(task);
         }
         let mut chosen = ready.clone();
-        board.choose(&mut chosen, plan.threads);
+        pool.choose(&mut chosen, plan.threads);
 
         // Half the depth lets both ends of a ring work at once.
         let mut granted = Vec::new();
-        for ring in plan.cuts.iter().map(|&cut| &board.network.rings[cut]) {
-            for (end, writes) in
-                ring.ends.iter().zip([false, true]).filter(|it| it.0.user.get() != 0)
-            {
-                let part = self.part_of(plan, end.user.get() as usize - 1);
-                let most = board.parts[part].lock().grant.min(ring.depth.get().div_ceil(2));
+        for ring in plan.cuts.iter().map(|&cut| &pool.network.rings[cut]) {
+            for (end, writes) in ring.ends.iter().zip([false, true]) {
+                let Some(part) = end.actor().map(|actor| self.part_of(plan, actor)) else {
+                    continue;
+                };
+                let most = pool.parts[part].lock().grant.min(ring.depth.get().div_ceil(2));
                 end.limit.set(end.count.get() + most.min(ring.possible(writes)));
                 granted.push((part, end, end.count.get()));
             }
         }
-        board.run(&chosen);
+        pool.run(&chosen);
 
         let mut moved = vec![0; plan.parts];
         for (part, end, before) in granted {
             moved[part] = moved[part].max(end.count.get() - before);
         }
         for &cut in &plan.cuts {
-            board.network.rings[cut].lower_limits();
-            board.network.rings[cut].note_peak();
+            pool.network.rings[cut].lower_limits();
+            pool.network.rings[cut].note_peak();
             self.attend_to(cut).map_err(kernel_fault)?;
         }
         let mut busy = Duration::ZERO;
         for &number in &chosen {
-            let part = &mut *board.parts[number].lock();
+            let part = &mut *pool.parts[number].lock();
             let pace = TURN_TIME.div_duration_f64(part.time) * (moved[number] + 1) as f64;
             (part.grant, part.round, busy) = ((pace as u64).max(1), round, busy + part.time);
         }
         for number in ready {
-            self.take_back(&mut board.parts[number].lock())?;
+            self.take_back(&mut pool.parts[number].lock())?;
         }
         (self.quiet, self.quiet_limit) = (0, 0);
         Ok(busy)
@@ -238,20 +238,20 @@ impl Scheduler {
         &mut self,
         actor: usize,
         plan: &Plan,
-        board: &Board<'_>,
+        pool: &Pool<'_>,
     ) -> Result<Duration, String> {
-        let each = board.parts[plan.parts].lock().grant as usize;
+        let each = pool.parts[plan.parts].lock().grant as usize;
         let tasks = self.start_ahead(actor, each * plan.threads)?;
         let numbers = Vec::from_iter(plan.parts..plan.parts + tasks.len().div_ceil(each));
         for (&number, tasks) in numbers.iter().zip(tasks.chunks(each)) {
-            let runner = &mut board.parts[number].lock().runner;
+            let runner = &mut pool.parts[number].lock().runner;
             runner.reserve(tasks.len());
             tasks.iter().for_each(|&task| runner.push_back(task));
         }
-        board.run(&numbers);
+        pool.run(&numbers);
         let (mut busy, mut ran) = (Duration::ZERO, 0);
         for number in numbers {
-            let part = &mut *board.parts[number].lock();
+            let part = &mut *pool.parts[number].lock();
             // A group that has not come to its first write goes on when it is taken over.
             while part.runner.pop_front().is_some() {}
             (busy, ran) = (busy + part.time, ran + part.stops.len() as u32);
@@ -263,7 +263,7 @@ impl Scheduler {
         if let Some((time, task)) = busy.checked_div(ran).zip(self.slots[actor].task.as_mut()) {
             task.ahead.is_futile = time < LEAST_GROUP_TIME;
             let each = (4 * TURN_TIME).div_duration_f64(time) as u64;
-            board.parts[plan.parts].lock().grant = each.clamp(1, MOST_GROUPS_AHEAD);
+            pool.parts[plan.parts].lock().grant = each.clamp(1, MOST_GROUPS_AHEAD);
         }
         Ok(busy)
     }
