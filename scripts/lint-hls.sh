@@ -14,5 +14,5 @@ for header in crates/hls/{include,spare}/*.h; do echo "#include <${header##*/}>"
 # AMD's types start with no value, which the analyser reports in their own headers, and HLS passes them by value.
 for_kernels=--checks=-clang-analyzer-core.UndefinedBinaryOperatorResult,-performance-unnecessary-value-param
 "${tidy[@]}" "$for_kernels" "$folder/all.cpp" examples/peaks/peaks.cpp -- "${flags[@]}" -include fpgart/kernel.h
-"${tidy[@]}" "$folder/all.cpp" -- "${flags[@]}" -include fpgart/kernel.h -DFPGART_FINDS_UNSET
+"${tidy[@]}" "$folder/all.cpp" -- "${flags[@]}" -include fpgart/kernel.h -DFPGART_TRACKS
 [ ! -e "$stacks/xrt/include/xrt" ] || "${tidy[@]}" examples/peaks/host.cpp -- -std=c++17 -isystem "$stacks/xrt/include/xrt"

@@ -35,10 +35,8 @@ extern "C" fn fail_after_findings() {
 pub fn hint_for(fault: &str) -> Option<&'static str> {
     if fault.contains("reads outside buffer") {
         Some(
-            "--check finds every such access, with its work-item. For a design that reads past the end on purpose, there is --allow-overread",
+            "--check says more. For a design that reads past the end on purpose, there is --allow-overread",
         )
-    } else if fault.contains("writes outside buffer") {
-        Some("--check finds every such access, with its work-item")
     } else {
         (fault.contains("writes outside") || fault.contains("crashed with"))
             .then_some("--check says more, and -g builds the kernels for gdb")

@@ -151,6 +151,7 @@ pub struct Item {
     pub compute_id: [Word; 3],
     pub saved: Word,
     pub is_waiting: Word,
+    pub arrays: Word,
 }
 
 impl Item {
@@ -275,7 +276,7 @@ mod tests {
         fields!(RunnerWords "fpgart_runner": stack running queue mask head tail woken switches part);
         fields!(Item "fpgart_item": host stack runner request subject site has_moved budget actor
             handoff rings has_peers is_proved kernel_number args locals extra original host_data regions region_count
-            dimensions local_id group_id local_size groups offset compute_id saved is_waiting);
+            dimensions local_id group_id local_size groups offset compute_id saved is_waiting arrays);
         requests!(AWAIT_DATA AWAIT_ROOM POLL_DATA POLL_ROOM PASS BARRIER MAKE_CHANNEL FREE_CHANNEL
             START_TASK AWAIT_TASK SET_DEPTH SHARE WARN FAIL JOIN ALLOCATE BAD_INDEX PRINT_VALUE PRINT
             SERVICE);

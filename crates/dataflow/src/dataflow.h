@@ -43,7 +43,7 @@ typedef struct {
     fpgart_word regions, region_count;
     fpgart_word dimensions, local_id[3], group_id[3], local_size[3], groups[3], offset[3], compute_id[3];
     // The engine leaves these to the code.
-    fpgart_word saved, is_waiting;
+    fpgart_word saved, is_waiting, arrays;
 } fpgart_item;
 
 typedef struct {
@@ -341,7 +341,9 @@ enum {
     // It keeps the order of the source. Channels grow to keep it, with a warning.
     FPGART_ASSUMED,
     // The hardware does not wait, so the wait is given up.
-    FPGART_PREFERRED
+    FPGART_PREFERRED,
+    // It ends a pass, where the hardware starts the next at once. Channels grow to end it, with a warning.
+    FPGART_OVERLAPPED
 };
 
 // Waits for the end of one task that is running. `shared` is null, or names what both of them use.

@@ -11,6 +11,7 @@ const MOST_QUIET_TURNS: u64 = 1 << 18;
 pub(crate) enum Order {
     Preferred,
     Assumed,
+    Overlapped,
     Required,
 }
 
@@ -19,6 +20,7 @@ impl Order {
         match number {
             0 => Self::Required,
             1 => Self::Assumed,
+            3 => Self::Overlapped,
             _ => Self::Preferred,
         }
     }
@@ -48,6 +50,17 @@ impl Scheduler {
         else {
             return Ok(false);
         };
+        if order_of(waiter) == Some(Order::Overlapped) {
+            let full = self.full_rings(&stuck);
+            for &ring in &full {
+                self.made.warn_once(format!(
+                    "channel {} is full at the end of a pass of a free-running region, and is made deeper so that the pass can end. \
+                    The board goes on to the next pass, so a deadlock at the declared depth is not ruled out",
+                    self.network.name_of(ring)
+                ));
+            }
+            return self.double_depths(&full);
+        }
         (self.quiet, self.quiet_limit) = (0, 0);
         let Some(wait) = &self.slots[waiter].family.wait else { return Ok(false) };
         if wait.order == Order::Assumed {
@@ -65,11 +78,7 @@ impl Scheduler {
             self.made.warn_once(format!(
                 "{earlier} and {later} both use {shared}, and cannot be ordered with certainty. {outcome}"
             ));
-            for &ring in &full {
-                let depth = self.network.rings[ring].depth.get();
-                self.raise_depth(ring, self.wires[ring].largest_depth().min(2 * depth))?;
-            }
-            if !full.is_empty() {
+            if self.double_depths(&full)? {
                 return Ok(true);
             }
         }
@@ -77,6 +86,16 @@ impl Scheduler {
         family.has_given_up |= family.wait.take().is_some_and(|it| it.order == Order::Preferred);
         self.resume(waiter);
         Ok(true)
+    }
+
+    /// Returns whether there was a ring.
+    fn double_depths(&mut self, rings: &[usize]) -> Result<bool, String> {
+        for &ring in rings {
+            let depth = self.network.rings[ring].depth.get();
+            self.raise_depth(ring, self.wires[ring].largest_depth().min(2 * depth))?;
+            (self.quiet, self.quiet_limit) = (0, 0);
+        }
+        Ok(!rings.is_empty())
     }
 
     /// The rings that some of these actors wait to write, and that could grow.

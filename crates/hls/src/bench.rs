@@ -22,7 +22,9 @@ impl Bench {
         let (object, warnings) = Rewritten::new(units, flags, &["main".into()])?.compile()?;
         let design = Design::link(vec![object], (String::new(), &[]), &Connectivity::default())?;
         Ok((
-            Self { engine: design.start(design.layout().into(), flags, Observer::NONE)? },
+            Self {
+                engine: design.start(design.layout().into(), flags, Observer::NONE, |code| code)?,
+            },
             warnings,
         ))
     }

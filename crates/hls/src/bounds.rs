@@ -1,189 +1,235 @@
 //! Puts checks around the elements of buffers and of arrays.
 //!
 //! A check knows which variable an access goes through, so it tells an overrun from an access to
-//! the next buffer. Only the pointers that a kernel's arguments are passed on to are checked.
+//! the next buffer. A pointer is checked only if a buffer or an array is passed on to it.
 
 use std::collections::BTreeSet;
 
-use crate::effects::Effects;
-use crate::program::{Function, Variable};
-use crate::tokens::{Edits, Span, Tokens};
+use crate::effects::{ASSIGNMENTS, Effects};
+use crate::pointers::{
+    Target, assignments, follow, has_only_sources, is_accessed, sources, start_of_path, subscripts,
+};
+use crate::program::{Function, Program, Variable};
+use crate::tokens::{Edits, Span};
 
-/// `reached` has been asked about the kernels' parameters and nothing else.
-pub(crate) fn rewrite<'a>(
-    effects: &Effects<'a>,
-    reached: &Effects<'a>,
-    function: &Function<'a>,
-    edits: &mut Edits,
-) {
-    let (tokens, Some(body)) = (function.tokens, function.body) else { return };
-    // These are evaluated at compile time, or are moved by `statics.rs`.
+/// HLS makes a burst of these, so designs move whole buffers with them. `bounds.h` has their checks.
+const CHECKED_CALLS: [&str; 2] = ["memcpy", "memset"];
+
+pub(crate) struct Bounds<'e, 'a> {
+    effects: &'e Effects<'a>,
+    /// It has been asked about the kernels' pointers and about arrays, and nothing else.
+    reached: Effects<'a>,
+}
+
+fn is_local_array(variable: &Variable<'_>) -> bool {
+    subscripts(variable) > 0 && !variable.is_pointer() && !variable.is(&["extern"])
+}
+
+/// The tokens that may need a check. The rest are evaluated at compile time, or are moved by `statics.rs`.
+fn checked_tokens(function: &Function<'_>) -> Vec<usize> {
     let fixed = function.locals().iter().filter(|it| it.is_static() || it.is(&["constexpr"]));
     let fixed = Vec::from_iter(fixed.map(|it| &it.statement));
-    let is_assigned = |variable: &Variable<'_>| {
-        tokens.inside(body).any(|at| {
-            tokens.word(at) == variable.name
-                && tokens.word(at + 1) == "="
-                && tokens.before(at) != "*"
-        })
-    };
-    let mut hoisted = BTreeSet::new();
-    let checked = tokens.inside(body).filter(|at| !fixed.iter().any(|it| it.contains(at)));
-    // In `a[i].b[j]` the check of `b` goes around that of `a`.
-    checked.clone().rev().for_each(|at| _ = check_typed_array(effects, function, at, edits));
-    for at in checked {
-        if tokens.word(at) == "memcpy" && effects.program.called("memcpy").is_empty() {
-            check_copy(function, reached, at, edits);
-        }
-        let Some(variable) = function.variable_at(at).filter(|it| it.declarator.name != Some(at))
-        else {
-            continue;
-        };
-        let arrow = pointer_before_arrow(variable, at);
-        let Some(span) = arrow.clone().or_else(|| element_at(variable, at)) else { continue };
-        let name = variable.name;
-        let bounds = if !variable.is_pointer() {
-            format!("::fpgart::bounds_of_array({name}, sizeof {name})")
-        } else if !reached.has_seen(variable) {
-            continue;
-        } else if variable.is_parameter && !tokens.is_in_lambda(at, body) && !is_assigned(variable)
-        {
-            hoisted.insert(name);
-            format!("fpgart_bounds_of_{name}")
-        } else {
-            format!("::fpgart::bounds_of({name})")
-        };
-        let writes = effects.at(function, at, variable).writes;
-        let (open, close) =
-            (format!(" ::fpgart::element<{writes}>("), format!(", {bounds}, \"{name}\")"));
-        match arrow {
-            Some(_) => edits.wrap(&span, &format!(" __builtin_addressof({open}*"), &(close + ")")),
-            None => edits.wrap(&span, &open, &close),
-        }
-    }
-    for name in hoisted {
-        edits.after(
-            body,
-            &format!(
-                " const ::fpgart::Bounds fpgart_bounds_of_{name} = ::fpgart::bounds_of({name}); "
-            ),
-        );
-    }
+    let all = function.body.into_iter().flat_map(|body| function.tokens.inside(body));
+    all.filter(|&at| function.tokens.is_name(at) && !fixed.iter().any(|it| it.contains(&at)))
+        .collect()
 }
 
-/// The tokens of the element that a use of a pointer or of an array leads to, if it leads to one.
-fn element_at(variable: &Variable<'_>, at: usize) -> Option<Span> {
-    let (tokens, declarator) = (variable.tokens, &variable.declarator);
-    let is_array = declarator.bounds > 0
-        && !variable.is_parameter
-        && !variable.is_const()
-        && !variable.is(&["extern"]);
-    if !(is_array || variable.is_pointer())
-        || declarator.is_reference
-        || tokens.word(declarator.span.start) == "("
-    {
-        return None;
-    }
-    let mut end = at + 1;
-    let span = if tokens.word(end) == "[" {
-        for _ in 0..declarator.bounds.max(1) {
-            end = (tokens.word(end) == "[").then(|| tokens.skip(end))?;
-        }
-        at..end
-    } else if declarator.bounds > 1 {
-        return None;
-    } else if tokens.before(at) == "*" && !matches!(tokens.word(end), "." | "->" | "(") {
-        at - 1..end + usize::from(matches!(tokens.word(end), "++" | "--"))
-    } else {
-        let is_sum =
-            tokens.before(at) == "(" && tokens.before(at - 1) == "*" && tokens.word(end) == "+";
-        let is_factor = tokens.ends_operand(at.wrapping_sub(3)) && tokens.before(at - 2) != ")";
-        let is_whole = || !matches!(tokens.word(tokens.skip(at - 1)), "[" | "->");
-        (is_sum && !is_factor && is_whole()).then(|| at - 2..tokens.skip(at - 1))?
-    };
-    is_accessed(tokens, span.start).then_some(span)
-}
-
-/// An operand whose address is taken may be the element behind the last.
-fn is_accessed(tokens: &Tokens, start: usize) -> bool {
-    let first = (0..start).rfind(|&it| tokens.word(it) != "(").unwrap_or(0);
-    let is_binary = tokens.ends_operand(first.wrapping_sub(1)) && tokens.before(first) != ")";
-    tokens.word(first) != "&" || is_binary
-}
-
-/// The tokens before the arrow, in `p->x` and `(p + i)->x`.
-fn pointer_before_arrow(variable: &Variable<'_>, at: usize) -> Option<Span> {
-    let tokens = variable.tokens;
-    let is_sum =
-        tokens.before(at) == "(" && tokens.word(at + 1) == "+" && tokens.callee(at - 1).is_none();
-    let span = if is_sum { at - 1..tokens.skip(at - 1) } else { at..at + 1 };
-    let is_followed =
-        variable.is_pointer() && variable.rank() == 1 && tokens.word(span.end) == "->";
-    (is_followed && is_accessed(tokens, span.start)).then_some(span)
-}
-
-/// Checks a member, a global or a reference that may be an array. Its type tells how long it is.
-fn check_typed_array<'a>(
-    effects: &Effects<'a>,
-    function: &Function<'a>,
+/// A member, a global or a reference that may be an array, with the path to it. Only its type tells.
+fn typed_array<'f, 'a>(
+    program: &'f Program<'a>,
+    function: &'f Function<'a>,
     at: usize,
-    edits: &mut Edits,
-) -> Option<()> {
+) -> Option<(&'f Variable<'a>, Span)> {
     let (tokens, name) = (function.tokens, function.tokens.word(at));
-    let is_subscript = |at: &usize| tokens.word(*at) == "[";
-    let first = Some(at + 1).filter(|it| is_subscript(it) && tokens.is_name(at))?;
     let variable = match function.variable_at(at) {
-        _ if matches!(tokens.before(at), "." | "->") => effects.program.member_array(name)?,
-        Some(own) => Some(own)
-            .filter(|it| it.is_parameter && it.declarator.is_reference && !it.is_const())?,
-        None => &effects.global_at(function, at)?.variable,
+        _ if matches!(tokens.before(at), "." | "->") => program.member_array(name)?,
+        Some(own) => Some(own).filter(|it| it.is_parameter && it.declarator.is_reference)?,
+        None => &program.global(name, function)?.variable,
     };
     let start = start_of_path(tokens, at)?;
     // After a type, the name is being declared.
     let is_declared = tokens.is_name(start - 1) && tokens.ends_operand(start - 1);
-    if variable.declarator.bounds == 0 || is_declared || !is_accessed(tokens, start) {
-        return None;
-    }
-    let next = |it: &usize| Some(tokens.skip(*it)).filter(is_subscript);
-    let count = std::iter::successors(Some(first), next).count();
-    let writes = effects.after(function, start..first, variable).writes;
-    let open = format!(" ::fpgart::subscripted<{writes}, {count}>(");
-    // With fewer subscripts it is only an address.
-    (count >= variable.declarator.bounds)
-        .then(|| edits.wrap(&(start..first), &open, &format!(", \"{name}\")")))
+    (variable.declarator.bounds > 0 && !is_declared).then_some((variable, start..at + 1))
 }
 
-/// The first token of a path such as `a[i].b->c` that ends in a name, unless the path has a call.
-fn start_of_path(tokens: &Tokens, mut at: usize) -> Option<usize> {
-    while matches!(tokens.before(at), "." | "->" | "::") {
-        at = at.checked_sub(2)?;
-        while tokens.word(at) == "]" {
-            at = tokens.partner(at).checked_sub(1)?;
+impl<'e, 'a> Bounds<'e, 'a> {
+    pub fn new(effects: &'e Effects<'a>, kernels: &[&Function<'a>]) -> Self {
+        let (program, reached) = (effects.program, Effects::new(effects.program));
+        for kernel in kernels {
+            let pointers = kernel.parameters.iter().flatten().filter(|it| it.is_pointer());
+            pointers.for_each(|it| _ = reached.on(kernel, it));
         }
-        at = Some(at).filter(|&it| tokens.is_name(it) && tokens.ends_operand(it))?;
+        for function in &program.functions {
+            let arrays = function.locals().iter().filter(|it| is_local_array(it));
+            arrays.for_each(|it| _ = reached.on(function, it));
+            for at in checked_tokens(function) {
+                if let Some((array, path)) = typed_array(program, function, at) {
+                    reached.at(function, path.end - 1, array);
+                }
+            }
+        }
+        // `Effects` follows an initialiser, but no assignment.
+        for function in &program.functions {
+            for pointer in function.locals().iter().filter(|it| it.is_pointer()) {
+                if sources(function, pointer).iter().any(|it| reached.has_seen(it)) {
+                    reached.on(function, pointer);
+                }
+            }
+        }
+        Self { effects, reached }
     }
-    Some(at).filter(|&it| it > 0)
+
+    pub fn rewrite(&self, function: &Function<'a>, edits: &mut Edits) {
+        let (checked, mut hoisted) = (checked_tokens(function), BTreeSet::new());
+        // In `a[i].b[j]` the check of `b` goes around that of `a`.
+        checked.iter().rev().for_each(|&at| _ = self.check_typed_array(function, at, edits));
+        for at in checked {
+            self.check_call(function, at, edits);
+            self.check_variable(function, at, &mut hoisted, edits);
+        }
+        for (name, body) in hoisted.into_iter().zip(function.body.into_iter().cycle()) {
+            let bounds = format!("::fpgart::bounds_of({name})");
+            edits.after(
+                body,
+                &format!(" const ::fpgart::Bounds fpgart_bounds_of_{name} = {bounds}; "),
+            );
+        }
+    }
+
+    fn is_checked(&self, variable: &Variable<'a>) -> bool {
+        subscripts(variable) > 0 && self.reached.has_seen(variable)
+    }
+
+    /// Whether an address is an argument of a call that may check it.
+    fn is_passed(&self, function: &Function<'a>, address: &Span) -> bool {
+        let (tokens, program) = (function.tokens, self.effects.program);
+        let brackets = std::iter::successors(tokens.parent(address.start), |&it| tokens.parent(it));
+        let mut callees =
+            brackets.take_while(|&it| tokens.word(it) == "(").filter_map(|it| tokens.callee(it));
+        callees.find(|&it| !tokens.word(it).ends_with("_cast")).is_some_and(|name| {
+            let is_constant = |it: &Function<'_>| it.tokens.has(&it.head, &["constexpr"]);
+            let own = Vec::from_iter(program.declared(tokens.word(name)));
+            let is_checked = !own.is_empty() || CHECKED_CALLS.contains(&tokens.word(name));
+            is_checked && !own.into_iter().any(is_constant)
+        })
+    }
+
+    /// `hoisted` gets the parameters whose bounds are looked up once, when the function starts.
+    fn check_variable(
+        &self,
+        function: &Function<'a>,
+        at: usize,
+        hoisted: &mut BTreeSet<&'a str>,
+        edits: &mut Edits,
+    ) -> Option<()> {
+        let variable = function.variable_at(at).filter(|it| self.is_checked(it))?;
+        let (tokens, name) = (function.tokens, variable.name);
+        let is_array = !variable.is_pointer();
+        if variable.declarator.name == Some(at) || (is_array && !is_local_array(variable)) {
+            return None;
+        }
+        let origins = if is_array { vec![variable] } else { sources(function, variable) };
+        // A lambda may not have captured the others.
+        let is_in_lambda = tokens.is_in_lambda(at, function.body?);
+        let is_usable = |it: &&Variable<'a>| {
+            let is_visible =
+                function.variable(it.name, at).is_some_and(|own| std::ptr::eq(own, *it));
+            is_local_array(it) && is_visible && (is_array || !is_in_lambda)
+        };
+        let arrays = origins.iter().copied().filter(is_usable);
+        let arrays = Vec::from_iter(arrays.map(|it| format!("{0}, sizeof {0}", it.name)));
+        let (span, is_arrow) = match follow(tokens, at..at + 1, subscripts(variable))? {
+            Target::Address(address) => {
+                let arrays = arrays.iter().filter(|_| self.is_passed(function, &address));
+                arrays.for_each(|array| pass(array, &(at..at + 1), edits));
+                return None;
+            }
+            // A constant's elements may be needed at compile time.
+            _ if is_array && variable.is_const() => return None,
+            Target::Element(span) => (span, false),
+            Target::Arrow(span) => (span, true),
+        };
+        let is_fixed = || assignments(function, variable).next().is_none();
+        let bounds = match &arrays[..] {
+            [array] if is_array || (origins.len() == 1 && has_only_sources(function, variable)) => {
+                format!("::fpgart::bounds_of_array({array})")
+            }
+            _ if variable.is_parameter && !is_in_lambda && is_fixed() => {
+                hoisted.insert(name);
+                format!("fpgart_bounds_of_{name}")
+            }
+            _ => format!("::fpgart::bounds_of({name})"),
+        };
+        let writes = self.effects.at(function, at, variable).writes;
+        let open = format!(" ::fpgart::element<{writes}>({bounds}, \"{name}\", ");
+        match is_arrow {
+            true => edits.wrap(&span, &format!(" __builtin_addressof({open}*"), "))"),
+            false => edits.wrap(&span, &open, ")"),
+        }
+        Some(())
+    }
+
+    fn check_typed_array(
+        &self,
+        function: &Function<'a>,
+        at: usize,
+        edits: &mut Edits,
+    ) -> Option<()> {
+        let (tokens, name) = (function.tokens, function.tokens.word(at));
+        let (variable, path) = typed_array(self.effects.program, function, at)?;
+        let is_subscript = |at: &usize| tokens.word(*at) == "[";
+        let next = |it: &usize| Some(tokens.skip(*it)).filter(is_subscript);
+        let count = std::iter::successors(Some(at + 1).filter(is_subscript), next).count();
+        if count >= variable.declarator.bounds && is_accessed(tokens, path.start) {
+            let writes = self.effects.after(function, path.clone(), variable).writes;
+            let open = format!(" ::fpgart::subscripted<{writes}, {count}>(");
+            return (!variable.is_const())
+                .then(|| edits.wrap(&path, &open, &format!(", \"{name}\")")));
+        }
+        let Target::Address(address) = follow(tokens, path.clone(), variable.declarator.bounds)?
+        else {
+            return None;
+        };
+        // The path is evaluated twice.
+        let is_pure = !tokens.has(&path, &ASSIGNMENTS) && !tokens.has(&path, &["("]);
+        // A namesake may be a function, or a constant that has no address.
+        let is_variable = self.effects.program.declared(name).next().is_none();
+        (is_pure && is_variable && self.is_passed(function, &address))
+            .then(|| pass(&tokens.spell(path.clone()), &path, edits))
+    }
+
+    fn check_call(&self, function: &Function<'a>, at: usize, edits: &mut Edits) {
+        let (tokens, program) = (function.tokens, self.effects.program);
+        let callee = tokens.word(at);
+        if !CHECKED_CALLS.contains(&callee)
+            || tokens.word(at + 1) != "("
+            || !program.called(callee).is_empty()
+        {
+            return;
+        }
+        let memory = |span: &Span| {
+            let is_memory = |&it: &usize| {
+                function.variable_at(it).is_some_and(|it| self.is_checked(it))
+                    || typed_array(program, function, it).is_some()
+            };
+            span.clone().filter(|&it| tokens.is_name(it)).find(is_memory).map(|it| tokens.word(it))
+        };
+        if let [to, from, _] = &tokens.split(tokens.inside(at + 1))[..]
+            && let [to, from] = [to, from].map(memory)
+            && to.or(from).is_some()
+        {
+            let start = at
+                - usize::from(tokens.before(at) == "::")
+                - usize::from(tokens.before(at - 1) == "std");
+            edits.remove(start..=at);
+            edits.after(at, &format!(" ::fpgart::checked_{callee}"));
+            let [to, from] = [to, from].map(|name| name.unwrap_or("?"));
+            edits.after(at + 1, &format!("\"{to}\", \"{from}\", "));
+        }
+    }
 }
 
-/// HLS makes a burst of a `memcpy`, so designs move whole buffers with it.
-fn check_copy<'a>(function: &Function<'a>, reached: &Effects<'a>, at: usize, edits: &mut Edits) {
-    let tokens = function.tokens;
-    let arguments =
-        if tokens.word(at + 1) == "(" { tokens.split(tokens.inside(at + 1)) } else { Vec::new() };
-    let buffer = |span: &Span| {
-        let mut named = span.clone().filter_map(|it| function.variable_at(it));
-        named.find(|it| it.is_pointer() && reached.has_seen(it)).map(|it| it.name)
-    };
-    if let [to, from, _] = &arguments[..]
-        && let [to, from] = [to, from].map(buffer)
-        && to.or(from).is_some()
-    {
-        let start = at
-            - usize::from(tokens.before(at) == "::")
-            - usize::from(tokens.before(at - 1) == "std");
-        edits.remove(start..=at);
-        edits.after(at, " ::fpgart::copy");
-        let [to, from] = [to, from].map(|name| name.unwrap_or("?"));
-        edits.after(at + 1, &format!("\"{to}\", \"{from}\", "));
-    }
+/// Makes an array known until the end of the statement. The comma leaves the tokens their type.
+fn pass(array: &str, span: &Span, edits: &mut Edits) {
+    edits.wrap(span, &format!(" (static_cast<void>(::fpgart::Passed{{{array}}}), "), ")");
 }

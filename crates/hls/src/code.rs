@@ -1,5 +1,6 @@
 //! A design as the engine takes it: a kernel for each compute unit, and the code behind those.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::sync::Arc;
@@ -19,10 +20,9 @@ const STACK_BYTES: u64 = if usize::BITS == 64 { 128 << 20 } else { 4 << 20 };
 const IS_JOB: u64 = 1 << 32;
 /// `site.h` has the line from this bit on.
 const LINE_SHIFT: u32 = 48;
-/// The bits of `mode` in `bounds.h`.
+/// The bits of `mode` in `item.h`.
 const IS_AUTORUN: u32 = 1;
 const SWITCHES: [(&str, u32); 2] = [(CHECK_FLAG, 2), (OVERREAD_FLAG, 4)];
-const UNCHECKED: &str = "in HLS C++ the exact checks do not find races";
 const PORT_DEPTH: u64 = 2;
 
 /// A stream between units, or one that is left open and so is a port.
@@ -114,17 +114,28 @@ impl Design {
         }
     }
 
-    /// `layout` is that of [`Self::layout`], and `flags` are those of the build.
+    fn warn_of_untracked_kernels(&self) {
+        let untracked = self.units().filter(|it| !it.1.tracks).map(|it| &*it.2.info.name);
+        let names = Vec::from_iter(BTreeSet::from_iter(untracked)).join(", ");
+        let why = match cfg!(target_arch = "x86_64") {
+            true => "it was built without them; delete its .xo and .xclbin files",
+            false => "that needs an x86-64 processor",
+        };
+        if !names.is_empty() {
+            log::warn!("the exact checks find no races and no unset values in {names}: {why}");
+        }
+    }
+
+    /// `layout` is that of [`Self::layout`], and `flags` are those of the build. Under the exact
+    /// checks, `watch` gets the code and returns one that also serves its [`Event`](crate::Event)s.
     pub fn start(
         &self,
         layout: Arc<Layout>,
         flags: &[String],
         observer: Observer,
+        watch: impl FnOnce(Arc<dyn Code>) -> Arc<dyn Code>,
     ) -> Result<Engine, String> {
         let has = |wanted: &str| flags.iter().any(|flag| flag == wanted);
-        if has(CHECK_FLAG) {
-            log::warn!("{UNCHECKED}");
-        }
         let mode: u32 = SWITCHES.iter().filter(|it| has(it.0)).map(|it| it.1).sum();
         let size = |link: &Link| {
             let element = self.arg(link.ends[0].0).and_then(|arg| arg.size).unwrap_or(1) as u64;
@@ -150,11 +161,13 @@ impl Design {
         let grids = vec![Grid { copies: [1; 3], local_size: [1; 3] }; layout.kernels.len()];
         let network =
             Network::new(layout, self.links().iter().map(size).collect(), &grids, observer)?;
-        let engine = Engine::start(network, Arc::new(code))?;
-        // The first finding must be the same in every run.
-        if has(CHECK_FLAG) {
-            engine.change_settings(|settings| settings.threads = Some(1));
+        if !has(CHECK_FLAG) {
+            return Engine::start(network, Arc::new(code));
         }
+        self.warn_of_untracked_kernels();
+        let engine = Engine::start(network, watch(Arc::new(code)))?;
+        // The first finding must be the same in every run.
+        engine.change_settings(|settings| settings.threads = Some(1));
         Ok(engine)
     }
 }
@@ -205,6 +218,11 @@ impl Code for Units {
 
     /// C++ calls the C library itself, and never makes this request.
     unsafe fn print(&self, _: *const c_char, _: &[Vec<u8>]) {}
+
+    /// An event needs no answer.
+    unsafe fn serve(&self, _: &Item) -> Result<(), String> {
+        Ok(())
+    }
 
     unsafe fn place(&self, site: usize) -> Option<String> {
         let (file, line) = (site as u64 & ((1 << LINE_SHIFT) - 1), site as u64 >> LINE_SHIFT);

@@ -10,12 +10,13 @@ use fpgart_bitstream::source::{CHECK_FLAG, DEBUG_FLAG, TranslationUnit};
 use fpgart_frontend::{find_clang, run_clang};
 use serde::{Deserialize, Serialize};
 
+use crate::bounds::Bounds;
 use crate::design::interface;
 use crate::effects::Effects;
 use crate::kernels::{self, Kernel};
 use crate::program::Program;
 use crate::tokens::{Edits, Tokens};
-use crate::{bounds, headers, regions, statics, streams, threads, unset};
+use crate::{headers, regions, statics, streams, threads, unset};
 
 /// A large network of hls4ml's takes minutes.
 const PATIENCE: Duration = Duration::from_secs(1800);
@@ -57,8 +58,11 @@ const LINK_FLAGS: [&str; 3] = ["-l", "-L", "-Wl,"];
 /// What two of fpgart's own flags stand for.
 const SWITCHES: [(&str, &str); 3] =
     [(DEBUG_FLAG, "-g"), (DEBUG_FLAG, "-O0"), (CHECK_FLAG, "-ftrivial-auto-var-init=pattern")];
-/// `shadow.h` explains these. Clang has that sanitizer only for this processor.
-const UNSET_FLAGS: [&str; 2] = ["-fsanitize=kernel-memory", "-DFPGART_FINDS_UNSET"];
+/// `shadow.h` explains the sanitizer, which clang has only for x86-64. A vector's load may cover
+/// elements that the source does not read, and would seem to race.
+const TRACKING_FLAGS: [&str; 4] =
+    [TRACKING_MACRO, "-fsanitize=kernel-memory", "-fno-vectorize", "-fno-slp-vectorize"];
+const TRACKING_MACRO: &str = "-DFPGART_TRACKS";
 
 /// Sources whose regions have been made concurrent, with all their headers in them.
 #[derive(Serialize, Deserialize)]
@@ -79,6 +83,9 @@ pub struct Object {
     pub(crate) library: Vec<u8>,
     /// `make` keeps an `.xo` file when fpgart is upgraded.
     pub(crate) interface: String,
+    /// Whether it was built to find races and values that were never set.
+    #[serde(default)]
+    pub(crate) tracks: bool,
 }
 
 fn clang(flags: impl IntoIterator<Item = OsString>, source: &str) -> Result<Vec<u8>, String> {
@@ -99,7 +106,7 @@ impl Rewritten {
         flags: &[String],
         kernels: &[String],
     ) -> Result<Self, String> {
-        let finds_unset = cfg!(target_arch = "x86_64") && flags.iter().any(|it| it == CHECK_FLAG);
+        let tracks = cfg!(target_arch = "x86_64") && flags.iter().any(|it| it == CHECK_FLAG);
         let is_passed = |flag: &&String| {
             PASSED_FLAGS.iter().chain(&LINK_FLAGS).any(|stem| flag.starts_with(stem))
         };
@@ -108,14 +115,14 @@ impl Rewritten {
             .filter(|it| flags.iter().any(|flag| flag == it.0))
             .map(|it| it.1.into());
         let mut flags = Vec::from_iter(flags.iter().filter(is_passed).cloned().chain(switches));
-        flags.extend(UNSET_FLAGS.into_iter().filter(|_| finds_unset).map(String::from));
+        flags.extend(TRACKING_FLAGS.into_iter().filter(|_| tracks).map(String::from));
         flags.push(
             if kernels == ["main"] { "-DFPGART_BENCH" } else { "-fno-c++-static-destructors" }
                 .into(),
         );
         let files: Vec<Tokens> =
             units.iter().map(|unit| preprocess(unit, &flags)).collect::<Result<_, _>>()?;
-        let (files, kernels, warnings) = rewrite(&files, kernels, finds_unset).map_err(|own| {
+        let (files, kernels, warnings) = rewrite(&files, kernels, tracks).map_err(|own| {
             files
                 .iter()
                 .find_map(|file| syntax_errors(&file.edited(&Edits::default()), &flags))
@@ -165,7 +172,8 @@ impl Rewritten {
         for kernel in kernels.iter_mut().filter(|kernel| kernel.info.name != "main") {
             warnings += &kernel.measure(&library)?;
         }
-        Ok((Object { kernels, library, interface: interface() }, warnings))
+        let tracks = self.flags.iter().any(|flag| flag == TRACKING_MACRO);
+        Ok((Object { kernels, library, interface: interface(), tracks }, warnings))
     }
 
     /// Runs clang over the first file with more flags, and returns what it prints. The error is a build log.
@@ -236,20 +244,13 @@ fn preprocess(unit: &TranslationUnit, own_flags: &[String]) -> Result<Tokens, St
 fn rewrite(
     files: &[Tokens],
     names: &[String],
-    finds_unset: bool,
+    tracks: bool,
 ) -> Result<(Vec<String>, Vec<Kernel>, String), String> {
     let program = Program::of(files);
     let effects = Effects::new(&program);
     let (tops, regions) = (kernels::choose(&effects, names)?, regions::find(&effects));
     let kernels = Vec::from_iter(tops.iter().map(|function| Kernel::declared(&effects, function)));
-    let reached = Effects::new(&program);
-    for top in &tops {
-        top.parameters
-            .iter()
-            .flatten()
-            .filter(|it| it.is_pointer())
-            .for_each(|it| _ = reached.on(top, it));
-    }
+    let bounds = Bounds::new(&effects, &tops);
     let (mut texts, mut warnings) = (Vec::new(), String::new());
     for tokens in files {
         let mut edits = Edits::default();
@@ -266,10 +267,10 @@ fn rewrite(
                 .for_each(|&block| regions::rewrite(&effects, (position, block), &mut edits));
             statics::rewrite(&effects, function, !blocks.is_empty(), &mut edits);
             warnings += &streams::rewrite(&program, function, &blocks, &mut edits);
-            if finds_unset {
+            if tracks {
                 unset::rewrite(function, &mut edits);
             }
-            bounds::rewrite(&effects, &reached, function, &mut edits);
+            bounds.rewrite(function, &mut edits);
         }
         for pragma in tokens.pragmas.iter().filter(|it| it.name == "dataflow") {
             let block = tokens.block_of(pragma).unwrap_or(usize::MAX);

@@ -13,7 +13,7 @@ macro_rules! files {
 
 /// These take the place of AMD's.
 const OWN: &[(&str, &str)] = files!("include":
-    "fpgart/bounds.h" "fpgart/engine.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/shadow.h" "fpgart/site.h" "fpgart/stream.h" 
+    "fpgart/bounds.h" "fpgart/engine.h" "fpgart/events.h" "fpgart/item.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/shadow.h" "fpgart/site.h" "fpgart/stream.h" 
     "fpgart/thread.h" "fpgart/threads.h" "fpgart/unset.h" "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
 /// These are used where AMD's folder lacks them, as the one in hls4ml does.
 const SPARE: &[(&str, &str)] = files!("spare":

@@ -5,6 +5,7 @@ use crate::support::Machine;
 
 const FAULTY: &str = "#include <cassert>
 #include <cstring>
+#include <utility>
 static void put(int* to, int at) { to[at] = 1; }
 void write(const int* in, int* out, int n) { put(out + 2, n); }
 void read(const int* in, int* out, int n) { *out = *(in + n); }
@@ -23,6 +24,23 @@ void global(const int* in, int* out, int n) { table[n]++; *out = &table[4] - tab
 struct Pair { int a, b; };
 static void mark(Pair* pair, int n) { (pair + n)->a = 1; pair += 2 * n; pair->b = 2; }
 void arrow(const int* in, int* out, int n) { mark((Pair*)out, n); }
+void cast(const int* in, int* out, int n) { reinterpret_cast<short*>(out)[n] = *(const short*)&in[n - 7]; }
+void punned(const int* in, int* out, int n) { int a[2] = {}; *((char*)a + n) = 1; *out = 2 * (&a[1] - a) * a[1]; }
+void walk(const int* in, int* out, int n) { int a[4], *p; p = a; while (n--) *p++ = n; *out = p[-1]; }
+__attribute__((noinline)) static void clear(int row[4], int n) { while (n--) row[n] = 0; }
+void passed(const int* in, int* out, int n) { int a[4], b[4]; clear(b, 4); clear(a, n); *out = a[0] + b[0]; }
+void inlined(const int* in, int* out, int n) { int one = 0; put(&one, n); *out = one; }
+void kept(const int* in, int* out, int n) { Row row; clear(row.cells[1], n); clear(table, n + 2); }
+void burst(const int* in, int* out, int n) { int a[4]; memcpy(a, in, n * sizeof(int)); memset(out, a[0], n * n); }
+void staged(const int* in, int* out, int n) {
+#pragma HLS DATAFLOW
+    int a[4];
+    clear(a, n); put(out, a[0]);
+}
+__attribute__((noinline)) static void span(int* first, int* end, int* from_one) { end[-1] = from_one[1] = *first = 1; }
+void ends(const int* in, int* out, int n) { int a[4], b[4], c[n]; span(a, b + 4, c - 1); span(b, a + 4, a - 1); span(c, c + n, b - 1); }
+void swapped(const int* in, int* out, int n) { int a[4], b[4], *p = a, *q = b; std::swap(p, q); p[n] = q[n] = 1; }
+void strides(const int* in, int* out, int n) { int a[4]; for (int* p = &a[1]; n--; p += 2) *p = 0; }
 ";
 
 #[test]
@@ -38,34 +56,57 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         "member n=3",
         "global n=3",
         "arrow n=0",
+        "cast n=7",
+        "punned n=7",
+        "walk n=4",
+        "passed n=4",
+        "inlined n=0",
+        "kept n=2",
+        "burst n=4",
+        "staged n=4",
+        "ends n=4",
+        "swapped n=3",
+        "strides n=2",
         "read n=999 --allow-overread",
     ] {
         assert_eq!(run(call).exits(0).stderr, "", "{call}");
     }
-    assert_says!(run("read n=8").exits(0).stderr, "reads just outside buffer `in` at ./k.cpp:5");
+    assert_says!(run("read n=8").exits(0).stderr, "reads just outside buffer `in` at ./k.cpp:6");
     for (call, message) in [
         (
             "write n=2",
-            "kernel write: writes outside buffer `to`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:3",
+            "kernel write: writes outside buffer `to`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:4",
         ),
         ("read n=999", "reads outside buffer `in`: index 999"),
         ("read n=8 --check", "reads outside buffer `in`: index 8"),
         ("copy n=5", "writes outside buffer `out`"),
         (
             "local n=2",
-            "writes outside array `table`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:7",
+            "writes outside array `table`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:8",
         ),
         ("peek n=4 --check", "reads outside array `table`: index 4"),
         (
             "member n=4",
-            "writes outside array `cells`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:14",
+            "writes outside array `cells`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:15",
         ),
         ("method n=2", "writes outside array `cells`: index 4"),
         ("global n=4", "writes outside array `table`: index 4"),
         ("arrow n=1", "writes outside buffer `pair`: index 2"),
         ("arrow n=3", "writes outside buffer `pair`: index 3"),
-        ("divide n=0", "divides by zero at ./k.cpp:9"),
-        ("claim n=4", "assert(n < 4) fails at ./k.cpp:10"),
+        ("cast n=8", "writes outside buffer `out`: index 8, and it has 8 elements of 2 bytes"),
+        ("punned n=8", "writes outside array `a`: index 8"),
+        ("walk n=5", "writes outside array `p`: index 4, and it has 4 elements"),
+        (
+            "passed n=5",
+            "writes outside array `row`: index 4, and it has 4 elements of 4 bytes, at ./k.cpp:25",
+        ),
+        ("inlined n=1", "writes outside array `to`: index 1"),
+        ("kept n=3", "writes outside array `row`: index 4"),
+        ("burst n=5", "writes outside array `a`"),
+        ("staged n=5", "kernel staged.clear: writes outside array `row`"),
+        ("strides n=3", "writes outside array `p`: index 5"),
+        ("divide n=0", "divides by zero at ./k.cpp:10"),
+        ("claim n=4", "assert(n < 4) fails at ./k.cpp:11"),
         ("raise n=0", "kernel raise: it has thrown an exception"),
         ("crash n=8", "kernel crash: crashed with SIGSEGV"),
     ] {

@@ -3,6 +3,7 @@
 mod benches;
 mod faults;
 mod kernels;
+mod races;
 mod regions;
 mod registers;
 mod scripts;

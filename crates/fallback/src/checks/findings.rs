@@ -16,6 +16,10 @@ pub fn has_findings() -> bool {
     HAS_FINDINGS.load(Ordering::Relaxed)
 }
 
+pub(super) fn note_finding() {
+    HAS_FINDINGS.store(true, Ordering::Relaxed);
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     Outside,
@@ -45,6 +49,10 @@ fn source_line(site: &Site) -> String {
 }
 
 impl Findings {
+    pub fn is_new(&self, kind: Kind, number: usize) -> bool {
+        !self.seen.contains(&(kind, number))
+    }
+
     pub fn add<T: Display>(
         &mut self,
         kind: Kind,
@@ -55,11 +63,12 @@ impl Findings {
         if !self.seen.insert((kind, number)) {
             return;
         }
-        HAS_FINDINGS.store(true, Ordering::Relaxed);
+        note_finding();
         let site = &sites[number];
         self.places.insert(site.place.clone());
         if self.reported.insert((kind, site.place.clone())) {
             let report = format!("{}: {}\n    {}", site.place, text(), source_line(site));
+            let report = report.trim_end();
             match log::log_enabled!(target: FINDING_TARGET, log::Level::Error) {
                 true => log::error!(target: FINDING_TARGET, "{report}"),
                 false => self.unlogged += &format!("\n{report}"),

@@ -6,6 +6,7 @@ mod actor;
 mod dependences;
 mod exact;
 mod findings;
+mod hls;
 mod origins;
 mod pages;
 mod races;
@@ -24,6 +25,7 @@ use parking_lot::Mutex;
 use self::actor::Actor;
 use self::exact::Exact;
 pub use self::findings::{FINDING_TARGET, has_findings};
+pub(crate) use self::hls::Watched;
 use crate::layer::shared_allocation;
 
 /// A read this close to a buffer is taken for one whose value the kernel discards. A board has

@@ -4,15 +4,46 @@
 //! vector clocks, which go along with the elements of channels and through atomic and volatile
 //! memory, and which a launch gets from those that had ended when it became ready.
 
+use std::time::Instant;
+
 use smallvec::SmallVec;
 
 use super::pages::{PAGE_BYTES, Pages};
 
-/// For each kernel that the host launches, the last of its ticks that has happened before.
+/// For each kernel that can access a buffer, the last of its ticks that has happened before.
 pub(super) type Clock = SmallVec<[u32; 8]>;
 
 pub(super) fn join(clock: &mut Clock, other: &Clock) {
+    if clock.len() < other.len() {
+        clock.resize(other.len(), 0);
+    }
     clock.iter_mut().zip(other).for_each(|(own, &other)| *own = other.max(*own));
+}
+
+/// The order of launches.
+#[derive(Default)]
+pub(super) struct Launches {
+    /// Those that have ended, each with the clock of all up to it.
+    ended: Vec<(Instant, Clock)>,
+    pub running: usize,
+}
+
+impl Launches {
+    /// Returns the clock of those that a new one comes after. If that is all, it forgets their accesses.
+    pub fn begin(&mut self, ready_at: Instant, races: &mut Races) -> Option<Clock> {
+        let before = self.ended.partition_point(|(at, _)| *at <= ready_at);
+        if self.running == 0 && before == self.ended.len() {
+            *races = Races::default();
+        }
+        self.running += 1;
+        before.checked_sub(1).map(|last| self.ended[last].1.clone())
+    }
+
+    pub fn end(&mut self, mut clock: Clock) {
+        self.ended.last().into_iter().for_each(|(_, earlier)| join(&mut clock, earlier));
+        self.ended.push((Instant::now(), clock));
+        self.running -= 1;
+    }
 }
 
 /// One access. Its tick is 0 if there has been none.
@@ -48,7 +79,7 @@ impl Now<'_> {
     fn races_with(&self, earlier: Stamp) -> bool {
         if earlier.kernel != self.stamp.kernel {
             !self.is_local
-                && earlier.tick > self.clock[earlier.kernel as usize]
+                && earlier.tick > self.clock.get(earlier.kernel as usize).copied().unwrap_or(0)
                 && earlier.site & self.stamp.site & SYNCHRONIZES == 0
         } else if earlier.item == self.stamp.item
             || earlier.tick <= self.ordered_until

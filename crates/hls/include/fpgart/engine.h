@@ -7,9 +7,8 @@
 
 #include <new>
 
-#include "dataflow.h"
-#include "site.h"
-#ifdef FPGART_FINDS_UNSET
+#include "events.h"
+#ifdef FPGART_TRACKS
 #include "shadow.h"
 #endif
 
@@ -27,21 +26,12 @@ __attribute__((visibility("default"))) inline bool fpgart_polls;
 
 namespace fpgart {
 
-// The item of the running fiber. Any request may run other fibers, so each sets it again afterwards.
-inline fpgart_item* current;
-
 // The item of a test bench's `main`, and how many regions it has open.
 inline fpgart_item* bench;
 inline unsigned bench_regions;
 
-// It restores `current` at the end of the whole expression, so a request must be all that this does.
-struct Running {
-    fpgart_item* const item = current;
-    ~Running() { current = item; }
-    operator fpgart_item*() const { return item; }
-};
-
 [[noreturn]] inline void fail(const char* text) {
+    if (mode & IS_EXACT) fpgart_ask(current, FPGART_SERVICE + (unsigned)Event::FAULT, 0, 0);
     if (current) fpgart_fail(current, text);
     __builtin_trap();
 }
@@ -119,37 +109,41 @@ public:
 
     FPGART_ONCE ~Channel() {
         channels.remove(this);
-        if (ring && !is_port) fpgart_free_channel(Running(), ring);
+        if (!ring || is_port) return;
+        tell(Event::FREE, ring);
+        fpgart_free_channel(Running(), ring);
     }
 
     template <bool writes> __attribute__((always_inline)) void move(void* value, size_t size, Site site) {
-#ifdef FPGART_FINDS_UNSET
+#ifdef FPGART_TRACKS
         const shadow::Queue::Move tracked(is_port || targets ? nullptr : &masks, value, size, writes);
 #endif
         fpgart_ring* const own = __builtin_expect(ring != nullptr, 1) ? ring : locate(true);
 #ifdef FPGART_BENCH
         if (writes && grows && fpgart_is_stalled(own, true)) fpgart_set_depth(Running(), own, 2 * own->depth);
 #endif
-        if (fpgart_move_quickly(current, own, value, size, writes)) return;
-        fpgart_move_slowly(Running(), own, value, size, writes, site.word);
+        if (writes) tell(Event::SEND, own, fpgart_fill(own), 0, site);
+        if (!fpgart_move_quickly(current, own, value, size, writes)) fpgart_move_slowly(Running(), own, value, size, writes, site.word);
+        if (!writes) tell(Event::RECEIVE, own, 0, 0, site);
     }
 
     // A test that fails lets the others move, or else a loop around it would never end.
     template <bool writes> __attribute__((always_inline)) bool is_stalled(Site site) {
         fpgart_polls = true;
         fpgart_ring* const own = ring ? ring : locate(false);
-        if ((writes && grows) || !fpgart_is_stalled(own, writes)) {
-            fpgart_tick(Running());
-            return false;
-        }
-        fpgart_fail_poll(Running(), own, writes, site.word);
-        return fpgart_is_stalled(own, writes);
+        const bool can_move = (writes && grows) || !fpgart_is_stalled(own, writes);
+        if (can_move) fpgart_tick(Running());
+        else fpgart_fail_poll(Running(), own, writes, site.word);
+        if (!writes) tell(Event::PEEK, own, !fpgart_is_stalled(own, false));
+        return !can_move && fpgart_is_stalled(own, writes);
     }
 
     size_t fill() {
         fpgart_polls = true;
         fpgart_tick(Running());
-        return fpgart_fill(ring ? ring : locate(false));
+        fpgart_ring* const own = ring ? ring : locate(false);
+        tell(Event::PEEK, own, fpgart_fill(own));
+        return fpgart_fill(own);
     }
 
     size_t capacity() { return grows ? SIZE_MAX : (ring ? ring : locate(false))->depth; }
@@ -197,15 +191,21 @@ private:
     bool grows;
     bool is_port = false;
     char name[54] = {};
-#ifdef FPGART_FINDS_UNSET
+#ifdef FPGART_TRACKS
     shadow::Queue masks;
 #endif
 };
+
+inline Site kernel_site;
 
 // What a fiber is started with.
 struct Job {
     // Tells whose copy of an `hls_thread_local` variable it uses.
     fpgart_word task = current->saved;
+    // The latest `Passed` array that outlives it.
+    fpgart_word arrays = 0;
+    // Where it is started, or else where its kernel is.
+    Site site = kernel_site;
     virtual ~Job() = default;
     virtual void run() = 0;
 };
@@ -214,6 +214,7 @@ struct Job {
 constexpr fpgart_word IS_JOB = fpgart_word(1) << 32;
 
 inline size_t start(const char* name, Job* job) {
+    tell(Event::START, job, (size_t)name);
     return fpgart_start_task(Running(), name, current->kernel_number | IS_JOB, job);
 }
 

@@ -5,7 +5,7 @@
 
 #include "bounds.h"
 #include "thread.h"
-#ifdef FPGART_FINDS_UNSET
+#ifdef FPGART_TRACKS
 #include "unset.h"
 #endif
 
@@ -106,8 +106,10 @@ template <class Body> void enter(fpgart_item* item, unsigned given_mode, Body bo
     try {
         if (item->kernel_number & IS_JOB) {
             Job* const job = FPGART_AT(Job, item->args);
-            item->saved = job->task;
-            return job->run();
+            item->saved = job->task, item->arrays = job->arrays;
+            tell(Event::ENTER, job, 0, 0, job->site);
+            job->run();
+            return tell(Event::END, job);
         }
         share_statics();
         body();
@@ -116,10 +118,11 @@ template <class Body> void enter(fpgart_item* item, unsigned given_mode, Body bo
     }
 }
 
-template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...), const fpgart_word* rings, unsigned given_mode) {
+template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...), const fpgart_word* rings, unsigned given_mode, Site site = Site::here()) {
     enter(item, given_mode, [&] {
         const bool is_autorun = is_free_running = mode & IS_AUTORUN;
         note_buffers(item);
+        tell(Event::LAUNCH, nullptr, 0, 0, kernel_site = site);
         do {  // NOLINT(bugprone-infinite-loop): the engine ends a free-running kernel.
             const fpgart_word budget = item->budget, had_moved = item->has_moved;
             item->request = FPGART_PASS, item->has_moved = 0;
@@ -130,7 +133,7 @@ template <class... A> void enter_kernel(fpgart_item* item, void (*kernel)(A...),
             if (is_autorun && has_tasks && is_idle) fpgart_join(Running());
             fpgart_tick(Running());
         } while (is_autorun);
-#ifdef FPGART_FINDS_UNSET
+#ifdef FPGART_TRACKS
         check_buffers();
 #endif
     });

@@ -97,20 +97,21 @@ inline bool is_free_running;
 
 class Region {
 public:
-    Region() { bench_regions += current == bench; }
+    // `ending` is the order with which it waits for its processes.
+    explicit Region(unsigned ending = FPGART_REQUIRED) : ending(ending) { bench_regions += current == bench; }
     Region(const Region&) = delete;
     FPGART_ONCE ~Region() {
         join();
         bench_regions -= current == bench;
     }
 
-    template <class Body> void spawn(const char* name, std::initializer_list<Use> uses, Body body) {
+    template <class Body> void spawn(const char* name, std::initializer_list<Use> uses, Body body, Site site = Site::here()) {
         struct Closure : Process {
             Body body;
             explicit Closure(Body& body) : body(body) {}
             void call() override { body(); }
         };
-        add(name, uses, new Closure(body));
+        add(name, uses, new Closure(body), site);
     }
 
     // For a statement that the region runs itself.
@@ -118,10 +119,11 @@ public:
 
     FPGART_ONCE void join() {
         for (Process* process = first; process; process = process->next) {
-            if (!process->has_ended) fpgart_await_task(Running(), process->actor, FPGART_REQUIRED, nullptr);
+            if (!process->has_ended) fpgart_await_task(Running(), process->actor, ending, nullptr);
         }
         while (Process* process = first) {
             first = process->next;
+            tell(Event::ACQUIRE, process);
             delete process;
         }
         last = &first;
@@ -158,8 +160,9 @@ private:
         }
     };
 
-    FPGART_ONCE void add(const char* name, std::initializer_list<Use> uses, Process* process) {
+    FPGART_ONCE void add(const char* name, std::initializer_list<Use> uses, Process* process, Site site) {
         process->region = this, process->name = name, process->uses = new Use[uses.size()];
+        process->site = site, process->arrays = current->arrays;
         for (Use use : uses) {
             if (use.is_stream && !use.flags) continue;
             // Whoever names a buffer first fills it, whatever its code seemed to say.
@@ -187,11 +190,13 @@ private:
     struct Conflict {
         const char* name;
         unsigned order;
+        // Whether they share more than buffers, which order nothing on the board.
+        bool is_on_chip;
     };
 
     // The strongest reason to wait for an earlier process. It has no name if there is none.
     FPGART_ONCE static Conflict conflict(const Process& earlier, const Use* uses, size_t count) {
-        Conflict found = {nullptr, FPGART_PREFERRED};
+        Conflict found = {nullptr, FPGART_PREFERRED, false};
         for (const Use* theirs = earlier.uses; theirs != earlier.uses + earlier.use_count; theirs++) {
             for (const Use* ours = uses; ours != uses + count; ours++) {
                 const unsigned either = theirs->flags | ours->flags, both = theirs->flags & ours->flags;
@@ -199,7 +204,8 @@ private:
                 unsigned order = FPGART_ASSUMED;
                 if ((theirs->flags & BUFFER) && !(ours->flags & WRITES)) order = FPGART_REQUIRED;
                 if ((both & OUTSIDE) && !(theirs->flags & WRITES)) order = FPGART_PREFERRED;
-                if (order <= found.order) found = {ours->name, order};
+                if (order <= found.order) found.name = ours->name, found.order = order;
+                found.is_on_chip |= !buffer_at(FPGART_AT(void, ours->start));
             }
         }
         return found;
@@ -207,12 +213,14 @@ private:
 
     FPGART_ONCE void await(const Use* uses, size_t count, const Process* own) {
         for (const Process* earlier = first; count && earlier != own; earlier = earlier->next) {
-            if (earlier->has_ended) continue;
+            if (earlier->has_ended && !(mode & IS_EXACT)) continue;
             const Conflict found = conflict(*earlier, uses, count);
-            if (found.name) fpgart_await_task(Running(), earlier->actor, found.order, found.name);
+            if (found.name && !earlier->has_ended) fpgart_await_task(Running(), earlier->actor, found.order, found.name);
+            if (found.is_on_chip) tell(Event::ACQUIRE, earlier);
         }
     }
 
+    const unsigned ending;
     Process *first = nullptr, **last = &first;
     bool is_ordered = false, repeats = false;
 };

@@ -7,9 +7,7 @@
 #ifndef FPGART_SHADOW_H
 #define FPGART_SHADOW_H
 
-#include "site.h"
-
-#define FPGART_UNTRACKED __attribute__((disable_sanitizer_instrumentation, noinline))
+#include "events.h"
 
 namespace fpgart {
 namespace shadow {
@@ -74,11 +72,13 @@ FPGART_UNTRACKED inline Place find_to_read(const volatile void* start, size_t si
 inline Origin spare[2][1024];
 
 FPGART_UNTRACKED inline Place for_load(void* start, size_t size) {
+    tell_access(Event::READ, start, size);
     const Place place = find_to_read(start, size);
     return place.mask ? place : Place{reinterpret_cast<unsigned char*>(spare[0]), spare[0]};
 }
 
 FPGART_UNTRACKED inline Place for_store(void* start, size_t size) {
+    tell_access(Event::WRITE, start, size);
     const Place place = find(start, size);
     if (!place.mask) clear(start, size);
     return place.mask ? place : Place{reinterpret_cast<unsigned char*>(spare[1]), spare[1]};
@@ -174,8 +174,14 @@ FPGART_CALLBACK void __msan_warning(fpgart::shadow::Origin) {}
 FPGART_CALLBACK void __msan_poison_alloca(void* start, size_t size, char*) { fpgart::shadow::clear(start, size); }
 FPGART_CALLBACK void __msan_unpoison_alloca(void* start, size_t size) { fpgart::shadow::clear(start, size); }
 FPGART_CALLBACK void __msan_instrument_asm_store(void* start, size_t size) { fpgart::shadow::clear(start, size); }
-FPGART_CALLBACK void* __msan_memset(void* to, int byte, size_t size) { return fpgart::shadow::clear(to, size), __builtin_memset(to, byte, size); }
-FPGART_CALLBACK void* __msan_memmove(void* to, const void* from, size_t size) { return fpgart::shadow::copy(to, from, size), __builtin_memmove(to, from, size); }
+FPGART_CALLBACK void* __msan_memset(void* to, int byte, size_t size) {
+    fpgart::tell_access(fpgart::Event::WRITE, to, size);
+    return fpgart::shadow::clear(to, size), __builtin_memset(to, byte, size);
+}
+FPGART_CALLBACK void* __msan_memmove(void* to, const void* from, size_t size) {
+    fpgart::tell_access(fpgart::Event::READ, from, size), fpgart::tell_access(fpgart::Event::WRITE, to, size);
+    return fpgart::shadow::copy(to, from, size), __builtin_memmove(to, from, size);
+}
 FPGART_CALLBACK void* __msan_memcpy(void* to, const void* from, size_t size) { return __msan_memmove(to, from, size); }
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 

@@ -35,7 +35,13 @@ public:
     size_t size() const { return const_cast<stream*>(this)->fill(); }
 
     __attribute__((always_inline)) void write(const T& value, Site site = Site::here()) {
+#ifdef FPGART_TRACKS
+        // The other end may make the move, and must not seem to be the one that reads a buffer.
+        alignas(T) char bytes[sizeof(T)];
+        move<true>(__builtin_memcpy(bytes, (const void*)__builtin_addressof(value), sizeof(T)), sizeof(T), site);
+#else
         move<true>((void*)__builtin_addressof(value), sizeof(T), site);
+#endif
     }
 
     // The other end may make the move while this one waits, so it goes through a variable of its own.

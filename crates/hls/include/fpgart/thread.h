@@ -26,6 +26,7 @@ public:
     void join() {
         if (!state) fail("a std::thread is joined that is not running");
         if (!state->has_ended) fpgart_await_task(Running(), state->actor, FPGART_REQUIRED, nullptr);
+        tell(Event::ACQUIRE, state);
         delete state;
         state = nullptr;
     }

@@ -14,7 +14,7 @@ use super::actor::Actor;
 use super::dependences::Loop;
 use super::findings::{Findings, Kind};
 use super::origins::{Origin, Origins};
-use super::races::{Clock, Races, join};
+use super::races::{Clock, Launches, Races, join};
 use super::traffic::Traffic;
 
 /// An undefined value in a buffer. It is a finding unless the launch overwrites it.
@@ -29,11 +29,9 @@ pub(super) struct Exact {
     actors: Vec<Actor>,
     /// For each of the layout's kernels that the host launches, its position in a clock.
     positions: Vec<Option<u16>>,
-    /// The launches that have ended, each with the clock of all up to it.
-    ended: Vec<(Instant, Clock)>,
+    launches: Launches,
     /// What atomic and volatile accesses hand on.
     shared_clock: Clock,
-    running: usize,
     origins: Origins,
     races: Races,
     /// The sizes of the private variables that pointers can lead to, by their addresses.
@@ -60,8 +58,7 @@ impl Exact {
             actors: Vec::new(),
             shared_clock: Clock::from_elem(0, numbers.start.into()),
             positions,
-            ended: Vec::new(),
-            running: 0,
+            launches: Launches::default(),
             origins: Origins::default(),
             races: Races::default(),
             variables: BTreeMap::new(),
@@ -84,21 +81,15 @@ impl Exact {
     }
 
     pub fn begin(&mut self, item: &Item, ready_at: Instant) {
-        let before = self.ended.partition_point(|(at, _)| *at <= ready_at);
-        if self.running == 0 && before == self.ended.len() {
-            self.races = Races::default();
-        }
-        let clock = before.checked_sub(1).map(|last| self.ended[last].1.clone());
+        let clock = self.launches.begin(ready_at, &mut self.races);
         let position = self.positions[item.kernel_number.get() as usize];
         self.actor(item).begin(position, clock);
-        (self.running, self.stray_writes) = (self.running + 1, 0);
+        self.stray_writes = 0;
     }
 
     pub fn end(&mut self, facts: &Facts, item: &Item) -> Result<(), String> {
-        let mut clock = self.actor(item).clock.clone();
-        self.ended.last().into_iter().for_each(|(_, earlier)| join(&mut clock, earlier));
-        self.ended.push((Instant::now(), clock));
-        self.running -= 1;
+        let clock = self.actor(item).clock.clone();
+        self.launches.end(clock);
         self.traffic.report(facts);
         let (own, others) = std::mem::take(&mut self.left)
             .into_iter()
