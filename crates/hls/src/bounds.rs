@@ -3,9 +3,10 @@
 //! A check knows which variable an access goes through, so it tells an overrun from an access to
 //! the next buffer. A pointer is checked only if a buffer or an array is passed on to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::effects::{ASSIGNMENTS, Effects};
+use crate::loops::Loop;
 use crate::pointers::{
     Target, assignments, follow, has_only_sources, is_accessed, sources, start_of_path, subscripts,
 };
@@ -17,8 +18,21 @@ const CHECKED_CALLS: [&str; 2] = ["memcpy", "memset"];
 
 pub(crate) struct Bounds<'e, 'a> {
     effects: &'e Effects<'a>,
-    /// It has been asked about the kernels' pointers and about arrays, and nothing else.
-    reached: Effects<'a>,
+    /// It has been asked about the kernels' pointers, and nothing else.
+    from_buffers: Effects<'a>,
+    /// The same, for arrays.
+    from_arrays: Effects<'a>,
+    /// Otherwise a read outside an array is no fault, and is not worth a search for that array.
+    is_exact: bool,
+}
+
+/// What the checks of one function need before them.
+#[derive(Default)]
+struct Preparations<'a> {
+    /// The parameters whose bounds are looked up once, when it starts.
+    parameters: BTreeSet<&'a str>,
+    /// For the place of a loop's flag, the tests that it stands for.
+    flags: BTreeMap<usize, BTreeSet<String>>,
 }
 
 fn is_local_array(variable: &Variable<'_>) -> bool {
@@ -53,55 +67,66 @@ fn typed_array<'f, 'a>(
 }
 
 impl<'e, 'a> Bounds<'e, 'a> {
-    pub fn new(effects: &'e Effects<'a>, kernels: &[&Function<'a>]) -> Self {
-        let (program, reached) = (effects.program, Effects::new(effects.program));
+    pub fn new(effects: &'e Effects<'a>, kernels: &[&Function<'a>], is_exact: bool) -> Self {
+        let program = effects.program;
+        let (from_buffers, from_arrays) = (Effects::new(program), Effects::new(program));
         for kernel in kernels {
             let pointers = kernel.parameters.iter().flatten().filter(|it| it.is_pointer());
-            pointers.for_each(|it| _ = reached.on(kernel, it));
+            pointers.for_each(|it| _ = from_buffers.on(kernel, it));
         }
         for function in &program.functions {
             let arrays = function.locals().iter().filter(|it| is_local_array(it));
-            arrays.for_each(|it| _ = reached.on(function, it));
+            arrays.for_each(|it| _ = from_arrays.on(function, it));
             for at in checked_tokens(function) {
-                if let Some((array, path)) = typed_array(program, function, at) {
-                    reached.at(function, path.end - 1, array);
+                if let Some((array, _)) = typed_array(program, function, at) {
+                    from_arrays.at(function, at, array);
                 }
             }
         }
         // `Effects` follows an initialiser, but no assignment.
         for function in &program.functions {
             for pointer in function.locals().iter().filter(|it| it.is_pointer()) {
-                if sources(function, pointer).iter().any(|it| reached.has_seen(it)) {
-                    reached.on(function, pointer);
+                for reached in [&from_buffers, &from_arrays] {
+                    if sources(function, pointer).iter().any(|it| reached.has_seen(it)) {
+                        reached.on(function, pointer);
+                    }
                 }
             }
         }
-        Self { effects, reached }
+        Self { effects, from_buffers, from_arrays, is_exact }
     }
 
     pub fn rewrite(&self, function: &Function<'a>, edits: &mut Edits) {
-        let (checked, mut hoisted) = (checked_tokens(function), BTreeSet::new());
+        let Some(body) = function.body else { return };
+        let (checked, mut prepared) = (checked_tokens(function), Preparations::default());
         // In `a[i].b[j]` the check of `b` goes around that of `a`.
         checked.iter().rev().for_each(|&at| _ = self.check_typed_array(function, at, edits));
         for at in checked {
             self.check_call(function, at, edits);
-            self.check_variable(function, at, &mut hoisted, edits);
+            self.check_variable(function, at, &mut prepared, edits);
         }
-        for (name, body) in hoisted.into_iter().zip(function.body.into_iter().cycle()) {
+        for name in prepared.parameters {
             let bounds = format!("::fpgart::bounds_of({name})");
             edits.after(
                 body,
                 &format!(" const ::fpgart::Bounds fpgart_bounds_of_{name} = {bounds}; "),
             );
         }
+        for (at, tests) in prepared.flags {
+            edits.after(at, &format!(", fpgart_is_inside = {}", Vec::from_iter(tests).join(" & ")));
+        }
     }
 
     fn is_checked(&self, variable: &Variable<'a>) -> bool {
-        subscripts(variable) > 0 && self.reached.has_seen(variable)
+        subscripts(variable) > 0
+            && (self.from_buffers.has_seen(variable) || self.from_arrays.has_seen(variable))
     }
 
     /// Whether an address is an argument of a call that may check it.
-    fn is_passed(&self, function: &Function<'a>, address: &Span) -> bool {
+    fn is_passed(&self, function: &Function<'a>, address: &Span, writes: bool) -> bool {
+        if !writes && !self.is_exact {
+            return false;
+        }
         let (tokens, program) = (function.tokens, self.effects.program);
         let brackets = std::iter::successors(tokens.parent(address.start), |&it| tokens.parent(it));
         let mut callees =
@@ -114,12 +139,11 @@ impl<'e, 'a> Bounds<'e, 'a> {
         })
     }
 
-    /// `hoisted` gets the parameters whose bounds are looked up once, when the function starts.
     fn check_variable(
         &self,
         function: &Function<'a>,
         at: usize,
-        hoisted: &mut BTreeSet<&'a str>,
+        prepared: &mut Preparations<'a>,
         edits: &mut Edits,
     ) -> Option<()> {
         let variable = function.variable_at(at).filter(|it| self.is_checked(it))?;
@@ -138,9 +162,10 @@ impl<'e, 'a> Bounds<'e, 'a> {
         };
         let arrays = origins.iter().copied().filter(is_usable);
         let arrays = Vec::from_iter(arrays.map(|it| format!("{0}, sizeof {0}", it.name)));
+        let writes = self.effects.at(function, at, variable).writes;
         let (span, is_arrow) = match follow(tokens, at..at + 1, subscripts(variable))? {
             Target::Address(address) => {
-                let arrays = arrays.iter().filter(|_| self.is_passed(function, &address));
+                let arrays = arrays.iter().filter(|_| self.is_passed(function, &address, writes));
                 arrays.for_each(|array| pass(array, &(at..at + 1), edits));
                 return None;
             }
@@ -149,19 +174,29 @@ impl<'e, 'a> Bounds<'e, 'a> {
             Target::Element(span) => (span, false),
             Target::Arrow(span) => (span, true),
         };
+        if !(writes || is_array || self.is_exact || self.from_buffers.has_seen(variable)) {
+            return None;
+        }
         let is_fixed = || assignments(function, variable).next().is_none();
         let bounds = match &arrays[..] {
             [array] if is_array || (origins.len() == 1 && has_only_sources(function, variable)) => {
                 format!("::fpgart::bounds_of_array({array})")
             }
             _ if variable.is_parameter && !is_in_lambda && is_fixed() => {
-                hoisted.insert(name);
+                prepared.parameters.insert(name);
                 format!("fpgart_bounds_of_{name}")
             }
             _ => format!("::fpgart::bounds_of({name})"),
         };
-        let writes = self.effects.at(function, at, variable).writes;
-        let open = format!(" ::fpgart::element<{writes}>({bounds}, \"{name}\", ");
+        let mut is_inside = "false";
+        if let Some(own) = Loop::around(self.effects.program, function, at).filter(|_| !is_arrow)
+            && let Some(last) = own.last_element(&span)
+        {
+            let test = format!("::fpgart::holds({bounds}, {}, {last})", tokens.spell(span.clone()));
+            prepared.flags.entry(own.end_of_declaration()).or_default().insert(test);
+            is_inside = "fpgart_is_inside";
+        }
+        let open = format!(" ::fpgart::element<{writes}>({is_inside}, {bounds}, \"{name}\", ");
         match is_arrow {
             true => edits.wrap(&span, &format!(" __builtin_addressof({open}*"), "))"),
             false => edits.wrap(&span, &open, ")"),
@@ -194,7 +229,8 @@ impl<'e, 'a> Bounds<'e, 'a> {
         let is_pure = !tokens.has(&path, &ASSIGNMENTS) && !tokens.has(&path, &["("]);
         // A namesake may be a function, or a constant that has no address.
         let is_variable = self.effects.program.declared(name).next().is_none();
-        (is_pure && is_variable && self.is_passed(function, &address))
+        let writes = self.effects.at(function, at, variable).writes;
+        (is_pure && is_variable && self.is_passed(function, &address, writes))
             .then(|| pass(&tokens.spell(path.clone()), &path, edits))
     }
 

@@ -31,7 +31,12 @@ const LANGUAGE_FLAGS: [&str; 8] = [
     "-Wno-c++11-narrowing",
     "-Wno-reserved-user-defined-literal",
 ];
-const CODE_FLAGS: [&str; 10] = [
+const CODE_FLAGS: [&str; 14] = [
+    // `loops.rs` counts on these.
+    "-mllvm",
+    "-enable-nontrivial-unswitch",
+    "-mllvm",
+    "-unswitch-threshold=200",
     // `bounds.h` has the handler.
     "-fsanitize=integer-divide-by-zero",
     "-fno-sanitize-link-runtime",
@@ -62,6 +67,7 @@ const SWITCHES: [(&str, &str); 3] =
 /// elements that the source does not read, and would seem to race.
 const TRACKING_FLAGS: [&str; 4] =
     [TRACKING_MACRO, "-fsanitize=kernel-memory", "-fno-vectorize", "-fno-slp-vectorize"];
+const CAN_TRACK: bool = cfg!(target_arch = "x86_64");
 const TRACKING_MACRO: &str = "-DFPGART_TRACKS";
 
 /// Sources whose regions have been made concurrent, with all their headers in them.
@@ -106,7 +112,7 @@ impl Rewritten {
         flags: &[String],
         kernels: &[String],
     ) -> Result<Self, String> {
-        let tracks = cfg!(target_arch = "x86_64") && flags.iter().any(|it| it == CHECK_FLAG);
+        let is_exact = flags.iter().any(|it| it == CHECK_FLAG);
         let is_passed = |flag: &&String| {
             PASSED_FLAGS.iter().chain(&LINK_FLAGS).any(|stem| flag.starts_with(stem))
         };
@@ -115,14 +121,15 @@ impl Rewritten {
             .filter(|it| flags.iter().any(|flag| flag == it.0))
             .map(|it| it.1.into());
         let mut flags = Vec::from_iter(flags.iter().filter(is_passed).cloned().chain(switches));
-        flags.extend(TRACKING_FLAGS.into_iter().filter(|_| tracks).map(String::from));
+        flags
+            .extend(TRACKING_FLAGS.into_iter().filter(|_| is_exact && CAN_TRACK).map(String::from));
         flags.push(
             if kernels == ["main"] { "-DFPGART_BENCH" } else { "-fno-c++-static-destructors" }
                 .into(),
         );
         let files: Vec<Tokens> =
             units.iter().map(|unit| preprocess(unit, &flags)).collect::<Result<_, _>>()?;
-        let (files, kernels, warnings) = rewrite(&files, kernels, tracks).map_err(|own| {
+        let (files, kernels, warnings) = rewrite(&files, kernels, is_exact).map_err(|own| {
             files
                 .iter()
                 .find_map(|file| syntax_errors(&file.edited(&Edits::default()), &flags))
@@ -244,13 +251,13 @@ fn preprocess(unit: &TranslationUnit, own_flags: &[String]) -> Result<Tokens, St
 fn rewrite(
     files: &[Tokens],
     names: &[String],
-    tracks: bool,
+    is_exact: bool,
 ) -> Result<(Vec<String>, Vec<Kernel>, String), String> {
     let program = Program::of(files);
     let effects = Effects::new(&program);
     let (tops, regions) = (kernels::choose(&effects, names)?, regions::find(&effects));
     let kernels = Vec::from_iter(tops.iter().map(|function| Kernel::declared(&effects, function)));
-    let bounds = Bounds::new(&effects, &tops);
+    let bounds = Bounds::new(&effects, &tops, is_exact);
     let (mut texts, mut warnings) = (Vec::new(), String::new());
     for tokens in files {
         let mut edits = Edits::default();
@@ -267,7 +274,7 @@ fn rewrite(
                 .for_each(|&block| regions::rewrite(&effects, (position, block), &mut edits));
             statics::rewrite(&effects, function, !blocks.is_empty(), &mut edits);
             warnings += &streams::rewrite(&program, function, &blocks, &mut edits);
-            if tracks {
+            if is_exact && CAN_TRACK {
                 unset::rewrite(function, &mut edits);
             }
             bounds.rewrite(function, &mut edits);

@@ -18,6 +18,7 @@ mod effects;
 mod events;
 mod headers;
 mod kernels;
+mod loops;
 mod overloads;
 mod pointers;
 mod program;

@@ -41,6 +41,11 @@ __attribute__((noinline)) static void span(int* first, int* end, int* from_one) 
 void ends(const int* in, int* out, int n) { int a[4], b[4], c[n]; span(a, b + 4, c - 1); span(b, a + 4, a - 1); span(c, c + n, b - 1); }
 void swapped(const int* in, int* out, int n) { int a[4], b[4], *p = a, *q = b; std::swap(p, q); p[n] = q[n] = 1; }
 void strides(const int* in, int* out, int n) { int a[4]; for (int* p = &a[1]; n--; p += 2) *p = 0; }
+void rises(const int* in, int* out, int n) { for (int i = 0; i <= n; i++) out[i] = in[2 * i]; }
+void falls(const int* in, int* out, int n) { for (unsigned i = 0; i < n; i += 2) out[3 - i] = in[i]; }
+void guarded(const int* in, int* out, int n) { for (int i = 0; i < 9; ++i) if (i && i < n) out[i - 1] = in[i]; }
+void skips(const int* in, int* out, int n) { int k = 0; for (int i = 0; i < 2; i++) out[k + i] = 1, k += n; }
+void bends(const int* in, int* out, int n) { for (int i = 0; i <= n; i++) out[i * (n - i)] = 1; }
 ";
 
 #[test]
@@ -67,6 +72,11 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         "ends n=4",
         "swapped n=3",
         "strides n=2",
+        "rises n=3",
+        "falls n=4",
+        "guarded n=5",
+        "skips n=2",
+        "bends n=3",
         "read n=999 --allow-overread",
     ] {
         assert_eq!(run(call).exits(0).stderr, "", "{call}");
@@ -105,6 +115,11 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         ("burst n=5", "writes outside array `a`"),
         ("staged n=5", "kernel staged.clear: writes outside array `row`"),
         ("strides n=3", "writes outside array `p`: index 5"),
+        ("rises n=4", "writes outside buffer `out`: index 4"),
+        ("falls n=5", "writes outside buffer `out`: index 4294967295"),
+        ("guarded n=6", "writes outside buffer `out`: index 4"),
+        ("skips n=3", "writes outside buffer `out`: index 4"),
+        ("bends n=4", "writes outside buffer `out`: index 4"),
         ("divide n=0", "divides by zero at ./k.cpp:10"),
         ("claim n=4", "assert(n < 4) fails at ./k.cpp:11"),
         ("raise n=0", "kernel raise: it has thrown an exception"),

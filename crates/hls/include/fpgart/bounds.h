@@ -111,14 +111,19 @@ __attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, b
     return true;
 }
 
+// For `loops.rs`: whether the elements of a loop's first and last passes are inside.
+template <class T> __attribute__((always_inline)) inline bool holds(Bounds bounds, T& first, T& last) {
+    return (size_t)__builtin_addressof(first) - bounds.start < bounds.size && (size_t)__builtin_addressof(last) - bounds.start < bounds.size;
+}
+
 // An element counts as inside if it starts there, since hosts end a buffer in the middle of a wide word.
 // Clang works out `bounds` first, and so before the step in `*p++`.
-template <bool writes, class T> __attribute__((always_inline)) inline T& element(Bounds bounds, const char* name, T& it, Site site = Site::here()) {
+template <bool writes, class T> __attribute__((always_inline)) inline T& element(bool is_inside, Bounds bounds, const char* name, T& it, Site site = Site::here()) {
     const auto address = (size_t)__builtin_addressof(it);
     // A loop may wait for another kernel to change it.
     if (std::is_volatile<T>::value && !writes && current) fpgart_tick(Running());
     tell_name(__builtin_addressof(it), SizeOf<T>::value, std::is_volatile<T>::value, name, site);
-    if (__builtin_expect(address - bounds.start < bounds.size, 1)) return it;
+    if (__builtin_expect(is_inside || address - bounds.start < bounds.size, 1)) return it;
     // Only this copy has its address taken, so `bounds` stays in registers, and the compiler can drop a check that always holds.
     const Bounds copy = {bounds.start, bounds.size, bounds.pointer};
     // Junk cannot stand for a stream.
@@ -140,7 +145,7 @@ template <bool writes, int COUNT, class T> struct Subscripted {
     __attribute__((always_inline)) auto step(T& row, std::true_type) const {
         return Subscripted<writes, COUNT - 1, std::remove_extent_t<T>>{row, bounds, name, site};
     }
-    __attribute__((always_inline)) T& step(T& it, std::false_type) const { return element<writes>(bounds, name, it, site); }
+    __attribute__((always_inline)) T& step(T& it, std::false_type) const { return element<writes>(false, bounds, name, it, site); }
 };
 
 // An array of one element may stand for the rest of a buffer.
