@@ -25,6 +25,8 @@ pub(crate) struct Ahead {
     pauses: bool,
     /// Whether the groups have proved too short to gain from it.
     pub is_futile: bool,
+    /// How many groups each thread starts at once, when their time is known.
+    pub groups_each: Option<usize>,
 }
 
 impl Task {

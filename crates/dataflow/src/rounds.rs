@@ -26,8 +26,9 @@ const STRETCH: Duration = Duration::from_millis(10);
 const TURN_TIME: Duration = Duration::from_micros(200);
 const FIRST_GRANT: u64 = 4;
 /// Each thread runs up to this many groups ahead, if they take at least that long each.
-const MOST_GROUPS_AHEAD: u64 = 64;
+const MOST_GROUPS_AHEAD: usize = 64;
 const LEAST_GROUP_TIME: Duration = Duration::from_micros(2);
+const FIRST_GROUPS_AHEAD: usize = 4;
 
 struct Part {
     runner: Runner,
@@ -240,7 +241,10 @@ impl Scheduler {
         plan: &Plan,
         pool: &Pool<'_>,
     ) -> Result<Duration, String> {
-        let each = pool.parts[plan.parts].lock().grant as usize;
+        let each = self.slots[actor]
+            .task
+            .as_ref()
+            .map_or(1, |task| task.ahead.groups_each.unwrap_or(FIRST_GROUPS_AHEAD));
         let tasks = self.start_ahead(actor, each * plan.threads)?;
         let numbers = Vec::from_iter(plan.parts..plan.parts + tasks.len().div_ceil(each));
         for (&number, tasks) in numbers.iter().zip(tasks.chunks(each)) {
@@ -262,8 +266,8 @@ impl Scheduler {
         }
         if let Some((time, task)) = busy.checked_div(ran).zip(self.slots[actor].task.as_mut()) {
             task.ahead.is_futile = time < LEAST_GROUP_TIME;
-            let each = (4 * TURN_TIME).div_duration_f64(time) as u64;
-            pool.parts[plan.parts].lock().grant = each.clamp(1, MOST_GROUPS_AHEAD);
+            let each = (4 * TURN_TIME).div_duration_f64(time) as usize;
+            task.ahead.groups_each = Some(each.clamp(1, MOST_GROUPS_AHEAD));
         }
         Ok(busy)
     }

@@ -49,21 +49,29 @@ fn checked_tokens(function: &Function<'_>) -> Vec<usize> {
 }
 
 /// A member, a global or a reference that may be an array, with the path to it. Only its type tells.
+/// The exact checks take the time for all that a typedef or a class may hide too.
 fn typed_array<'f, 'a>(
     program: &'f Program<'a>,
     function: &'f Function<'a>,
     at: usize,
+    is_exact: bool,
 ) -> Option<(&'f Variable<'a>, Span)> {
     let (tokens, name) = (function.tokens, function.tokens.word(at));
     let variable = match function.variable_at(at) {
         _ if matches!(tokens.before(at), "." | "->") => program.member_array(name)?,
-        Some(own) => Some(own).filter(|it| it.is_parameter && it.declarator.is_reference)?,
+        Some(own) => Some(own)
+            .filter(|it| it.rank() == 0 || (it.is_parameter && it.declarator.is_reference))?,
         None => &program.global(name, function)?.variable,
     };
     let start = start_of_path(tokens, at)?;
     // After a type, the name is being declared.
     let is_declared = tokens.is_name(start - 1) && tokens.ends_operand(start - 1);
-    (variable.declarator.bounds > 0 && !is_declared).then_some((variable, start..at + 1))
+    let may_hide_one = (variable.is_pointer() || variable.declaration.type_name.is_some())
+        && variable.declarator.name != Some(at)
+        && !variable.is_const()
+        && !variable.is_pack();
+    ((variable.declarator.bounds > 0 || (is_exact && may_hide_one)) && !is_declared)
+        .then_some((variable, start..at + 1))
 }
 
 impl<'e, 'a> Bounds<'e, 'a> {
@@ -78,7 +86,7 @@ impl<'e, 'a> Bounds<'e, 'a> {
             let arrays = function.locals().iter().filter(|it| is_local_array(it));
             arrays.for_each(|it| _ = from_arrays.on(function, it));
             for at in checked_tokens(function) {
-                if let Some((array, _)) = typed_array(program, function, at) {
+                if let Some((array, _)) = typed_array(program, function, at, is_exact) {
                     from_arrays.at(function, at, array);
                 }
             }
@@ -211,24 +219,25 @@ impl<'e, 'a> Bounds<'e, 'a> {
         edits: &mut Edits,
     ) -> Option<()> {
         let (tokens, name) = (function.tokens, function.tokens.word(at));
-        let (variable, path) = typed_array(self.effects.program, function, at)?;
+        let (variable, path) = typed_array(self.effects.program, function, at, self.is_exact)?;
         let is_subscript = |at: &usize| tokens.word(*at) == "[";
         let next = |it: &usize| Some(tokens.skip(*it)).filter(is_subscript);
         let count = std::iter::successors(Some(at + 1).filter(is_subscript), next).count();
-        if count >= variable.declarator.bounds && is_accessed(tokens, path.start) {
+        let rank = variable.declarator.bounds.max(1);
+        if count >= rank && is_accessed(tokens, path.start) {
             let writes = self.effects.after(function, path.clone(), variable).writes;
             let open = format!(" ::fpgart::subscripted<{writes}, {count}>(");
             return (!variable.is_const())
                 .then(|| edits.wrap(&path, &open, &format!(", \"{name}\")")));
         }
-        let Target::Address(address) = follow(tokens, path.clone(), variable.declarator.bounds)?
-        else {
+        let Target::Address(address) = follow(tokens, path.clone(), rank)? else {
             return None;
         };
         // The path is evaluated twice.
         let is_pure = !tokens.has(&path, &ASSIGNMENTS) && !tokens.has(&path, &["("]);
-        // A namesake may be a function, or a constant that has no address.
-        let is_variable = self.effects.program.declared(name).next().is_none();
+        // A namesake may be a function, and `&T::x` is no address.
+        let is_variable = self.effects.program.declared(name).next().is_none()
+            && tokens.before(path.start) != "&";
         let writes = self.effects.at(function, at, variable).writes;
         (is_pure && is_variable && self.is_passed(function, &address, writes))
             .then(|| pass(&tokens.spell(path.clone()), &path, edits))
@@ -246,7 +255,7 @@ impl<'e, 'a> Bounds<'e, 'a> {
         let memory = |span: &Span| {
             let is_memory = |&it: &usize| {
                 function.variable_at(it).is_some_and(|it| self.is_checked(it))
-                    || typed_array(program, function, it).is_some()
+                    || typed_array(program, function, it, self.is_exact).is_some()
             };
             span.clone().filter(|&it| tokens.is_name(it)).find(is_memory).map(|it| tokens.word(it))
         };

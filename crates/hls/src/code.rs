@@ -6,11 +6,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use fpgart_bitstream::ArgInfo;
-use fpgart_bitstream::source::{CHECK_FLAG, OVERREAD_FLAG};
+use fpgart_bitstream::source::{CHECK_FLAG, DEBUG_FLAG, OVERREAD_FLAG};
 use fpgart_dataflow::layout::{self, Layout};
 use fpgart_dataflow::{ChannelSize, Code, Engine, Grid, Item, Network, Observer};
 use libloading::Library;
 use object::{Object, ObjectSymbol};
+use tempfile::TempPath;
 
 use crate::{Design, End};
 
@@ -147,13 +148,14 @@ impl Design {
         )| {
             let mut rings = vec![0; kernel.info.args.len()];
             described.pipes.iter().for_each(|&(arg, channel)| rings[arg as usize] = channel as u64);
-            let (library, enter) = load_copy(&object.library, &kernel.info.name)
+            let (library, enter, file) = load_copy(&object.library, &kernel.info.name)
                 .map_err(|cause| format!("cannot load the code of {}: {cause}", described.name))?;
             Ok(LoadedUnit {
                 enter,
                 rings,
                 mode: mode | if described.autorun { IS_AUTORUN } else { 0 },
                 _library: library,
+                _file: has(DEBUG_FLAG).then_some(file),
             })
         };
         let code =
@@ -185,7 +187,10 @@ fn depends_on_schedule(library: &[u8]) -> bool {
 type Enter = unsafe extern "C" fn(*const Item, *const u64, u32);
 
 /// Each copy has a file of its own, or the loader would hand out the same one, with its statics.
-fn load_copy(bytes: &[u8], kernel: &str) -> Result<(Library, Enter), Box<dyn std::error::Error>> {
+fn load_copy(
+    bytes: &[u8],
+    kernel: &str,
+) -> Result<(Library, Enter, TempPath), Box<dyn std::error::Error>> {
     let mut file = tempfile::Builder::new().prefix("fpgart-unit-").suffix(".so").tempfile()?;
     file.write_all(bytes)?;
     // SAFETY: the library is the user's design, which is trusted as any kernel on the CPU is, and
@@ -193,7 +198,7 @@ fn load_copy(bytes: &[u8], kernel: &str) -> Result<(Library, Enter), Box<dyn std
     unsafe {
         let library = Library::new(file.path())?;
         let enter = *library.get::<Enter>(format!("fpgart_enter_{kernel}"))?;
-        Ok((library, enter))
+        Ok((library, enter, file.into_temp_path()))
     }
 }
 
@@ -203,6 +208,8 @@ struct LoadedUnit {
     rings: Vec<u64>,
     mode: u32,
     _library: Library,
+    /// A debugger reads it again and again.
+    _file: Option<TempPath>,
 }
 
 struct Units(Vec<LoadedUnit>);

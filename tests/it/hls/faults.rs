@@ -46,6 +46,11 @@ void falls(const int* in, int* out, int n) { for (unsigned i = 0; i < n; i += 2)
 void guarded(const int* in, int* out, int n) { for (int i = 0; i < 9; ++i) if (i && i < n) out[i - 1] = in[i]; }
 void skips(const int* in, int* out, int n) { int k = 0; for (int i = 0; i < 2; i++) out[k + i] = 1, k += n; }
 void bends(const int* in, int* out, int n) { for (int i = 0; i <= n; i++) out[i * (n - i)] = 1; }
+typedef int Block[4];
+__attribute__((noinline)) static int pick(Block block, int n) { return block[n]; }
+void named(const int* in, int* out, int n) { Block block = {}; *out = pick(block, n); }
+struct View { int* data; void set(int at) { data[at] = 1; } };
+void viewed(const int* in, int* out, int n) { View{out}.set(n); }
 ";
 
 #[test]
@@ -77,6 +82,9 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         "guarded n=5",
         "skips n=2",
         "bends n=3",
+        "named n=3 --check",
+        "viewed n=3 --check",
+        "ends n=4 --check",
         "read n=999 --allow-overread",
     ] {
         assert_eq!(run(call).exits(0).stderr, "", "{call}");
@@ -120,6 +128,8 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         ("guarded n=6", "writes outside buffer `out`: index 4"),
         ("skips n=3", "writes outside buffer `out`: index 4"),
         ("bends n=4", "writes outside buffer `out`: index 4"),
+        ("named n=4 --check", "reads outside array `block`: index 4"),
+        ("viewed n=4 --check", "writes outside buffer `data`: index 4"),
         ("divide n=0", "divides by zero at ./k.cpp:10"),
         ("claim n=4", "assert(n < 4) fails at ./k.cpp:11"),
         ("raise n=0", "kernel raise: it has thrown an exception"),

@@ -11,8 +11,8 @@ static void fill(int* to, int n) { for (int i = 0; i < n; i++) to[i] = i + 1; }
 static void add_up(const int* from, int* sum, int n) { for (int i = 0; i < n; i++) *sum += from[i]; }
 void unordered(const int* in, int* out, int n) {
 #pragma HLS DATAFLOW
-    fill(out, n);
-    add_up(out, out + n, n);
+    int sum[1] = {}; fill(out, n);
+    add_up(out, sum, n);
 }
 static void announce(int* to, Ints& done, int n, int early) {
     for (int i = 0; i < n; i++) { if (early) done << i; to[i] = i + 1; if (!early) done << i; }
@@ -78,6 +78,16 @@ fn a_buffer_orders_no_processes_but_streams_and_arrays_do() {
     let run = |kernel: &str, more: &str| {
         machine.fpgart(&format!("run k {kernel} in=in.bin out=out.bin:5 n=4 --check {more}"))
     };
+    let unchecked = |kernel: &str| {
+        machine.fpgart(&format!("run k {kernel} in=in.bin out=out.bin:5 n=4")).exits(0).stderr
+    };
+    assert_says!(
+        unchecked("unordered"),
+        "add_up reads buffer `out`, which fill writes, and no stream tells it when"
+    );
+    for kernel in ["in_step", "in_place", "buffered", "halves"] {
+        assert!(!unchecked(kernel).contains("no stream tells"), "{kernel}");
+    }
     for (kernel, results) in [
         ("in_step", [1, 2, 3, 4, 10]),
         ("in_place", [3, 6, 9, 12, 30]),

@@ -153,7 +153,13 @@ template <bool writes, int COUNT, class T, size_t N, class = std::enable_if_t<(N
 __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T (&array)[N], const char* name, Site site = Site::here()) {
     return {array, bounds_of_array(array, sizeof array), name, site};
 }
-template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) { return static_cast<T&&>(other); }
+template <bool writes, int COUNT, class T, class = std::enable_if_t<!std::is_pointer<std::remove_reference_t<T>>::value && std::extent<std::remove_reference_t<T>>::value <= 1>>
+__attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) {
+    return static_cast<T&&>(other);
+}
+template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T* const& pointer, const char* name, Site site = Site::here()) {
+    return {pointer, bounds_of(pointer), name, site};
+}
 
 // Checks the bytes that a call of the C library is given. Returns how many of them may be used.
 __attribute__((always_inline)) inline size_t usable(const volatile void* start, size_t size, bool writes, const char* name, Site site) {

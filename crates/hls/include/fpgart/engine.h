@@ -31,8 +31,9 @@ inline fpgart_item* bench;
 inline unsigned bench_regions;
 
 [[noreturn]] inline void fail(const char* text) {
+    if (!current) __builtin_trap();
     if (mode & IS_EXACT) fpgart_ask(current, FPGART_SERVICE + (unsigned)Event::FAULT, 0, 0);
-    if (current) fpgart_fail(current, text);
+    fpgart_fail(current, text);
     __builtin_trap();
 }
 

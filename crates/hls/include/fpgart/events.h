@@ -8,8 +8,6 @@
 #include "site.h"
 
 #define FPGART_UNTRACKED __attribute__((disable_sanitizer_instrumentation, noinline))
-// For the parts of those that run at each access.
-#define FPGART_PART __attribute__((always_inline)) inline
 
 namespace fpgart {
 
@@ -24,14 +22,6 @@ FPGART_UNTRACKED inline void tell(Event event, const volatile void* subject, siz
     fpgart_ask_here(current, FPGART_SERVICE + (unsigned)event, (size_t)subject, site.word);
 }
 
-// The start of the buffer that an address is in, or 0.
-FPGART_PART size_t buffer_at(const volatile void* address) {
-    for (const fpgart_region* it = buffers; it != buffers + buffer_count; it++) {
-        if ((size_t)address - it->start < it->size) return it->start;
-    }
-    return 0;
-}
-
 // Clang's sanitizer sees every access, but not where it is in the source. `bounds.h` knows that of
 // most, but not always whether they read or write. So it names the bytes first.
 FPGART_UNTRACKED inline void tell_name(const volatile void* start, size_t size, bool is_volatile, const char* name, Site site) {
@@ -40,11 +30,10 @@ FPGART_UNTRACKED inline void tell_name(const volatile void* start, size_t size, 
 #else
 // A test bench has no buffers.
 inline void tell(Event, const volatile void*, size_t = 0, size_t = 0, Site = {}) {}
-inline size_t buffer_at(const volatile void*) { return 0; }
 inline void tell_name(const volatile void*, size_t, bool, const char*, Site) {}
 #endif
 
-FPGART_PART void tell_access(Event event, const volatile void* start, size_t size) {
+__attribute__((always_inline)) inline void tell_access(Event event, const volatile void* start, size_t size) {
     if (const size_t buffer = buffer_at(start)) tell(event, start, size, buffer);
 }
 

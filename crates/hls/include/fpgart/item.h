@@ -33,6 +33,14 @@ inline void note_buffers(const fpgart_item* item) {
     }
 }
 
+// The start of the buffer that an address is in, or 0.
+__attribute__((always_inline)) inline size_t buffer_at(const volatile void* address) {
+    for (const fpgart_region* it = buffers; it != buffers + buffer_count; it++) {
+        if ((size_t)address - it->start < it->size) return it->start;
+    }
+    return 0;
+}
+
 } // namespace fpgart
 
 #endif

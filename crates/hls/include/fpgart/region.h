@@ -33,6 +33,8 @@ struct Use {
     size_t base, start, size;
     bool is_stream;
 
+    FPGART_ONCE bool is_in_buffer() const { return buffer_at(FPGART_AT(void, start)); }
+
     bool overlaps(const Use& other) const {
         if (base == other.base && !(size && other.size)) return true;
         return start < other.start + other.size + !other.size && other.start < start + size + !size;
@@ -148,6 +150,8 @@ private:
         Use* uses = nullptr;
         size_t use_count = 0, actor = 0;
         bool has_ended = false;
+        // Whether it may write a stream or a variable, and so can tell another process how far it is.
+        bool signals = false;
 
         ~Process() override { delete[] uses; }
         virtual void call() = 0;
@@ -164,6 +168,9 @@ private:
         process->region = this, process->name = name, process->uses = new Use[uses.size()];
         process->site = site, process->arrays = current->arrays;
         for (Use use : uses) {
+            const bool may_write = use.is_stream ? use.flags != POPS : use.flags & WRITES;
+            if (!use.is_in_buffer()) process->signals |= may_write || (use.flags & BUFFER && !is_named(use));
+            else if (!may_write) warn_of_silent_writer(name, use);
             if (use.is_stream && !use.flags) continue;
             // Whoever names a buffer first fills it, whatever its code seemed to say.
             if (use.flags & BUFFER) use.flags = is_named(use) ? use.flags & ~BUFFER : use.flags | WRITES;
@@ -176,6 +183,20 @@ private:
         }
         *last = process, last = &process->next;
         process->actor = start(name, process);
+    }
+
+    FPGART_ONCE void warn_of_silent_writer(const char* reader, const Use& use) const {
+        for (const Process* earlier = first; earlier; earlier = earlier->next) {
+            for (size_t at = 0; at < earlier->use_count && !earlier->signals; at++) {
+                if (!(earlier->uses[at].flags & WRITES) || !earlier->uses[at].overlaps(use)) continue;
+                char text[512];
+                __builtin_snprintf(text, sizeof text,
+                                   "%.60s reads buffer `%.60s`, which %.60s writes, and no stream tells it when. Here they run in that order, but a board "
+                                   "starts them together. --check tells whether they use the same elements",
+                                   reader, use.name, earlier->name);
+                return fpgart_warn(Running(), text);
+            }
+        }
     }
 
     bool is_named(const Use& use) const {
@@ -205,7 +226,7 @@ private:
                 if ((theirs->flags & BUFFER) && !(ours->flags & WRITES)) order = FPGART_REQUIRED;
                 if ((both & OUTSIDE) && !(theirs->flags & WRITES)) order = FPGART_PREFERRED;
                 if (order <= found.order) found.name = ours->name, found.order = order;
-                found.is_on_chip |= !buffer_at(FPGART_AT(void, ours->start));
+                found.is_on_chip |= !ours->is_in_buffer();
             }
         }
         return found;

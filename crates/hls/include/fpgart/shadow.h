@@ -27,7 +27,7 @@ struct Place {
 inline unsigned char** chunks;
 
 // It is null for bytes that lie in two chunks. The system gives memory only to the pages in use.
-FPGART_PART Place find(const volatile void* start, size_t size) {
+__attribute__((always_inline)) inline Place find(const volatile void* start, size_t size) {
     const auto address = (size_t)start, offset = address % CHUNK;
     if (!chunks) chunks = static_cast<unsigned char**>(__builtin_calloc(size_t(1) << (ADDRESS_BITS - CHUNK_BITS), sizeof *chunks));
     if (!chunks || address >> ADDRESS_BITS || offset + size > CHUNK) return {};
@@ -59,7 +59,7 @@ FPGART_UNTRACKED inline size_t first_unset(const volatile void* start, size_t si
 }
 
 // The C library writes to variables unseen, as `frexp` does. Then they no longer hold the pattern.
-FPGART_PART Place find_to_read(const volatile void* start, size_t size) {
+__attribute__((always_inline)) inline Place find_to_read(const volatile void* start, size_t size) {
     const Place place = find(start, size);
     uint64_t unset = size > sizeof unset;
     if (place.mask && !unset) __builtin_memcpy(&unset, place.mask, size);
@@ -73,13 +73,13 @@ FPGART_PART Place find_to_read(const volatile void* start, size_t size) {
 // Stands in where there is no place.
 inline Origin spare[2][1024];
 
-FPGART_PART Place for_load(void* start, size_t size) {
+__attribute__((always_inline)) inline Place for_load(void* start, size_t size) {
     tell_access(Event::READ, start, size);
     const Place place = find_to_read(start, size);
     return place.mask ? place : Place{reinterpret_cast<unsigned char*>(spare[0]), spare[0]};
 }
 
-FPGART_PART Place for_store(void* start, size_t size) {
+__attribute__((always_inline)) inline Place for_store(void* start, size_t size) {
     tell_access(Event::WRITE, start, size);
     const Place place = find(start, size);
     if (!place.mask) clear(start, size);
