@@ -7,7 +7,7 @@
 
 namespace hls {
 
-template <class T, int MODE = 0> struct directio : stream<T> {
+template <class T, int Mode = 0> struct directio : stream<T> {
     using stream<T>::stream;
     bool valid(fpgart::Site site = fpgart::Site::here()) const { return !this->empty(site); }
     bool ready(fpgart::Site site = fpgart::Site::here()) const { return !this->full(site); }

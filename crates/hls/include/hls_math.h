@@ -21,10 +21,10 @@ namespace fpgart {
 template <class T> using Same = typename std::enable_if<std::is_class<T>::value, T>::type;
 
 // An angle or a sine needs a sign and its own integer bits, whatever the argument has.
-template <class T, int INTEGER_BITS, class = void> struct Resized { using type = Same<T>; };
+template <class T, int IntegerBits, class = void> struct Resized { using type = Same<T>; };
 #if __has_include("fpgart/has_amd_types.h")
-template <class T, int INTEGER_BITS> struct Resized<T, INTEGER_BITS, typename std::enable_if<(T::width > T::iwidth)>::type> {
-    using type = ap_fixed<T::width - T::iwidth + INTEGER_BITS, INTEGER_BITS>;
+template <class T, int IntegerBits> struct Resized<T, IntegerBits, typename std::enable_if<(T::width > T::iwidth)>::type> {
+    using type = ap_fixed<T::width - T::iwidth + IntegerBits, IntegerBits>;
 };
 #endif
 template <class T> using Sine = typename Resized<Same<T>, 2>::type;

@@ -11,22 +11,22 @@
 namespace fpgart {
 
 // The hardware has a FIFO on each side. One FIFO here has the room that an element can find in both.
-template <class T, size_t N> void take_turns(hls::stream<T>& one, hls::stream<T> (&many)[N], size_t depth, size_t depth_of_many) {
-    one.route(many, N);
+template <class T, size_t Count> void take_turns(hls::stream<T>& one, hls::stream<T> (&many)[Count], size_t depth, size_t depth_of_many) {
+    one.route(many, Count);
     for (auto& port : many) port.set_depth(depth + depth_of_many);
 }
 
-template <class T, size_t N> void balance(hls::stream<T>& one, hls::stream<T> (&many)[N], size_t depth, size_t depth_of_many) {
-    one.set_depth(depth + N * depth_of_many);
+template <class T, size_t Count> void balance(hls::stream<T>& one, hls::stream<T> (&many)[Count], size_t depth, size_t depth_of_many) {
+    one.set_depth(depth + Count * depth_of_many);
     for (auto& port : many) port.route(&one, 1);
 }
 
 } // namespace fpgart
 
 #define FPGART_N_PORTS(policy, join, one, many)                                                    \
-    template <class T, unsigned N, unsigned DEPTH = 2, unsigned N_PORT_DEPTH = 0> struct policy { /* NOLINT(bugprone-macro-parentheses) */ \
-        stream<T> one, many[N]; /* NOLINT(bugprone-macro-parentheses) */                           \
-        policy(const char* name = nullptr) : one(name) { fpgart::join(one, many, DEPTH, N_PORT_DEPTH); } \
+    template <class T, unsigned Count, unsigned Depth = 2, unsigned PortDepth = 0> struct policy { /* NOLINT(bugprone-macro-parentheses) */ \
+        stream<T> one, many[Count]; /* NOLINT(bugprone-macro-parentheses) */                           \
+        policy(const char* name = nullptr) : one(name) { fpgart::join(one, many, Depth, PortDepth); } \
     }
 
 namespace hls {

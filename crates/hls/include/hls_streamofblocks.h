@@ -13,7 +13,7 @@ template <class T> struct Block {
 
 namespace hls {
 
-template <class T, int DEPTH = 2> class stream_of_blocks;
+template <class T, int Depth = 2> class stream_of_blocks;
 
 template <class T> class stream_of_blocks<T, 2> {
     template <class> friend class read_lock;
@@ -33,9 +33,9 @@ public:
     bool full(fpgart::Site site = fpgart::Site::here()) const { return in_use.full(site); }
 };
 
-template <class T, int DEPTH> class stream_of_blocks : public stream_of_blocks<T, 2> {
+template <class T, int Depth> class stream_of_blocks : public stream_of_blocks<T, 2> {
 public:
-    stream_of_blocks(const char* name = nullptr) : stream_of_blocks<T, 2>(DEPTH, name) {}
+    stream_of_blocks(const char* name = nullptr) : stream_of_blocks<T, 2>(Depth, name) {}
 };
 
 template <class T> class read_lock {

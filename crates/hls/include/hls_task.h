@@ -45,15 +45,15 @@ class task {
 public:
     task() = default;
     task(const task&) = delete;
-    template <class Function, class... A> task(Function function, A&&... args) { (*this)(function, args...); }
+    template <class Function, class... Args> task(Function function, Args&&... args) { (*this)(function, args...); }
 
     // Its streams would go with it, and there is no way to stop it.
     ~task() {
         if (has_started && !fpgart::is_in_bench()) fpgart::fail("an hls::task outlives its variable; declare that and its streams hls_thread_local");
     }
 
-    template <class Function, class... A> void operator()(Function function, A&&... args) {
-        start(function, fpgart::Kept<typename std::remove_reference<A>::type>(args)...);
+    template <class Function, class... Args> void operator()(Function function, Args&&... args) {
+        start(function, fpgart::Kept<typename std::remove_reference<Args>::type>(args)...);
     }
 
     void set_name(const char* text) { name = text; }
@@ -77,7 +77,7 @@ private:
 
 // A test bench's way to call a kernel that restarts by itself.
 struct autorestart {
-    template <class Function, class... A> autorestart(int count, Function function, A&&... args) {
+    template <class Function, class... Args> autorestart(int count, Function function, Args&&... args) {
         for (int pass = 0; pass < count; pass++) function(args...);
     }
 };

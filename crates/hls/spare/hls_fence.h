@@ -7,13 +7,13 @@
 
 namespace fpgart {
 struct FenceGroup {
-    template <class... A> FenceGroup(const A&...) {}
+    template <class... Args> FenceGroup(const Args&...) {}
 };
 } // namespace fpgart
 
 namespace hls {
-template <unsigned DELAY = 1> void fence(const fpgart::FenceGroup&, const fpgart::FenceGroup&) {}
-template <unsigned DELAY = 1, class... A> void fence(const A&...) {}
+template <unsigned Delay = 1> void fence(const fpgart::FenceGroup&, const fpgart::FenceGroup&) {}
+template <unsigned Delay = 1, class... Args> void fence(const Args&...) {}
 } // namespace hls
 
 #endif

@@ -22,10 +22,10 @@ public:
     template <class T, class = decltype(static_cast<double>(std::declval<const T&>()))> half(const T& value) : bits(rounded(static_cast<double>(value))) {}
 
     operator float() const {
-        const int exponent = (bits & INFINITE) >> FRACTION_BITS, fraction = bits & (ONE - 1);
-        float size = std::ldexp(static_cast<float>(exponent ? ONE + fraction : fraction), (exponent ? exponent - 1 : 0) + LEAST_EXPONENT);
-        if ((bits & INFINITE) == INFINITE) size = fraction ? std::numeric_limits<float>::quiet_NaN() : std::numeric_limits<float>::infinity();
-        return bits & SIGN ? -size : size;
+        const int exponent = (bits & exponent_mask) >> fraction_bits, fraction = bits & (hidden_bit - 1);
+        float size = std::ldexp(static_cast<float>(exponent ? hidden_bit + fraction : fraction), (exponent ? exponent - 1 : 0) + least_exponent);
+        if ((bits & exponent_mask) == exponent_mask) size = fraction ? std::numeric_limits<float>::quiet_NaN() : std::numeric_limits<float>::infinity();
+        return bits & sign_bit ? -size : size;
     }
 
     uint16_t get_bits() const { return bits; }
@@ -41,15 +41,15 @@ public:
     }
 
 private:
-    enum : int { SIGN = 0x8000, INFINITE = 0x7c00, FRACTION_BITS = 10, ONE = 1 << FRACTION_BITS, LEAST_EXPONENT = -24 };
+    enum : int { sign_bit = 0x8000, exponent_mask = 0x7c00, fraction_bits = 10, hidden_bit = 1 << fraction_bits, least_exponent = -24 };
 
     static uint16_t rounded(double value) {
-        const int sign = std::signbit(value) ? SIGN : 0;
+        const int sign = std::signbit(value) ? sign_bit : 0;
         const double size = std::fabs(value), too_large = 65520;
-        if (!(size < too_large)) return sign | INFINITE | (std::isnan(value) ? ONE / 2 : 0);
+        if (!(size < too_large)) return sign | exponent_mask | (std::isnan(value) ? hidden_bit / 2 : 0);
         // That of the last place. A fraction that rounds up to 2 carries into the exponent.
-        const int exponent = size < std::ldexp(1.0, FRACTION_BITS + LEAST_EXPONENT) ? LEAST_EXPONENT : std::ilogb(size) - FRACTION_BITS;
-        return sign | ((exponent - LEAST_EXPONENT) * ONE + static_cast<int>(std::nearbyint(std::ldexp(size, -exponent))));
+        const int exponent = size < std::ldexp(1.0, fraction_bits + least_exponent) ? least_exponent : std::ilogb(size) - fraction_bits;
+        return sign | ((exponent - least_exponent) * hidden_bit + static_cast<int>(std::nearbyint(std::ldexp(size, -exponent))));
     }
 
     uint16_t bits;

@@ -12,14 +12,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FPGART_OPERATOR(op)                                                         \
     vector& operator op##=(const vector& other) {                                   \
-        for (size_t lane = 0; lane < N; lane++) (*this)[lane] op##= other[lane];    \
+        for (size_t lane = 0; lane < Count; lane++) (*this)[lane] op##= other[lane];    \
         return *this;                                                               \
     }                                                                               \
     friend vector operator op(vector left, const vector& right) { return left op##= right; }
 #define FPGART_REDUCTION(name, op)                                                  \
     T reduce_##name() const {                                                       \
         T result = (*this)[0];                                                      \
-        for (size_t lane = 1; lane < N; lane++) result op (*this)[lane];            \
+        for (size_t lane = 1; lane < Count; lane++) result op (*this)[lane];            \
         return result;                                                              \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -27,14 +27,14 @@
 namespace hls {
 
 // As on the board, it is aligned to the largest power of two that divides its size.
-template <class T, size_t N> struct alignas((sizeof(T) * N) & (~(sizeof(T) * N) + 1)) vector : std::array<T, N> {
+template <class T, size_t Count> struct alignas((sizeof(T) * Count) & (~(sizeof(T) * Count) + 1)) vector : std::array<T, Count> {
     vector() = default;
     vector(const T& value) { this->fill(value); }
-    vector(const std::array<T, N>& values) : std::array<T, N>(values) {}
+    vector(const std::array<T, Count>& values) : std::array<T, Count>(values) {}
 
     vector(std::initializer_list<T> values) {
-        assert(values.size() == N);
-        std::copy_n(values.begin(), std::min(N, values.size()), this->begin());
+        assert(values.size() == Count);
+        std::copy_n(values.begin(), std::min(Count, values.size()), this->begin());
     }
 
     FPGART_OPERATOR(+) FPGART_OPERATOR(-) FPGART_OPERATOR(*) FPGART_OPERATOR(/) FPGART_OPERATOR(%)

@@ -9,7 +9,7 @@ use fpgart_base::ChannelReport;
 use fpgart_bitstream::source::TranslationUnit;
 use fpgart_dataflow::{Argument, Engine, Fault, Launch, Observer, Range, Settings};
 
-use crate::{Connectivity, Design, Rewritten};
+use crate::{Connectivity, Design, Rewritten, plain_c};
 
 /// A test bench that has been built with its design.
 pub struct Bench {
@@ -18,12 +18,19 @@ pub struct Bench {
 
 impl Bench {
     /// Also returns the warnings. The error is a build log.
-    pub fn build(units: &[TranslationUnit], flags: &[String]) -> Result<(Self, String), String> {
-        let (object, warnings) = Rewritten::new(units, flags, &["main".into()])?.compile()?;
+    pub fn build(
+        mut units: Vec<TranslationUnit>,
+        flags: &[String],
+    ) -> Result<(Self, String), String> {
+        let folder = tempfile::tempdir()
+            .map_err(|cause| format!("error: cannot make a temporary folder: {cause}\n"))?;
+        let (objects, of_c) = plain_c::compile_apart(&mut units, folder.path());
+        let flags = &[&objects, flags].concat();
+        let (object, warnings) = Rewritten::new(&units, flags, &["main".into()])?.compile()?;
         let design = Design::link(vec![object], (String::new(), &[]), &Connectivity::default())?;
         Ok((
             Self { engine: design.start(design.layout().into(), flags, Observer::NONE)? },
-            warnings,
+            of_c + &warnings,
         ))
     }
 

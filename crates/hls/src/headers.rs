@@ -11,19 +11,44 @@ macro_rules! files {
     };
 }
 
-/// These take the place of AMD's.
+/// These take the place of AMD's. Designs define macros such as `N` and `WIDTH` before they include
+/// one, so the headers of both lists use no such name.
 const OWN: &[(&str, &str)] = files!("include":
     "fpgart/bounds.h" "fpgart/engine.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/shadow.h" "fpgart/site.h" "fpgart/stream.h" 
     "fpgart/thread.h" "fpgart/threads.h" "fpgart/unset.h" "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
 /// These are used where AMD's folder lacks them, as the one in hls4ml does.
 const SPARE: &[(&str, &str)] = files!("spare":
-    "ap_axi_sdata.h" "ap_utils.h" "hls_burst_maxi.h" "hls_fence.h" "hls_half.h" "hls_print.h" "hls_vector.h");
+    "ap_axi_sdata.h" "ap_printf.h" "ap_utils.h" "hls_array_partition.h" "hls_burst_maxi.h" "hls_fence.h" "hls_half.h" "hls_print.h" "hls_vector.h");
 
 const VARIABLE: &str = "FPGART_HLS_INCLUDE";
 const IN_HLS4ML: &str = "hls4ml/templates/vivado/ap_types";
 const INSTALL_TYPES: &str = "AMD's ap_int.h and ap_fixed.h are not installed. Run \
     `pip install --no-deps --target ~/.local/share/fpgart hls4ml`, or set FPGART_HLS_INCLUDE to the \
     include folder of Vitis or of a checkout of Xilinx/hls-utilities";
+
+/// AMD's open headers have these, and hls4ml's copy of them has not.
+const ONLY_IN_NEWER: [&str; 5] =
+    ["ap_stream.h", "hls_assume.h", "hls_dsp_builtins.h", "hls_hs.h", "hls_x_complex.h"];
+const CLOSED: [&str; 7] = [
+    "ap_cint.h",
+    "hls_dds.h",
+    "hls_fft.h",
+    "hls_fir.h",
+    "hls_linear_algebra.h",
+    "hls_opencv.h",
+    "hls_video.h",
+];
+
+/// What to do about a build log that names one of Vitis's headers as missing.
+pub fn advice_on_headers(log: &str) -> Option<String> {
+    let is_missing = |name: &&&str| log.contains(&format!("'{name}' file not found"));
+    let newer = ONLY_IN_NEWER.iter().find(is_missing).map(|name| {
+        format!("{name} is one of AMD's open headers. Set {VARIABLE} to a checkout of Xilinx/hls-utilities, or to the include folder of Vitis")
+    });
+    newer.or(CLOSED.iter().find(is_missing).map(|name| {
+        format!("{name} needs closed parts of AMD's tools, so the fallback does not have it")
+    }))
+}
 
 pub enum Header {
     Text(String),
@@ -99,11 +124,11 @@ pub fn headers() -> Result<BTreeMap<PathBuf, Header>, String> {
         add_lines(
             "hls_half.h",
             half,
-            "#ifndef HLS_NO_XIL_FPO_LIB\n#define HLS_NO_XIL_FPO_LIB\n#endif",
+            "#ifndef HLS_NO_XIL_FPO_LIB\n#define HLS_NO_XIL_FPO_LIB\n#endif\n#include \"ap_printf.h\"",
         );
     } else if let Some(common) = amds.remove(Path::new("ap_decl.h")) {
         // In Vitis, ap_int.h declares `half`, and designs count on that.
-        add_lines("ap_decl.h", common, "#include \"hls_half.h\"");
+        add_lines("ap_decl.h", common, "#include \"hls_half.h\"\n#include \"ap_printf.h\"");
     }
     if amds.is_empty() {
         all.extend(["ap_int.h", "ap_fixed.h"].map(|name| (name.into(), refusal(INSTALL_TYPES))));

@@ -47,15 +47,19 @@ pub fn gather<'a>(
     let gather = |path: &PathBuf| {
         let text = fpgart_base::text::read_text(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Source::on_disk(path.clone(), text.as_bytes()).flatten(options)?)
+        let mut unit = Source::on_disk(path.clone(), text.as_bytes()).flatten(options)?;
+        fpgart_hls::keep_meaning_of_c(&mut unit);
+        Ok(unit)
     };
     paths.into_iter().map(gather).collect()
 }
 
 /// Shows a build's warnings, or makes an error of its log.
 pub fn built<T>(name: &str, outcome: Result<(T, String), String>) -> Result<T> {
-    let (result, warnings) =
-        outcome.map_err(|log| anyhow!("cannot build {name}:\n{}", log.trim_end()))?;
+    let (result, warnings) = outcome.map_err(|log| {
+        let advice = fpgart_hls::advice_on_headers(&log).unwrap_or_default();
+        anyhow!("cannot build {name}:\n{}", (log + &advice).trim_end())
+    })?;
     warnings.lines().for_each(|line| log::warn!("{}", line.replacen("warning: ", "", 1)));
     Ok(result)
 }
@@ -72,8 +76,7 @@ impl Csim {
         options.flags.extend(SWITCHES.iter().filter(|it| is_on(it.0)).map(|it| it.1.into()));
         options.add_switches();
         let units = gather(self.sources.iter().chain(&self.dataflow.model), &options)?;
-        let bench = built("the test bench", Bench::build(&units, &options.flags))?;
-        drop(units);
+        let bench = built("the test bench", Bench::build(units, &options.flags))?;
         simulate(&bench, self.arguments, self.timeout, &self.dataflow)
     }
 }

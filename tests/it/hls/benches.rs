@@ -80,3 +80,20 @@ fn a_tasks_array_in_a_template_has_each_element_made_once() {
         int main() { return make<int>(); }";
     Machine::pocl().file("bench.cpp", bench).fpgart("csim bench.cpp").exits(23);
 }
+
+#[test]
+fn files_in_c_keep_the_meaning_of_c() {
+    let design = "#include <math.h>
+        #include <stdlib.h>
+        int table[2];
+        int sizes(float* restrict x, int at) { return table[at] + sizeof(exp(*x)) + 10 * (abs(*x) == 1); }";
+    let in_cpp = r#"extern "C" int sizes(float*, int);
+        int main(int count, char**) { float x = -1.5; return sizes(&x, count); }"#;
+    let in_c = "#include <stdlib.h>
+        main() { float* new = malloc(sizeof *new); *new = -1.5; return sizes(new, 0); }";
+    let machine =
+        Machine::pocl().file("top.c", design).file("bench.cpp", in_cpp).file("bench.c", in_c);
+    assert_eq!(machine.fpgart("csim top.c bench.cpp").exits(18).stderr, "");
+    assert_says!(machine.fpgart("csim top.c bench.cpp --check -- 2").error(), "table");
+    assert_says!(machine.fpgart("csim top.c bench.c").exits(18).stderr, "bench.c is not valid C++");
+}

@@ -2,6 +2,7 @@
 
 mod benches;
 mod faults;
+mod headers;
 mod kernels;
 mod regions;
 mod registers;

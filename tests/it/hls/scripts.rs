@@ -60,11 +60,48 @@ fn a_script_runs_its_bench_with_its_directives_and_exports_its_kernel() {
 }
 
 #[test]
+fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last() {
+    let make = r#"file mkdir build; cd build
+        open_project -reset work; set_top top; open_solution -flow_target vivado one
+        add_files -tb ../bench.cpp -cflags "-DFIRST -isystem ../headers"
+        add_files -tb ../bench.cpp -cflags "-DSECOND -isystem ../headers"
+        add_files -blackbox ../rtl/box.json
+        csynth_design
+        quit"#;
+    let run = r#"cd build; open_project work; open_solution one
+        puts "[get_project] [get_solution]"
+        csim_design -argv [lindex $argv 2] -ldflags {-L /nowhere -Wl,--stack=9999 -l m}"#;
+    let bench = r#"#include <cstdio>
+        #include <box.h>
+        int main(int, char** words) {
+        #if defined(SECOND) && !defined(FIRST)
+            printf("%s %d\n", words[1], box());
+        #endif
+        }"#;
+    let machine = Machine::pocl()
+        .file("make.tcl", make)
+        .file("run.tcl", run)
+        .file("bench.cpp", bench)
+        .file("headers/box.h", "int box();")
+        .file("rtl/box.json", r#"{"c_files": [{"c_file": "box.cpp", "cflag": "-DVALUE=7"}]}"#)
+        .file("rtl/box.cpp", "int box() { return VALUE; }");
+    let made = shell(&machine, "vitis_hls -f make.tcl").exits(0);
+    assert_says!(made.stderr, "make.tcl has run no test bench");
+    assert_eq!(
+        shell(&machine, "vitis_hls -f run.tcl -tclargs word").output(),
+        "work one\nword 7\n"
+    );
+}
+
+#[test]
 fn a_component_is_simulated_from_its_configuration() {
-    let config = "part=x\n[hls]\nsyn.file=../top.cpp\nsyn.cflags=-DLEAD=1\nsyn.top=top\n\
+    let config = "part=x\n[hls]\nsyn.file=../top.cpp\nsyn.cflags=-I../lead\nsyn.top=top\n\
         syn.directive.dataflow=top\nsyn.directive.stream=top early depth=8\n\
         tb.file=../bench.cpp\ntb.file=../data\ntb.cflags=-DEXPECTED=35\ncsim.argv=result";
-    let machine = machine().file("hls/top.cfg", config);
+    let machine = machine()
+        .file("hls/top.cfg", config)
+        .file("lead/lead.h", "#define LEAD 1")
+        .file("top.cpp", format!("#include <lead.h>\n{STAGES}{DESIGN}"));
     shell(&machine, "vitis-run --mode hls --csim --config hls/top.cfg --work_dir w").exits(0);
     assert_eq!(machine.read("w/hls/csim/build/result"), b"35");
 }

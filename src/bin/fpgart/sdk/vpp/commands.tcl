@@ -6,6 +6,15 @@ set argv [lrange $argv 3 end]
 set argc [llength $argv]
 
 proc version {args} { return $::env(FPGART_RELEASE) }
+proc quit {args} { exit {*}$args }
+
+# Each returns what the script has set last.
+foreach {fpgart_getter fpgart_setter} {
+    get_project open_project get_solution open_solution get_top set_top get_part set_part
+} {
+    set fpgart_last($fpgart_setter) ""
+    proc $fpgart_getter {args} "return \$::fpgart_last($fpgart_setter)"
+}
 
 rename unknown fpgart_unknown
 proc unknown {args} {
@@ -13,8 +22,10 @@ proc unknown {args} {
     if {![regexp {^((open|close|delete|config|set|create)_\w+|(add|remove)_files?|\w+_design)$} $name]} {
         return [uplevel 1 [list fpgart_unknown {*}$args]]
     }
+    set words [regsub -all {(^| )-(reset|(flow_target|tool) \S+)} [lrange $args 1 end] ""]
+    set ::fpgart_last($name) [lindex $words 0]
     set notes [open $::fpgart_notes a]
-    puts -nonewline $notes "[join $args \x1f]\x1e"
+    puts -nonewline $notes "[pwd]\x1f[join $args \x1f]\x1e"
     close $notes
     if {[string match *_design $name] && $::fpgart_stepper ne ""} {
         flush stdout

@@ -4,6 +4,7 @@ mod compile;
 mod link;
 mod memories;
 mod options;
+mod project;
 mod sources;
 mod tcl;
 pub mod vitis_hls;

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 
-use super::tcl::{self, Project};
+use super::project::Projects;
+use super::sources::parse_flags;
+use super::tcl;
 use crate::sdk::xilinx::RELEASE;
 
 /// Options with a value that are about files, speed or reports, and change nothing that a host sees.
@@ -83,7 +85,7 @@ const SHORT_NAMES: [(&str, char); 6] = [
     ("report", 'r'),
 ];
 /// Those that the stand-in reads, under the names that their families give them.
-const READ: [&str; 28] = [
+const READ: [&str; 29] = [
     "nk",
     "sc",
     "sp",
@@ -92,6 +94,7 @@ const READ: [&str; 28] = [
     "connectivity.stream_connect",
     "connectivity.sp",
     "hls.syn.file",
+    "hls.syn.blackbox.file",
     "hls.syn.top",
     "hls.syn.cflags",
     "hls.syn.file_cflags",
@@ -177,10 +180,33 @@ fn read_config(path: &Path) -> Result<Vec<(String, String)>> {
     let mut options =
         fpgart_hls::config_options(&text).map_err(|why| anyhow!("{}: {why}", path.display()))?;
     // The files of a component are named from its own folder.
-    for (name, value) in &mut options {
-        if ["hls.syn.file", "hls.tb.file", "hls.package.output.file"].contains(&&**name) {
-            *value = path.with_file_name(&*value).to_string_lossy().into();
+    let beside = |name: &str| path.with_file_name(name).to_string_lossy().into_owned();
+    for (name, value) in options.iter_mut().filter(|it| it.0.starts_with("hls.")) {
+        if name.ends_with(".file") {
+            *value = beside(value);
+        } else if name.ends_with("flags") {
+            let flags = value.split_once(',').filter(|_| name.contains(".file_"));
+            let build = parse_flags(flags.map_or(value, |it| it.1))?;
+            for folder in build.include_dirs.iter().filter(|it| it.is_relative()) {
+                let flag = format!("-I{}", beside(&folder.to_string_lossy()));
+                *value = format!("{value} {}", shlex::try_quote(&flag)?);
+            }
         }
+    }
+    Ok(options)
+}
+
+/// The options that add the C model of an RTL black box, from the JSON file that describes it.
+fn read_black_box(path: &Path) -> Result<Vec<(String, String)>> {
+    let cannot_read = || format!("cannot read the black box {}", path.display());
+    let text = fpgart_base::text::read_text(path).with_context(cannot_read)?;
+    let description: serde_json::Value = serde_json::from_str(&text).with_context(cannot_read)?;
+    let mut options = Vec::new();
+    for model in description["c_files"].as_array().into_iter().flatten() {
+        let [name, flags] = ["c_file", "cflag"].map(|key| model[key].as_str().unwrap_or_default());
+        let file = Some(path.with_file_name(name)).filter(|it| it.exists()).unwrap_or(name.into());
+        options.push(("hls.syn.file".into(), file.display().to_string()));
+        options.push(("hls.syn.file_cflags".into(), format!("{},{flags}", file.display())));
     }
     Ok(options)
 }
@@ -200,13 +226,16 @@ impl Options {
             });
         for script in Vec::from_iter(scripts.filter(|_| !given.link && !given.package)) {
             match tcl::run(&script, &[], None) {
-                Ok(calls) => from_files.extend(Project::of(&calls).options()),
+                Ok(calls) => from_files.extend(Projects::of(&calls).options()),
                 Err(why) => log::warn!("v++ goes on without a script: {why:#}"),
             }
         }
         // The command line comes last, so that it outranks the files.
         let mut options = Self::parse_words(&[&line[..1], &words(from_files), &line[1..]].concat());
         options.inputs.append(&mut options.input_files);
+        for path in Vec::from_iter(options.values("hls.syn.blackbox.file").map(PathBuf::from)) {
+            options.others.extend(read_black_box(&path)?);
+        }
         Ok(options)
     }
 

@@ -15,6 +15,30 @@ pub struct Sources {
     flags: Vec<String>,
 }
 
+/// Flags for g++, with each value joined to its flag, since the build picks flags by their starts.
+pub fn parse_flags(line: &str) -> Result<BuildOptions> {
+    let is_wrapped = |&(open, close): &(char, char)| {
+        line.starts_with(open) && line.ends_with(close) && line.matches('"').count() <= 2
+    };
+    let is_wrapped = [('"', '"'), ('{', '}')].iter().any(is_wrapped);
+    let mut build = BuildOptions::default();
+    build.parse(if is_wrapped { line.trim_matches(['"', '{', '}']) } else { line })?;
+    let mut words = std::mem::take(&mut build.flags).into_iter();
+    while let Some(word) = words.next() {
+        match &*word {
+            "-L" | "-l" | "-U" => build.flags.extend(words.next().map(|value| word + &value)),
+            "-isystem" | "-iquote" => build.include_dirs.extend(words.next().map(Into::into)),
+            // Only Windows has that option, and a bench here has a large stack anyway.
+            _ if word.starts_with("-Wl,--stack") => {}
+            _ if !word.starts_with('-') && [".a", ".so"].iter().any(|it| word.ends_with(it)) => {
+                build.flags.push(format!("-Wl,{word}"));
+            }
+            _ => build.flags.push(word),
+        }
+    }
+    Ok(build)
+}
+
 /// `is_simulated` adds the flags that are only for C simulation.
 pub fn build_options(options: &Options, file: &Path, is_simulated: bool) -> Result<BuildOptions> {
     let mut build = BuildOptions { include_dirs: options.include.clone(), ..Default::default() };
@@ -41,8 +65,10 @@ pub fn build_options(options: &Options, file: &Path, is_simulated: bool) -> Resu
     lines.extend(properties.chain(options.values("hls.csim.ldflags")).map(String::from));
     lines.extend(Settings::from_environment().map(|it| it.options));
     for line in &lines {
-        let is_wrapped = line.starts_with(['"', '{']);
-        build.parse(if is_wrapped { line.trim_matches(['"', '{', '}']) } else { line })?;
+        let own = parse_flags(line)?;
+        build.defines.extend(own.defines);
+        build.include_dirs.extend(own.include_dirs);
+        build.flags.extend(own.flags);
     }
     // Those are the stand-in's own headers, which the compiler has anyway.
     build.include_dirs.retain(|folder| !folder.join("fpgart/engine.h").exists());
@@ -82,6 +108,6 @@ impl Sources {
     }
 
     pub fn bench(self) -> Result<Bench> {
-        built("the test bench", Bench::build(&self.units, &self.flags))
+        built("the test bench", Bench::build(self.units, &self.flags))
     }
 }

@@ -1,5 +1,4 @@
-//! Scripts for Vitis HLS. The system's `tclsh` runs them, and their commands become the options
-//! that a component's `.cfg` file has for the same purpose.
+//! Scripts for Vitis HLS. The system's `tclsh` runs them, and notes their commands.
 
 use std::ffi::OsString;
 use std::fs;
@@ -36,13 +35,16 @@ const SWITCHES: [&str; 18] = [
 /// One command, with its options apart from its other words.
 pub struct Call {
     pub name: String,
-    options: Vec<(String, String)>,
-    words: Vec<String>,
+    /// The script's working directory at the time.
+    pub folder: PathBuf,
+    pub options: Vec<(String, String)>,
+    pub words: Vec<String>,
 }
 
 impl Call {
     fn new(record: &str) -> Self {
         let mut all = record.split('\x1f').peekable();
+        let folder = all.next().unwrap_or_default().into();
         let name = all.next().unwrap_or_default().into();
         let (mut options, mut words) = (Vec::new(), Vec::new());
         while let Some(word) = all.next() {
@@ -58,7 +60,7 @@ impl Call {
                 .or_else(|| all.next_if(|next| !SWITCHES.contains(&option) && is_value(next)));
             options.push((option.into(), value.unwrap_or("true").into()));
         }
-        Self { name, options, words }
+        Self { name, folder, options, words }
     }
 
     pub fn option(&self, name: &str) -> Option<&str> {
@@ -66,8 +68,8 @@ impl Call {
     }
 
     /// Each of its words may be a list.
-    fn files(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().flat_map(|word| match Path::new(word).exists() {
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().flat_map(|word| match self.folder.join(word).exists() {
             true => vec![&**word],
             false => word.split_whitespace().map(|it| it.trim_matches(['{', '}', '"'])).collect(),
         })
@@ -94,69 +96,4 @@ pub fn run(script: &Path, arguments: &[OsString], stepper: Option<&Path>) -> Res
 
 pub fn read_notes(path: &Path) -> Result<Vec<Call>> {
     Ok(fpgart_base::text::read_text(path)?.split_terminator('\x1e').map(Call::new).collect())
-}
-
-/// What the commands of a script have set up by their end.
-#[derive(Default)]
-pub struct Project {
-    pub folder: PathBuf,
-    /// The folder of the open solution, inside the project's.
-    pub solution: PathBuf,
-    /// Those of the project, and those of its open solution.
-    files: Vec<(String, String)>,
-    settings: Vec<(String, String)>,
-}
-
-impl Project {
-    pub fn of(calls: &[Call]) -> Self {
-        let mut project = Self::default();
-        calls.iter().for_each(|call| project.apply(call));
-        project
-    }
-
-    fn apply(&mut self, call: &Call) {
-        let first = call.words.first().map_or("", |it| it);
-        let is_new = |old: &Path| old != Path::new(first) || call.option("reset").is_some();
-        match &*call.name {
-            "open_project" | "open_component" if is_new(&self.folder) => {
-                *self = Self { folder: first.into(), solution: "hls".into(), ..Self::default() };
-            }
-            "open_solution" if is_new(&self.solution) => {
-                (self.solution, self.settings) = (first.into(), Vec::new());
-            }
-            "set_top" => self.files.push(("syn.top".into(), first.into())),
-            "add_files" | "add_file" => {
-                let side = if call.option("tb").is_some() { "tb" } else { "syn" };
-                for file in call.files() {
-                    self.files.push((format!("{side}.file"), file.into()));
-                    self.files.extend(["cflags", "csimflags"].into_iter().filter_map(|kind| {
-                        let flags = call.option(kind)?;
-                        Some((format!("{side}.file_{kind}"), format!("{file},{flags}")))
-                    }));
-                }
-            }
-            "remove_files" | "remove_file" => {
-                self.files.retain(|(_, value)| call.files().all(|file| file != value));
-            }
-            name if name.starts_with("set_directive_") => {
-                let kind = name.trim_start_matches("set_directive_");
-                let options = call.options.iter().map(|(key, value)| format!("{key}={value}"));
-                let words = Vec::from_iter(call.words.iter().cloned().chain(options));
-                self.settings.push((format!("syn.directive.{kind}"), words.join(" ")));
-            }
-            name if name.starts_with("config_") => {
-                let group = name.trim_start_matches("config_");
-                let setting =
-                    |(key, value): &(_, String)| (format!("syn.{group}.{key}"), value.clone());
-                self.settings.extend(call.options.iter().map(setting));
-            }
-            _ => {}
-        }
-    }
-
-    /// Under the names that `v++` has for them.
-    pub fn options(&self) -> impl Iterator<Item = (String, String)> {
-        let all = self.files.iter().chain(&self.settings);
-        all.map(|(name, value)| (format!("hls.{name}"), value.clone()))
-    }
 }

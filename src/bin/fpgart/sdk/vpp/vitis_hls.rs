@@ -11,15 +11,14 @@ use fpgart_base::paths;
 
 use super::compile::{Compiled, is_source, models};
 use super::options::Options;
+use super::project::Projects;
 use super::sources::Sources;
-use super::tcl::{self, Call, Project};
+use super::tcl::{self, Call};
 use crate::Usage;
 use crate::csim::simulate;
 use crate::output::Output;
 use crate::run::channels::ChannelFlags;
 use crate::sdk::xilinx::RELEASE;
-
-const SIMULATIONS: [&str; 2] = ["csim_design", "cosim_design"];
 
 pub fn run(line: Vec<OsString>) -> Result<()> {
     let after = |options: &[&str]| {
@@ -55,13 +54,27 @@ fn warn_of<'a>(names: impl Iterator<Item = &'a str>) {
 }
 
 fn run_script(script: &Path, line: &[OsString]) -> Result<()> {
-    let calls = tcl::run(script, &line[1..], Some(line[0].as_ref()))?;
-    let options = Options::of(Project::of(&calls).options())?;
+    // Scripts count on `-f` and their own name in `argv`, and on the absence of this word.
+    let arguments = Vec::from_iter(line[1..].iter().filter(|word| *word != "-tclargs").cloned());
+    let calls = tcl::run(script, &arguments, Some(line[0].as_ref()))?;
+    let projects = Projects::of(&calls);
+    projects.save()?;
+    if let Some(last) = calls.last() {
+        env::set_current_dir(&last.folder)?;
+    }
+    let options = Options::of(projects.options())?;
     let is_left_out = |call: &&Call| {
         call.name.ends_with("_design") && call.name != "csim_design" && !is_for_link(call, &options)
     };
     warn_of(calls.iter().filter(is_left_out).map(|it| &*it.name).chain(options.not_honoured()));
+    if !calls.iter().any(|call| is_simulation(call) || is_for_link(call, &options)) {
+        log::warn!("{} has run no test bench, so nothing was built or checked", script.display());
+    }
     Ok(())
+}
+
+fn is_simulation(call: &Call) -> bool {
+    ["csim_design", "cosim_design"].contains(&&*call.name) && call.option("setup").is_none()
 }
 
 /// Whether it exports a kernel for `v++ --link`.
@@ -76,17 +89,18 @@ fn is_for_link(call: &Call, options: &Options) -> bool {
 /// Carries out the last of a script's commands so far.
 fn step(calls: &[Call]) -> Result<()> {
     let Some((call, earlier)) = calls.split_last() else { return Ok(()) };
-    let project = Project::of(earlier);
+    let projects = Projects::of(earlier);
     let given = ["argv", "ldflags"]
         .into_iter()
         .filter_map(|name| Some((format!("hls.csim.{name}"), call.option(name)?.into())));
-    let options = Options::of(project.options().chain(given))?;
-    let folder = project.folder.join(&project.solution);
+    let options = Options::of(projects.options().chain(given))?;
+    let folder = projects.solution_folder();
     // With no RTL, both simulations are the same run.
     let mut in_solution = earlier.iter().rev().take_while(|it| !it.name.starts_with("open_"));
-    let is_repeated =
-        call.name == "cosim_design" && in_solution.any(|it| SIMULATIONS.contains(&&*it.name));
-    if SIMULATIONS.contains(&&*call.name) && !is_repeated && call.option("setup").is_none() {
+    let is_same =
+        |other: &Call| is_simulation(other) && other.option("argv") == call.option("argv");
+    let is_repeated = call.name == "cosim_design" && in_solution.any(is_same);
+    if is_simulation(call) && !is_repeated {
         run_bench(&options, &folder)
     } else if is_for_link(call, &options) {
         let named = call.option("xo").or(call.option("output"));
