@@ -4,6 +4,7 @@ mod benches;
 mod faults;
 mod headers;
 mod kernels;
+mod races;
 mod regions;
 mod registers;
 mod scripts;
