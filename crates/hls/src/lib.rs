@@ -36,7 +36,7 @@ pub use self::compile::{Object, Rewritten};
 pub use self::connectivity::{Connectivity, End, Stream, Unit, Wiring, config_options};
 pub use self::design::{Design, translate};
 pub use self::directives::directive;
-pub use self::headers::{Header, advice_on_headers, amd_folder, headers};
 pub use self::events::Event;
+pub use self::headers::{Header, advice_on_headers, amd_folder, headers};
 pub use self::kernels::Kernel;
 pub use self::plain_c::keep_meaning_of_c;

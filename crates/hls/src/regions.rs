@@ -10,6 +10,8 @@ use crate::program::{Function, Variable};
 use crate::tokens::{Edits, Span, Tokens};
 use crate::uses::{Uses, is_among};
 
+const POLLS: [&str; 2] = ["empty", "read_nb"];
+
 enum Step {
     Declaration(Span),
     /// `T x = f(…);`, which becomes a declaration and a process. The span is the initialiser's.
@@ -247,7 +249,8 @@ pub(crate) fn rewrite<'a>(
         format!("{{ {region}.spawn(\"{name}\", {{{more}{list}}}, [&{captures}]() mutable {{ ")
     };
 
-    edits.after(block, &format!(" ::fpgart::Region {region}; "));
+    let ending = if is_stepped(effects, position) { "(FPGART_OVERLAPPED)" } else { "" };
+    edits.after(block, &format!(" ::fpgart::Region {region}{ending}; "));
     for step in &steps {
         match step {
             Step::Process(span) => edits.wrap(span, &spawning(span, ""), " }); }"),
@@ -286,6 +289,28 @@ pub(crate) fn rewrite<'a>(
         tokens.partner(block),
         &format!(" {region}.{}(); ", if is_free_running { "repeat" } else { "join" }),
     );
+}
+
+/// Whether a function may be made of state machines, which look at their streams, take one step and
+/// return. The board runs each of those again at once, so none waits for the end of the others' pass.
+fn is_stepped(effects: &Effects<'_>, position: usize) -> bool {
+    let functions = &effects.program.functions;
+    let (mut pending, mut seen) = (Vec::new(), BTreeSet::from([position]));
+    pending.extend(functions.iter().any(crate::kernels::is_free_running).then_some(position));
+    while let Some(function @ Function { tokens, code, .. }) =
+        pending.pop().map(|it| &functions[it])
+    {
+        if code
+            .clone()
+            .filter_map(|at| tokens.callee(at))
+            .any(|at| POLLS.contains(&tokens.word(at)))
+        {
+            return true;
+        }
+        let callees = effects.callees(function, code.clone()).into_iter().map(|it| it.0);
+        pending.extend(callees.filter(|&it| seen.insert(it)));
+    }
+    false
 }
 
 /// The variables that processes get copies of, and those that some process may change.

@@ -97,3 +97,38 @@ fn files_in_c_keep_the_meaning_of_c() {
     assert_says!(machine.fpgart("csim top.c bench.cpp --check -- 2").error(), "table");
     assert_says!(machine.fpgart("csim top.c bench.c").exits(18).stderr, "bench.c is not valid C++");
 }
+
+#[test]
+fn a_bench_steps_state_machines_that_fall_behind_each_other() {
+    let bench =
+        "static void pass_on(Ints& from, Ints& to) { if (!from.empty()) to << from.read(); }
+        static void add_pairs(Ints& from, Ints& to) {
+            static int state, sum;
+            if (state == 2) to << sum, state = sum = 0;
+            else if (!from.empty()) sum += from.read(), state++;
+        }
+        static void both(Ints& in, Ints& out) {
+        #pragma HLS INLINE
+            static Ints between;
+            pass_on(in, between);
+            add_pairs(between, out);
+        }
+        void top(Ints& in, Ints& out) {
+        #pragma HLS INTERFACE ap_ctrl_none port=return
+        #pragma HLS DATAFLOW
+            both(in, out);
+        }
+        int main() {
+            Ints in, out;
+            int total = 0;
+            for (int i = 0; i < 20; i++) in << i;
+            for (int cycle = 0; cycle < 30; cycle++) top(in, out);
+            while (!out.empty()) total += out.read();
+            return total;
+        }";
+    let machine = Machine::pocl().file("bench.cpp", format!("{STAGES}{bench}"));
+    assert_says!(
+        machine.fpgart("csim bench.cpp").exits(190).stderr,
+        "between is full at the end of a pass"
+    );
+}

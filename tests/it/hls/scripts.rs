@@ -66,7 +66,7 @@ fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last()
         add_files -tb ../bench.cpp -cflags "-DFIRST -isystem ../headers"
         add_files -tb ../bench.cpp -cflags "-DSECOND -isystem ../headers"
         add_files -blackbox ../rtl/box.json
-        csynth_design
+        csim_design -setup
         quit"#;
     let run = r#"cd build; open_project work; open_solution one
         puts "[get_project] [get_solution]"
@@ -87,6 +87,7 @@ fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last()
         .file("rtl/box.cpp", "int box() { return VALUE; }");
     let made = shell(&machine, "vitis_hls -f make.tcl").exits(0);
     assert_says!(made.stderr, "make.tcl has run no test bench");
+    assert_eq!(shell(&machine, "build/work/one/csim/build/csim.exe own").output(), "own 7\n");
     assert_eq!(
         shell(&machine, "vitis_hls -f run.tcl -tclargs word").output(),
         "work one\nword 7\n"

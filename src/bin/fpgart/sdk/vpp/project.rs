@@ -58,6 +58,7 @@ impl Projects {
             "open_project" | "open_component" if resets => *project = Project::default(),
             "open_solution" if resets => settings.clear(),
             "set_top" => set(&mut project.files, "syn.top".into(), first.into()),
+            "set_part" => set(settings, "part".into(), first.into()),
             "add_files" | "add_file" => call.files().for_each(|file| project.add(file, call)),
             "remove_files" | "remove_file" => call.files().for_each(|file| project.remove(file)),
             name if name.starts_with("set_directive_") => {
@@ -91,7 +92,10 @@ impl Projects {
         let all = self.all.get(&self.folder).into_iter().flat_map(|project| {
             project.files.iter().chain(project.solutions.get(&self.solution).into_iter().flatten())
         });
-        all.map(|(name, value)| (format!("hls.{name}"), value.clone()))
+        all.map(|(name, value)| match &**name {
+            "part" => (name.clone(), value.clone()),
+            _ => (format!("hls.{name}"), value.clone()),
+        })
     }
 
     pub fn save(&self) -> Result<()> {

@@ -50,6 +50,12 @@ pub fn build_options(options: &Options, file: &Path, is_simulated: bool) -> Resu
     build.defines.extend(options.define.iter().map(split));
     let depth = options.values("hls.syn.dataflow.fifo_depth").last();
     build.defines.extend(depth.map(|depth| ("FPGART_FIFO_DEPTH".into(), depth.into())));
+    // Without the macro, AMD's header refuses the DSP blocks that only Versal has.
+    let is_versal =
+        |part: &str| ["xcvc", "xcve", "xcvh", "xcvm", "xcvp"].iter().any(|it| part.starts_with(it));
+    if options.values("part").last().is_some_and(is_versal) {
+        build.defines.push(("__DSP58_PRIMARY__".into(), "1".into()));
+    }
     let is_bench = options.values("hls.tb.file").any(|it| file == Path::new(it));
     let side = if is_bench { "hls.tb" } else { "hls.syn" };
     let mut lines = Vec::new();

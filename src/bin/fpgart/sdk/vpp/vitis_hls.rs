@@ -1,13 +1,15 @@
 //! The stand-ins for `vitis_hls`, `vivado_hls` and `vitis-run`, which run a project's C simulation.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use fpgart::shim::Settings;
 use fpgart_base::paths;
+use fpgart_hls::Bench;
 
 use super::compile::{Compiled, is_source, models};
 use super::options::Options;
@@ -27,8 +29,14 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
     };
     let has = |option: &str| line.iter().any(|word| word == option);
     let bare = || line.iter().map(Path::new).find(|word| paths::ending(word) == "tcl");
-    if let Some(notes) = after(&["--step"]) {
-        step(&tcl::read_notes(notes)?)
+    if let [_, option, notes, arguments @ ..] = &line[..]
+        && option == "--bench"
+    {
+        let (calls, here) = (tcl::read_notes(notes.as_ref())?, env::current_dir()?);
+        env::set_current_dir(calls.last().map_or(&here, |call| &call.folder))?;
+        run_bench(build_bench(&options_after(&calls)?)?, &here, arguments.into())
+    } else if let Some(notes) = after(&["--step"]) {
+        step(&line[0], notes)
     } else if has("-version") || has("--version") {
         let line = format!("Vitis HLS v{RELEASE} (64-bit), fpgart's stand-in");
         Output::shared()?.line(line)
@@ -40,7 +48,9 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
         let rest = line.iter().filter(|word| *word != "--csim" && *word != "--cosim");
         let options = Options::read(rest.cloned().collect())?;
         warn_of(has("--cosim").then_some("--cosim").into_iter().chain(options.not_honoured()));
-        run_bench(&options, &options.work_dir.clone().unwrap_or_default().join("hls"))
+        let folder =
+            bench_folder(&options, &options.work_dir.clone().unwrap_or_default().join("hls"))?;
+        run_bench(build_bench(&options)?, &folder, bench_arguments(&options)?)
     } else {
         bail!(Usage("this stand-in takes a Tcl script, or --csim with --config FILE".into()))
     }
@@ -68,7 +78,7 @@ fn run_script(script: &Path, line: &[OsString]) -> Result<()> {
     };
     warn_of(calls.iter().filter(is_left_out).map(|it| &*it.name).chain(options.not_honoured()));
     if !calls.iter().any(|call| is_simulation(call) || is_for_link(call, &options)) {
-        log::warn!("{} has run no test bench, so nothing was built or checked", script.display());
+        log::warn!("{} has run no test bench, so it has checked no result", script.display());
     }
     Ok(())
 }
@@ -86,51 +96,82 @@ fn is_for_link(call: &Call, options: &Options) -> bool {
         && (format == Some("xo") || file.is_some_and(|file| file.ends_with(".xo")))
 }
 
-/// Carries out the last of a script's commands so far.
-fn step(calls: &[Call]) -> Result<()> {
-    let Some((call, earlier)) = calls.split_last() else { return Ok(()) };
-    let projects = Projects::of(earlier);
+/// Those for the last of some commands.
+fn options_after(calls: &[Call]) -> Result<Options> {
     let given = ["argv", "ldflags"]
         .into_iter()
-        .filter_map(|name| Some((format!("hls.csim.{name}"), call.option(name)?.into())));
-    let options = Options::of(projects.options().chain(given))?;
-    let folder = projects.solution_folder();
+        .filter_map(|name| Some((format!("hls.csim.{name}"), calls.last()?.option(name)?.into())));
+    Options::of(Projects::of(calls).options().chain(given))
+}
+
+/// Carries out the last of a script's commands so far. `tool` is this program.
+fn step(tool: &OsStr, notes: &Path) -> Result<()> {
+    let calls = tcl::read_notes(notes)?;
+    let Some((call, earlier)) = calls.split_last() else { return Ok(()) };
+    let (options, solution) = (options_after(&calls)?, Projects::of(&calls).solution_folder());
     // With no RTL, both simulations are the same run.
     let mut in_solution = earlier.iter().rev().take_while(|it| !it.name.starts_with("open_"));
     let is_same =
         |other: &Call| is_simulation(other) && other.option("argv") == call.option("argv");
     let is_repeated = call.name == "cosim_design" && in_solution.any(is_same);
-    if is_simulation(call) && !is_repeated {
-        run_bench(&options, &folder)
+    if call.name == "csim_design" || (is_simulation(call) && !is_repeated) {
+        let (bench, folder) = (build_bench(&options)?, bench_folder(&options, &solution)?);
+        write_program(tool, notes, &folder)?;
+        if is_simulation(call) {
+            return run_bench(bench, &folder, bench_arguments(&options)?);
+        }
     } else if is_for_link(call, &options) {
         let named = call.option("xo").or(call.option("output"));
         let named = named.or(options.values("hls.syn.export.output").last());
-        let path = named.map_or(folder.join("impl/export"), PathBuf::from).with_extension("xo");
-        super::write(&path, &Compiled::of(&[], &options)?.to_bytes()?)
-    } else {
-        Ok(())
+        let path = named.map_or(solution.join("impl/export"), PathBuf::from).with_extension("xo");
+        return super::write(&path, &Compiled::of(&[], &options)?.to_bytes()?);
     }
+    Ok(())
 }
 
-/// Benches open their data by relative paths, so this runs one in the folder where Vitis would.
-fn run_bench(options: &Options, solution: &Path) -> Result<()> {
-    let named = |option| options.values(option).map(PathBuf::from);
-    let (bench, data): (Vec<_>, Vec<_>) = named("hls.tb.file").partition(|it| is_source(it));
-    ensure!(!bench.is_empty(), "the project has no test bench; `add_files -tb FILE` adds one");
-    let design = named("hls.syn.file").filter(|it| is_source(it));
-    let sources = Sources::read(design.chain(bench).chain(models()), options, true)?;
+/// Projects run `csim.exe` themselves. A bench needs the engine, so that is a script which calls this tool.
+fn write_program(tool: &OsStr, notes: &Path, folder: &Path) -> Result<()> {
+    let [program, kept] = ["csim.exe", "csim.notes"].map(|name| folder.join(name));
+    let words = [tool.to_string_lossy(), "--bench".into(), kept.to_string_lossy()];
+    let script =
+        format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(|it| &**it))?);
+    fs::copy(notes, &kept)
+        .and_then(|_| fs::write(&program, script))
+        .and_then(|()| fs::set_permissions(&program, fs::Permissions::from_mode(0o755)))
+        .with_context(|| format!("cannot write {}", program.display()))
+}
+
+fn build_bench(options: &Options) -> Result<Bench> {
+    let named = |option| options.values(option).map(PathBuf::from).filter(|it| is_source(it));
+    let has_bench = named("hls.tb.file").next().is_some();
+    ensure!(has_bench, "the project has no test bench; `add_files -tb FILE` adds one");
+    let files = named("hls.syn.file").chain(named("hls.tb.file")).chain(models());
+    Sources::read(files, options, true)?.bench()
+}
+
+/// Benches open their data by relative paths, so this fills the folder where Vitis would run one.
+fn bench_folder(options: &Options, solution: &Path) -> Result<PathBuf> {
     let folder = solution.join("csim/build");
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    for path in data.iter().filter(|path| path.exists()) {
+    for path in
+        options.values("hls.tb.file").map(Path::new).filter(|it| it.exists() && !is_source(it))
+    {
         copy_into(path, &folder).with_context(|| format!("cannot copy {}", path.display()))?;
     }
-    let arguments = options.values("hls.csim.argv").last().unwrap_or_default();
-    let arguments = shlex::split(arguments).context("a quote in argv is not closed")?;
+    Ok(folder)
+}
+
+fn bench_arguments(options: &Options) -> Result<Vec<OsString>> {
+    let line = options.values("hls.csim.argv").last().unwrap_or_default();
+    let words = shlex::split(line).context("a quote in argv is not closed")?;
+    Ok(words.into_iter().map(Into::into).collect())
+}
+
+fn run_bench(bench: Bench, folder: &Path, arguments: Vec<OsString>) -> Result<()> {
     let settings = Settings::from_environment().unwrap_or_default();
     let dataflow = ChannelFlags { channels: settings.reports_channels, ..Default::default() };
-    let bench = sources.bench()?;
-    env::set_current_dir(&folder)?;
-    simulate(&bench, arguments.into_iter().map(Into::into), settings.timeout, &dataflow)
+    env::set_current_dir(folder)?;
+    simulate(&bench, arguments, settings.timeout, &dataflow)
 }
 
 fn copy_into(path: &Path, folder: &Path) -> io::Result<()> {
