@@ -1,6 +1,6 @@
 //! A whole design, and the text as which it travels: through OpenCL, in the cache and in an xclbin.
 
-use fpgart_bitstream::source::{BuildOptions, Source};
+use fpgart_bitstream::source::{BuildOptions, Source, SourceError, TranslationUnit};
 use fpgart_bitstream::{ArgKind, Description, KEPT_SOURCE_MAGIC, KernelInfo, UnitInfo};
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ pub fn translate(
     xclbin: Option<&Description>,
 ) -> Result<(String, Vec<std::path::PathBuf>), String> {
     let error = |why: &dyn std::fmt::Display| format!("error: {why}\n");
-    let unit = source.flatten(options).map_err(|why| error(&why))?;
+    let unit = flatten(source, options).map_err(|why| error(&why))?;
     let (mut files, mut connectivity) = (unit.files_on_disk(), Connectivity::default());
     let names = Vec::from_iter(xclbin.iter().flat_map(|it| &it.kernels).map(|it| it.name.clone()));
     let rewritten = Rewritten::new(&[unit], &options.flags, &names)?;
@@ -67,6 +67,14 @@ pub fn translate(
         files.push(path);
     }
     Ok((text_of(&Stage::Rewritten(rewritten, connectivity)), files))
+}
+
+/// A source with its headers, as the build takes it.
+pub fn flatten(source: &Source, options: &BuildOptions) -> Result<TranslationUnit, SourceError> {
+    let mut unit = source.flatten(options)?;
+    crate::plain_c::keep_meaning_of_c(&mut unit);
+    crate::simulated::mark(&mut unit);
+    Ok(unit)
 }
 
 impl Design {

@@ -37,7 +37,7 @@ fn is_c(unit: &TranslationUnit) -> bool {
 }
 
 /// Gives a file in C the linkage and the library of C, which other files and its results count on.
-pub fn keep_meaning_of_c(unit: &mut TranslationUnit) {
+pub(crate) fn keep_meaning_of_c(unit: &mut TranslationUnit) {
     if is_c(unit) {
         unit.text = format!("{AS_CPP}{}{END}", unit.text);
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::effects::{ASSIGNMENTS, Effects, POPS, PUSHES};
 use crate::program::{Function, Variable};
+use crate::simulated::is_simulated;
 use crate::tokens::{Edits, Span, Tokens};
 use crate::uses::{Uses, is_among};
 
@@ -23,6 +24,8 @@ enum Step {
     Header(Span, Span),
     /// It may leave the region, so all processes must end first.
     Exit(Span),
+    /// The rest of the block, which only a simulation has. It looks at what the processes have left.
+    Simulated(Span),
 }
 
 /// The regions of a program, each as the position of its function and the bracket of its block.
@@ -109,7 +112,19 @@ struct Planner<'r, 'a> {
 impl<'r, 'a> Planner<'r, 'a> {
     fn plan(effects: &'r Effects<'a>, function: &'r Function<'a>, block: usize) -> Vec<Step> {
         let mut planner = Self { effects, function, steps: Vec::new() };
-        function.tokens.statements(block).into_iter().for_each(|it| planner.add(it, 0));
+        let (tokens, mut all) = (function.tokens, function.tokens.statements(block));
+        let in_hardware = all.iter().rposition(|it| {
+            !matches!(tokens.word(it.start), ";" | "return")
+                && !is_simulated(tokens, it.start, block)
+        });
+        // A call there may stand for one that the hardware has under a condition of its own.
+        let is_process = |it: &Span| is_plain(tokens, it) && planner.calls_own_function(it);
+        let first = (in_hardware.map_or(0, |it| it + 1)..all.len())
+            .find(|&it| is_simulated(tokens, all[it].start, block) && !is_process(&all[it]))
+            .filter(|_| !crate::kernels::is_free_running(function));
+        let rest = first.map(|first| all.split_off(first)[0].start..tokens.partner(block));
+        all.into_iter().for_each(|it| planner.add(it, 0));
+        planner.steps.extend(rest.map(Step::Simulated));
         planner.steps
     }
 
@@ -118,9 +133,13 @@ impl<'r, 'a> Planner<'r, 'a> {
     }
 
     fn may_wait(&self, span: &Span) -> bool {
+        uses_stream(self.function.tokens, span) || self.calls_own_function(span)
+    }
+
+    fn calls_own_function(&self, span: &Span) -> bool {
         let tokens = self.function.tokens;
         let is_users = |name: usize| !self.effects.program.called(tokens.word(name)).is_empty();
-        uses_stream(tokens, span) || span.clone().filter_map(|at| tokens.callee(at)).any(is_users)
+        span.clone().filter_map(|at| tokens.callee(at)).any(is_users)
     }
 
     fn add_at(&mut self, at: usize, depth: usize) -> usize {
@@ -281,6 +300,7 @@ pub(crate) fn rewrite<'a>(
             Step::Header(header, span) => {
                 edits.wrap(span, &format!("{{ {}", awaiting(header)), " }")
             }
+            Step::Simulated(span) => edits.before(span.start, &format!("{region}.join(); ")),
             Step::Exit(span) => edits.wrap(span, &format!("{{ {region}.join(); "), " }"),
         }
     }
@@ -330,7 +350,10 @@ fn sort_variables<'r, 'a>(
         | Step::Process(span)
         | Step::Inline(span)
         | Step::Header(span, _)
-        | Step::Exit(span)) = step;
+        | Step::Exit(span)) = step
+        else {
+            continue;
+        };
         if let Step::Result(value) = step {
             changed.extend(function.variable_at(value.start - 1));
         }

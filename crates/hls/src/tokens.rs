@@ -173,7 +173,8 @@ impl Tokens {
         self.place(at).1
     }
 
-    fn file(&self, Place(file, _): Place) -> &str {
+    /// Its name has its quotes.
+    pub fn file(&self, Place(file, _): Place) -> &str {
         self.files.get(file).map_or("\"\"", |name| name)
     }
 

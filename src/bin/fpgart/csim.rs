@@ -47,9 +47,7 @@ pub fn gather<'a>(
     let gather = |path: &PathBuf| {
         let text = fpgart_base::text::read_text(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        let mut unit = Source::on_disk(path.clone(), text.as_bytes()).flatten(options)?;
-        fpgart_hls::keep_meaning_of_c(&mut unit);
-        Ok(unit)
+        Ok(fpgart_hls::flatten(&Source::on_disk(path.clone(), text.as_bytes()), options)?)
     };
     paths.into_iter().map(gather).collect()
 }

@@ -334,3 +334,26 @@ on_stacks!([Pocl] fn tasks_blocks_and_channels_with_several_ports_work(_) {
     let tiles = design.dataflow().unwrap().channels()?.into_iter().filter(|it| it.name.starts_with("blocks.tiles"));
     assert_eq!(tiles.map(|it| it.peak_fill).max(), Some(3));
 });
+
+#[test]
+fn code_for_simulation_at_the_end_of_a_region_sees_what_the_processes_have_left() {
+    let bench = "static void deal(Ints* to) { for (int i = 0; i < 9; i++) to[i % 2] << i; }
+        static void take(Ints* from, int& sum) { for (int i = 0; i < 8; i++) sum += from[i % 2].read(); }
+        void top(int& sum, int& left) {
+        #pragma HLS DATAFLOW
+            Ints lanes[2];
+            deal(lanes);
+        #ifndef __SYNTHESIS__
+            for (int once = 0; once < 1; once++) take(lanes, sum);
+        #else
+            take(lanes, sum);
+        #endif
+        #if !defined(__SYNTHESIS__) // Only 8 should be left.
+            for (int lane = 0; lane < 2; lane++) while (!lanes[lane].empty()) left += lanes[lane].read();
+        #endif
+        }
+        int main() { int sum = 0, left = 0; top(sum, left); printf(\"%d %d\", sum, left); }";
+    let machine = Machine::pocl().file("bench.cpp", format!("{STAGES}{bench}"));
+    let ran = machine.fpgart("csim bench.cpp").exits(0);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("28 8", ""));
+}

@@ -88,6 +88,8 @@ fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last()
     let made = shell(&machine, "vitis_hls -f make.tcl").exits(0);
     assert_says!(made.stderr, "make.tcl has run no test bench");
     assert_eq!(shell(&machine, "build/work/one/csim/build/csim.exe own").output(), "own 7\n");
+    let list = String::from_utf8(machine.read("build/work/hls.app")).unwrap();
+    assert_says!(list, r#"<solutions><solution name="one"/></solutions>"#);
     assert_eq!(
         shell(&machine, "vitis_hls -f run.tcl -tclargs word").output(),
         "work one\nword 7\n"

@@ -44,7 +44,7 @@ fn an_xclbin_has_the_units_banks_and_streams_of_its_options() {
     let ran = shell(
         &machine,
         "for k in feed middle collect count; do v++ -c -g -t hw_emu -k$k -I'.' -O3 -o\"x/$k.xo\" 'a b.cpp'; done
-         xocc -c --xdevice u280 vadd.cl -o x/vadd.xo
+         xocc -c --xdevice u280 vadd.cl -o x/vadd.xo --report_dir r/vadd; test -d r/vadd
          v++ -l --config links.cfg x/*.xo --connectivity.sp feed_1.in:HBM[2:3] --sp left.m_axi_gmem:DDR[1] \
             --profile.data all:all:all -o linked.xclbin
          v++ -p linked.xclbin --package.out_dir p -o k.xclbin",

@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fpgart::bitstream::{Bitstream, Format, Target};
 use fpgart_base::paths;
 
@@ -27,6 +27,12 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
     let names = Vec::from_iter(options.not_honoured().into_iter().map(|name| format!("--{name}")));
     if !names.is_empty() {
         log::warn!("v++ builds for the fallback, and cannot honour {}", names.join(", "));
+    }
+    // Makefiles search these, and copy from them.
+    for folder in
+        ["temp_dir", "log_dir", "report_dir"].into_iter().flat_map(|it| options.values(it))
+    {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {folder}"))?;
     }
     if options.compile {
         let compiled = Compiled::of(&options.inputs, &options)?;

@@ -2,16 +2,20 @@
 //! has for the same purpose.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
+use quick_xml::escape::escape;
 use serde::{Deserialize, Serialize};
 
 use super::tcl::Call;
 
 /// It is in a project's folder, since one script often makes a project and another simulates it.
 const KEPT: &str = "fpgart-project.json";
+/// hls4ml reads the solutions from this file. One that Vitis has written is left as it is.
+const LIST: &str = "hls.app";
+const LIST_START: &str = "<project tool=\"fpgart\"><solutions>";
 const COMPONENTS_SOLUTION: &str = "hls";
 
 type Settings = Vec<(String, String)>;
@@ -100,10 +104,7 @@ impl Projects {
 
     pub fn save(&self) -> Result<()> {
         for (folder, project) in self.all.iter().filter(|it| it.0.is_absolute()) {
-            let (path, text) = (folder.join(KEPT), serde_json::to_vec(project)?);
-            fs::create_dir_all(folder)
-                .and_then(|()| fs::write(&path, text))
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            project.save(folder).with_context(|| format!("cannot write {}", folder.display()))?;
         }
         Ok(())
     }
@@ -115,6 +116,18 @@ fn set(settings: &mut Settings, key: String, value: String) {
 }
 
 impl Project {
+    fn save(&self, folder: &Path) -> io::Result<()> {
+        let names = self.solutions.keys().filter(|name| folder.join(name).is_dir());
+        let solutions = names.map(|name| format!("<solution name=\"{}\"/>", escape(name)));
+        let list = format!("{LIST_START}{}</solutions></project>\n", String::from_iter(solutions));
+        fs::create_dir_all(folder)?;
+        let old = fs::read(folder.join(LIST));
+        if old.map_or(true, |old| old.starts_with(LIST_START.as_bytes())) {
+            fs::write(folder.join(LIST), list)?;
+        }
+        fs::write(folder.join(KEPT), serde_json::to_vec(self)?)
+    }
+
     /// A file that is added again has only its new flags, unless the command appends them.
     fn add(&mut self, file: &str, call: &Call) {
         let side = match (call.option("blackbox"), call.option("tb")) {
