@@ -86,7 +86,7 @@ inline fpgart_region left_by(size_t address, const Bounds& bounds) {
 }
 
 // Returns whether a read is to get junk instead. It does not return from an access that is a fault.
-__attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
+__attribute__((cold)) FPGART_ONCE inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
     const fpgart_region left = left_by(address, bounds);
     if (left.size == ANYWHERE) return false;
     const bool is_buffer = bounds.pointer && find_buffer(left.start).start;

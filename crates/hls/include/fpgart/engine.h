@@ -63,7 +63,7 @@ public:
         return {all + position((size_t)start), all + position((size_t)start + size)};
     }
 
-    void add(Channel* channel) {
+    FPGART_ONCE void add(Channel* channel) {
         if (count == room) {
             room = 2 * room + 64;
             all = static_cast<Channel**>(__builtin_realloc(all, room * sizeof(void*)));
@@ -74,7 +74,7 @@ public:
         all[at] = channel;
     }
 
-    void remove(Channel* channel) {
+    FPGART_ONCE void remove(Channel* channel) {
         const size_t at = position((size_t)channel);
         if (at == count || all[at] != channel) fail("a stream has been moved in memory");
         __builtin_memmove(all + at, all + at + 1, (--count - at) * sizeof(void*));

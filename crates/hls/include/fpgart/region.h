@@ -133,7 +133,7 @@ public:
 
     // In a free-running kernel each process starts again by itself, so they need not keep in step.
     // That can be followed only if streams are all that they share.
-    void repeat() {
+    FPGART_ONCE void repeat() {
         if (!is_free_running || is_ordered || !first) return join();
         repeats = true;
         for (Process* process = first; process; process = process->next) {
@@ -199,7 +199,7 @@ private:
         }
     }
 
-    bool is_named(const Use& use) const {
+    FPGART_ONCE bool is_named(const Use& use) const {
         for (const Process* earlier = first; earlier; earlier = earlier->next) {
             for (size_t at = 0; at < earlier->use_count; at++) {
                 if (earlier->uses[at].overlaps(use)) return true;

@@ -9,7 +9,7 @@
 
 namespace hls {
 
-template <class T, int DEPTH = 0> class stream;
+template <class T, int Depth = 0> class stream;
 
 template <class T> class stream<T, 0> : public fpgart::Channel {
     using Site = fpgart::Site;
@@ -61,9 +61,9 @@ public:
     friend __attribute__((always_inline)) void operator<<(Operand to, const T& value) { to.own.write(value, to.site); }
 };
 
-template <class T, int DEPTH> class stream : public stream<T, 0> {
+template <class T, int Depth> class stream : public stream<T, 0> {
 public:
-    stream(const char* name = nullptr, fpgart::Site site = fpgart::Site::here()) : stream<T, 0>(DEPTH, name, site) {}
+    stream(const char* name = nullptr, fpgart::Site site = fpgart::Site::here()) : stream<T, 0>(Depth, name, site) {}
 };
 
 } // namespace hls
