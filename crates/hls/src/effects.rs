@@ -9,7 +9,7 @@ use std::ops::BitOr;
 
 use crate::overloads;
 use crate::program::{Function, Global, Program, Variable};
-use crate::tokens::Span;
+use crate::tokens::{Span, Tokens};
 
 pub(crate) const ASSIGNMENTS: [&str; 13] =
     ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];
@@ -88,6 +88,23 @@ fn on_stream(name: &str) -> Effect {
     Effect { pops: POPS.contains(&name), pushes: PUSHES.contains(&name), ..Effect::default() }
 }
 
+/// Whether an operand is one of those in `(high, low) = …`, `(c ? a : b) = …` or `std::tie(a, b) = …`.
+fn is_in_assigned_list(tokens: &Tokens, operand: &Span) -> bool {
+    let is_whole = matches!(tokens.before(operand.start), "(" | "," | "?" | ":")
+        && matches!(tokens.word(operand.end), ")" | "," | ":");
+    let Some(open) = tokens.parent(operand.start).filter(|&it| is_whole && tokens.word(it) == "(")
+    else {
+        return false;
+    };
+    let is_list = match tokens.callee(open) {
+        Some(name) => ["tie", "get", "forward", "concat"].contains(&tokens.word(name)),
+        // The bracket of `x(7, 0)` or of `*(p + i)` has no targets.
+        None => !tokens.ends_operand(open.wrapping_sub(1)) && tokens.before(open) != "*",
+    };
+    let end = tokens.skip(open);
+    is_list && (tokens.word(end) == "=" || is_in_assigned_list(tokens, &(open..end)))
+}
+
 /// A variable with the subscripts, members and operators that still lead to a part of it.
 struct Operand {
     span: Span,
@@ -152,7 +169,9 @@ impl<'a> Effects<'a> {
         let operand = self.operand(function, start, variable);
         let Operand { span, rank, is_indirect, effect } = &operand;
         let (before, next) = (tokens.before(span.start), tokens.word(span.end));
-        let is_assigned = ASSIGNMENTS.contains(&next) || matches!(before, "++" | "--");
+        let is_assigned = ASSIGNMENTS.contains(&next)
+            || matches!(before, "++" | "--")
+            || (*rank <= 0 && is_in_assigned_list(tokens, span));
         // A typedef or a template's parameter can hide a pointer, so `p[0] = 1` always counts.
         let is_copy = variable.is_parameter && !variable.declarator.is_reference && !is_indirect;
         let opens_statement = matches!(before, ";" | "{" | "}" | ")" | ":" | "else");
@@ -219,6 +238,9 @@ impl<'a> Effects<'a> {
                     if tokens.word(tokens.after_name(member)) == "(" {
                         it.span.end = tokens.skip(tokens.after_name(member));
                         it.effect = it.effect | self.method(tokens.word(member));
+                        // These set a part of a complex number if they are given one.
+                        it.effect.writes |= matches!(tokens.word(member), "real" | "imag")
+                            && tokens.word(member + 2) != ")";
                         it.rank = (tokens.word(member) == "data").into();
                     } else {
                         it.effect.is_indexed = true;
@@ -264,7 +286,12 @@ impl<'a> Effects<'a> {
         }
         self.methods.borrow_mut().insert(name.into(), effect);
         let members = self.reached(&own, true).into_values().filter(|(global, _)| global.is_member);
-        let is_opaque = own.iter().any(|&it| self.program.functions[it].body.is_none());
+        let is_opaque = own.iter().map(|&it| &self.program.functions[it]).any(|it| {
+            let assigns_all = |at: usize| {
+                it.tokens.word(at) == "this" && ASSIGNMENTS.contains(&it.tokens.word(at + 1))
+            };
+            it.body.is_none() || it.code.clone().any(assigns_all)
+        });
         let effect =
             Effect { writes: is_opaque, ..effect } | any(members.map(|(_, effect)| effect));
         self.methods.borrow_mut().insert(name.into(), effect);

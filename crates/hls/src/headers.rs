@@ -15,7 +15,7 @@ macro_rules! files {
 /// one, so the headers of both lists use no such name.
 const OWN: &[(&str, &str)] = files!("include":
     "fpgart/bounds.h" "fpgart/engine.h" "fpgart/events.h" "fpgart/item.h" "fpgart/kernel.h" "fpgart/region.h" "fpgart/shadow.h" "fpgart/site.h" "fpgart/stream.h" 
-    "fpgart/thread.h" "fpgart/threads.h" "fpgart/unset.h" "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
+    "fpgart/thread.h" "fpgart/threads.h" "fpgart/unset.h" "fpgart/uses.h" "hls_directio.h" "hls_math.h" "hls_np_channel.h" "hls_stream.h" "hls_streamofblocks.h" "hls_task.h");
 /// These are used where AMD's folder lacks them, as the one in hls4ml does.
 const SPARE: &[(&str, &str)] = files!("spare":
     "ap_axi_sdata.h" "ap_printf.h" "ap_utils.h" "hls_array_partition.h" "hls_burst_maxi.h" "hls_fence.h" "hls_half.h" "hls_print.h" "hls_vector.h");

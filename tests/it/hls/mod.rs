@@ -8,6 +8,7 @@ mod races;
 mod regions;
 mod registers;
 mod scripts;
+mod sharing;
 mod unset;
 mod vpp;
 

@@ -7,81 +7,10 @@
 #define FPGART_REGION_H
 
 #include <initializer_list>
-#include <type_traits>
 
-#include "engine.h"
+#include "uses.h"
 
 namespace fpgart {
-
-// `uses.rs` writes these names.
-enum : unsigned {
-    READS = 0,
-    WRITES = 1,
-    // Which end of a stream it has.
-    POPS = 2,
-    PUSHES = 4,
-    // An array of the region, which the hardware hands from one process to the next.
-    BUFFER = 8,
-    // Memory that a pointer leads to, whose reads and later writes the hardware does not order.
-    OUTSIDE = 16,
-};
-
-struct Use {
-    const char* name;
-    unsigned flags;
-    // Uses through one pointer have the same base. One with no size may reach anything behind it.
-    size_t base, start, size;
-    bool is_stream;
-
-    FPGART_ONCE bool is_in_buffer() const { return buffer_at(FPGART_AT(void, start)); }
-
-    bool overlaps(const Use& other) const {
-        if (base == other.base && !(size && other.size)) return true;
-        return start < other.start + other.size + !other.size && other.start < start + size + !size;
-    }
-};
-
-template <class T, class = void> struct SizeOf : std::integral_constant<size_t, 1> {};
-template <class T> struct SizeOf<T, decltype(void(sizeof(T)))> : std::integral_constant<size_t, sizeof(T)> {};
-
-// The bits of one of AMD's numbers, and 0 for any other type.
-template <class T, class = void> struct Width : std::integral_constant<uint64_t, 0> {};
-template <class T> struct Width<T, decltype(void(&T::width), void(std::declval<T&>().to_double()))> : std::integral_constant<uint64_t, T::width> {};
-
-// The memory that a variable stands for: its own, or what it points to.
-struct Extent {
-    size_t start, size;
-    bool is_open;
-    Registry::Range streams() const { return channels.within(FPGART_AT(void, start), size); }
-};
-
-template <class T> Extent extent(const volatile T& object, std::false_type) { return {(size_t)__builtin_addressof(object), SizeOf<T>::value, false}; }
-template <class T> Extent extent(T* pointer, std::true_type) { return {(size_t)pointer, SizeOf<T>::value, true}; }
-template <class T> Extent extent(const volatile T& object) {
-    return extent(const_cast<T&>(object), std::is_pointer<T>());
-}
-
-// An element of an array. A class has an operator of its own, so it counts as a whole.
-template <class T, class I> decltype(auto) at(T& array, const I& index, std::true_type) { return array[(ptrdiff_t)index]; }
-template <class T, class I> T& at(T& object, const I&, std::false_type) { return object; }
-template <class T, class I> decltype(auto) at(T&& object, const I& index) {
-    return at(object, index, std::is_pointer<std::decay_t<T>>());
-}
-
-FPGART_ONCE inline Use use_of(const char* name, unsigned flags, size_t base, Extent own) {
-    const size_t streams = own.streams().size();
-    const bool is_stream = streams && streams * sizeof(Channel) == own.size;
-    // Two processes may each have another stream of an array.
-    if (!is_stream || streams > 1) flags &= ~(POPS | PUSHES);
-    const size_t size = own.is_open && !is_stream ? 0 : own.size;
-    return {name, is_stream ? flags & (POPS | PUSHES) : flags, base, own.start, size, is_stream};
-}
-template <class T, class Part> FPGART_ONCE Use use(const char* name, unsigned flags, T&& variable, Part&& part) {
-    return use_of(name, flags, extent(variable).start, extent(part));
-}
-
-// A global variable or a member, which is known only by its number. No object has so low an address.
-inline Use use(const char* name, unsigned flags, size_t number) { return {name, flags, number, number, 1, false}; }
 
 template <class T> FPGART_ONCE void declare(const char* name, T& variable) {
     const auto streams = extent(variable).streams();
@@ -123,6 +52,11 @@ public:
         for (Process* process = first; process; process = process->next) {
             if (!process->has_ended) fpgart_await_task(Running(), process->actor, ending, nullptr);
         }
+        while (Watch* watch = watches) {
+            watches = watch->next;
+            watch->compare();
+            delete watch;
+        }
         while (Process* process = first) {
             first = process->next;
             tell(Event::ACQUIRE, process);
@@ -158,6 +92,7 @@ private:
 
         void run() override {
             region->await(uses, use_count, this);
+            region->watch(*this);
             call();
             for (; region->repeats; call()) fpgart_tick(Running());
             has_ended = true;
@@ -208,6 +143,19 @@ private:
         return false;
     }
 
+    FPGART_ONCE void watch(const Process& own) {
+        for (const Use* use = own.uses; use != own.uses + own.use_count; use++) {
+            const Process* partner = nullptr;
+            bool is_written = false;
+            for (const Process* other = first; other && !(use->flags & (WRITES | OUTSIDE)); other = other->next) {
+                for (size_t at = 0; at < other->use_count && other != &own && !other->has_ended; at++) {
+                    if (other->uses[at].overlaps(*use)) partner = other, is_written |= other->uses[at].flags & WRITES;
+                }
+            }
+            if (partner && !is_written && Watch::suits(*use)) watches = new Watch(*use, partner->name, own.name, watches);
+        }
+    }
+
     struct Conflict {
         const char* name;
         unsigned order;
@@ -239,9 +187,15 @@ private:
             if (found.name && !earlier->has_ended) fpgart_await_task(Running(), earlier->actor, found.order, found.name);
             if (found.is_on_chip) tell(Event::ACQUIRE, earlier);
         }
+        for (Watch* watch = watches; watch; watch = watch->next) {
+            for (const Use* use = uses; use != uses + count; use++) {
+                if (use->flags & WRITES && use->overlaps(watch->use)) watch->use.size = 0;
+            }
+        }
     }
 
     const unsigned ending;
+    Watch* watches = nullptr;
     Process *first = nullptr, **last = &first;
     bool is_ordered = false, repeats = false;
 };
