@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
+#include <limits>
 #include <type_traits>
 
 #include <hls_half.h>
@@ -30,21 +31,57 @@ template <class T, int IntegerBits> struct Resized<T, IntegerBits, typename std:
 template <class T> using Sine = typename Resized<Same<T>, 2>::type;
 template <class T> using Angle = typename Resized<Same<T>, 3>::type;
 
+// The bits of one of AMD's numbers before its point.
+template <class T> constexpr auto integer_bits(int) -> decltype(int(T::iwidth)) { return T::iwidth; }
+template <class T> constexpr int integer_bits(long) { return T::width; }
+
+// How AMD's function makes its result fit. All but the last wrap round, and all give 0 for no result.
+enum Fit { nearest, inward, down, saturated };
+
+inline double fitted_steps(double steps, Fit fit, int bits, bool is_signed) {
+    if (std::isnan(steps)) return 0;
+    const double whole = fit == inward ? std::trunc(steps) : std::floor(fit == nearest ? steps + 0.5 : steps);
+    const double end = std::ldexp(1.0, bits - is_signed);
+    if (fit != saturated && std::isfinite(whole)) return whole;
+    return std::fmax(is_signed ? -end : 0, std::fmin(whole, std::floor(std::nextafter(end, 0.0))));
+}
+
+template <class T> auto fitted(double value, Fit fit, int) -> decltype(void(T::width), T()) {
+    const int fraction = T::width - integer_bits<T>(0);
+    const bool is_signed = static_cast<double>(T(-std::ldexp(1.0, -fraction))) < 0;
+    return T(std::ldexp(fitted_steps(std::ldexp(value, fraction), fit, T::width, is_signed), -fraction));
+}
+template <class T> T fitted(double value, Fit, long) { return T(value); }
+
+template <class T> T fitted_integer(double value, Fit fit) {
+    const int bits = std::numeric_limits<T>::digits + std::is_signed<T>::value;
+    return T(static_cast<int64_t>(std::fmod(fitted_steps(value, fit, bits, std::is_signed<T>::value), std::ldexp(1.0, bits))));
+}
+
 } // namespace fpgart
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FPGART_OF_ONE(Result, name) \
+#define FPGART_OF_ONE(Result, name, fit) \
     inline half half_##name(half x) { return name(static_cast<double>(x)); } \
-    template <class T> fpgart::Result<T> name(const T& x) { return fpgart::Result<T>(name(static_cast<double>(x))); }
-#define FPGART_OF_TWO(Result, name) \
-    template <class T> fpgart::Result<T> name(const T& x, const T& y) { return fpgart::Result<T>(name(static_cast<double>(x), static_cast<double>(y))); }
-#define FPGART_UNARY(Result, name) using std::name; using ::name##f; FPGART_OF_ONE(Result, name)
-#define FPGART_BINARY(Result, name) using std::name; using ::name##f; FPGART_OF_TWO(Result, name)
-#define FPGART_DERIVED(Result, name, formula)                                             \
+    template <class T> fpgart::Result<T> name(const T& x) { return fpgart::fitted<fpgart::Result<T>>(name(static_cast<double>(x)), fpgart::fit, 0); }
+#define FPGART_FITTED(name, fit) using std::name; using ::name##f; FPGART_OF_ONE(Same, name, fit)
+#define FPGART_UNARY(Result, name) using std::name; using ::name##f; FPGART_OF_ONE(Result, name, down)
+#define FPGART_BINARY(Result, name) using std::name; using ::name##f; \
+    template <class T> fpgart::Result<T> name(const T& x, const T& y) { \
+        return fpgart::fitted<fpgart::Result<T>>(name(static_cast<double>(x), static_cast<double>(y)), fpgart::down, 0); \
+    }
+#define FPGART_DERIVED(Result, name, fit, formula)                                        \
     inline double name(double x) { return formula; }                                      \
     inline float name(float x) { return static_cast<float>(name(static_cast<double>(x))); } \
     inline float name##f(float x) { return name(x); }                                     \
-    FPGART_OF_ONE(Result, name)
+    FPGART_OF_ONE(Result, name, fit)
+// Unlike the standard's, these give an integer for an integer.
+#define FPGART_WHOLE(T, name, fit) inline T name(T x) { return fpgart::fitted_integer<T>(name(static_cast<double>(x)), fpgart::fit); }
+#define FPGART_OF_INTEGER(T)                                                                                                  \
+    FPGART_WHOLE(T, sqrt, nearest) FPGART_WHOLE(T, rsqrt, down) FPGART_WHOLE(T, recip, inward) FPGART_WHOLE(T, cbrt, down)    \
+    FPGART_WHOLE(T, exp, saturated) FPGART_WHOLE(T, exp2, down) FPGART_WHOLE(T, exp10, down)                                  \
+    FPGART_WHOLE(T, log, down) FPGART_WHOLE(T, log2, down) FPGART_WHOLE(T, log10, down)                                       \
+    inline T pow(T x, T y) { return fpgart::fitted_integer<T>(pow(static_cast<double>(x), static_cast<double>(y)), fpgart::down); }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace hls {
@@ -53,15 +90,17 @@ FPGART_UNARY(Sine, sin) FPGART_UNARY(Sine, cos) FPGART_UNARY(Same, tan)
 FPGART_UNARY(Angle, asin) FPGART_UNARY(Angle, acos) FPGART_UNARY(Angle, atan) FPGART_BINARY(Angle, atan2)
 FPGART_UNARY(Same, sinh) FPGART_UNARY(Same, cosh) FPGART_UNARY(Same, tanh)
 FPGART_UNARY(Same, asinh) FPGART_UNARY(Same, acosh) FPGART_UNARY(Same, atanh)
-FPGART_UNARY(Same, exp) FPGART_UNARY(Same, exp2) FPGART_UNARY(Same, expm1)
+FPGART_FITTED(exp, saturated) FPGART_UNARY(Same, exp2) FPGART_UNARY(Same, expm1)
 FPGART_UNARY(Same, log) FPGART_UNARY(Same, log2) FPGART_UNARY(Same, log10) FPGART_UNARY(Same, log1p) FPGART_UNARY(Same, logb)
-FPGART_UNARY(Same, sqrt) FPGART_UNARY(Same, cbrt) FPGART_BINARY(Same, pow) FPGART_BINARY(Same, hypot)
+FPGART_FITTED(sqrt, nearest) FPGART_UNARY(Same, cbrt) FPGART_BINARY(Same, pow) FPGART_BINARY(Same, hypot)
 FPGART_UNARY(Same, erf) FPGART_UNARY(Same, erfc) FPGART_UNARY(Same, lgamma) FPGART_UNARY(Same, tgamma)
 FPGART_UNARY(Same, ceil) FPGART_UNARY(Same, floor) FPGART_UNARY(Same, trunc) FPGART_UNARY(Same, round)
 FPGART_UNARY(Same, rint) FPGART_UNARY(Same, nearbyint)
 FPGART_BINARY(Same, fmod) FPGART_BINARY(Same, remainder) FPGART_BINARY(Same, copysign) FPGART_BINARY(Same, fdim)
-FPGART_DERIVED(Same, rsqrt, 1 / std::sqrt(x)) FPGART_DERIVED(Same, recip, 1 / x) FPGART_DERIVED(Same, exp10, std::pow(10.0, x))
-FPGART_DERIVED(Sine, sinpi, std::sin(M_PI * x)) FPGART_DERIVED(Sine, cospi, std::cos(M_PI * x))
+FPGART_DERIVED(Same, rsqrt, down, 1 / std::sqrt(x)) FPGART_DERIVED(Same, recip, inward, 1 / x) FPGART_DERIVED(Same, exp10, down, std::pow(10.0, x))
+FPGART_DERIVED(Sine, sinpi, down, std::sin(M_PI * x)) FPGART_DERIVED(Sine, cospi, down, std::cos(M_PI * x))
+FPGART_OF_INTEGER(int8_t) FPGART_OF_INTEGER(int16_t) FPGART_OF_INTEGER(int32_t)
+FPGART_OF_INTEGER(uint8_t) FPGART_OF_INTEGER(uint16_t) FPGART_OF_INTEGER(uint32_t)
 
 using std::abs; using std::fabs; using std::fma; using std::fmax; using std::fmin; using std::max; using std::min;
 using std::frexp; using std::ilogb; using std::ldexp; using std::modf; using std::nextafter; using std::scalbn;
@@ -87,7 +126,9 @@ inline void sincosf(float x, float* sine, float* cosine) { hls::sincos(x, sine, 
 } // namespace hls
 
 #undef FPGART_OF_ONE
-#undef FPGART_OF_TWO
+#undef FPGART_FITTED
+#undef FPGART_WHOLE
+#undef FPGART_OF_INTEGER
 #undef FPGART_UNARY
 #undef FPGART_BINARY
 #undef FPGART_DERIVED

@@ -60,3 +60,17 @@ fn a_header_that_is_missing_comes_with_advice() {
     let machine = Machine::pocl().file("bench.cpp", "#include <hls_opencv.h>");
     assert_says!(machine.fpgart("csim bench.cpp").error(), "hls_opencv.h needs closed parts");
 }
+
+#[test]
+fn math_on_amds_numbers_rounds_and_saturates_as_amds_does() {
+    let Some(machine) = with_types() else { return };
+    let bench = r#"#include <hls_math.h>
+        typedef ap_fixed<8, 4> Fixed;
+        int main() {
+            const double all[] = {hls::sqrt(ap_uint<12>(60)), hls::sqrt(60), hls::sqrt(Fixed(2)), hls::sqrt(Fixed(-1)),
+                hls::exp(Fixed(5)), hls::recip(Fixed(-3)), hls::pow(2, -1), hls::sqrt(half(2.25))};
+            for (double result : all) printf("%g ", result);
+        }"#;
+    let printed = machine.file("bench.cpp", bench).fpgart("csim bench.cpp").output();
+    assert_eq!(printed, "8 8 1.4375 0 7.9375 -0.3125 0 1.5 ");
+}
