@@ -72,7 +72,10 @@ pub(crate) fn choose<'a>(
     if uncalled.iter().any(is_marked) {
         uncalled.retain(is_marked);
     }
-    let named = |name: &String| match candidates().find(|it| it.name == name) {
+    let named = |name: &String| match candidates()
+        .filter(|it| it.name == name)
+        .min_by_key(|it| !is_marked(it))
+    {
         Some(function) if name == "main" || returns_nothing(function) => Ok(function),
         Some(function) => Err(function
             .tokens
@@ -99,13 +102,31 @@ fn returns_nothing(function: &Function<'_>) -> bool {
     function.tokens.has(&function.head, &["void"]) && !function.tokens.has(&function.head, &["*"])
 }
 
+/// Without their default values. `None` if one is not understood.
+fn parameter_list(function: &Function<'_>) -> Option<String> {
+    let spell =
+        |it: &Variable<'_>| function.tokens.spell(it.statement.start..it.declarator.span.end);
+    let all = function.parameters.iter().map(|it| it.as_ref().map(spell));
+    Some(all.collect::<Option<Vec<_>>>()?.join(", "))
+}
+
 /// The code through which the engine enters a function, and which states its signature.
 pub(crate) fn entry(function: &Function<'_>, kernel: &Kernel) -> String {
     const EXPORTED: &str = "extern \"C\" __attribute__((visibility(\"default\")))";
     // The engine passes no masks with its arguments, as `shadow.h` would expect.
     const UNTRACKED: &str = "__attribute__((no_sanitize(\"kernel-memory\")))";
-    let (name, address) = (function.name, format!("&::{}{}", function.scope.path, function.name));
+    let (name, path) = (function.name, &function.scope.path);
+    let mut address = format!("&::{path}{name}");
     let mut code = function.tokens.marker(function.tokens.place(function.head.end));
+    // The name may have overloads, such as a prototype in a header that the host shares.
+    if let Some(types) = parameter_list(function).filter(|_| name != "main") {
+        let alias = format!("using fpgart_type_of_{name} = void({types}); ");
+        code += &path
+            .rsplit("::")
+            .skip(1)
+            .fold(alias, |inner, space| format!("namespace {space} {{ {inner}}} "));
+        address = format!("static_cast<::{path}fpgart_type_of_{name}*>({address})");
+    }
     code += &format!(
         "{EXPORTED} {UNTRACKED} void fpgart_enter_{name}(fpgart_item* item, const fpgart_word* rings, unsigned mode)"
     );

@@ -153,3 +153,14 @@ fn an_rtl_kernel_is_named_and_takes_a_model() {
     machine.fpgart("run a.xclbin fast_sum out=out.bin:1").output();
     assert_eq!(machine.read("out.bin"), bytes([42]));
 }
+
+#[test]
+fn a_kernel_may_have_overloads() {
+    let source = r#"namespace own { typedef int Word;
+        void k(Word& out) { out = 41; }
+        extern "C" void k(Word out[1], Word more = 0) { k(*out), *out += more; } }"#;
+    let machine = Machine::pocl().file("k.cpp", source);
+    shell(&machine, "v++ -c -k k k.cpp && v++ -l a.xo").output();
+    machine.fpgart("run a.xclbin k out=out.bin:1 more=1").output();
+    assert_eq!(machine.read("out.bin"), bytes([42]));
+}

@@ -1,9 +1,9 @@
 //! What stands for an installation of Vitis.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 use fpgart_hls::Header;
@@ -29,6 +29,7 @@ pub const TOOLS: &[Tool] = &[
 
 const ROOTS: [&str; 5] =
     ["XILINX_VITIS", "XILINX_VIVADO", "XILINX_HLS", "XILINX_SDX", "XILINX_SDACCEL"];
+const XRT_NAMES: [&str; 5] = ["xrt", "libxrt", "libxilinx", "libxdp", "libxma"];
 const PLATFORMS: &str = "PLATFORM_REPO_PATHS";
 /// Hosts are linked to AMD's model of floating point, which the headers here never call. These are
 /// scripts for the linker. Wherever g++ is installed, so are the two libraries that the model needs.
@@ -45,6 +46,14 @@ pub fn install(command: &mut Command) -> Result<PathBuf> {
     let mut folder = Folder::with(TOOLS)?;
     let libraries = fpgart::shim::xrt_library_folder().and_then(|it| it.canonicalize().ok());
     match &libraries {
+        // Makefiles put it first in the search, where the system's libraries would hide their own.
+        Some(system) if system.join("libc.so.6").exists() => {
+            for name in fs::read_dir(system)?.flatten().map(|entry| entry.file_name()) {
+                if XRT_NAMES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                    folder.link(Path::new("xrt/lib").join(&name), system.join(&name));
+                }
+            }
+        }
         Some(libraries) => folder.link("xrt/lib", libraries),
         None => folder.vendor_libraries("xrt/lib")?,
     }
