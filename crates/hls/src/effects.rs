@@ -133,7 +133,8 @@ impl<'a> Effects<'a> {
         Self { program, known, globals, methods, calls }
     }
 
-    /// All that a function does to one of its variables, or to what that refers to.
+    /// All that a function does to one of its variables, or to what that refers to. For a parameter,
+    /// it is what the caller sees.
     pub fn on(&self, function: &Function<'a>, variable: &Variable<'a>) -> Effect {
         if let Some(known) = self.known.borrow().get(&std::ptr::from_ref(variable)) {
             return *known;
@@ -144,8 +145,8 @@ impl<'a> Effects<'a> {
                 && Some(*at) != variable.declarator.name
                 && function.variable_at(*at).is_some_and(|it| std::ptr::eq(it, variable))
         };
-        let mut effect =
-            any(function.code.clone().filter(is_use).map(|at| self.at(function, at, variable)));
+        let of_use = |at: usize| self.of_use(function, at..at + 1, variable, true);
+        let mut effect = any(function.code.clone().filter(is_use).map(of_use));
         effect.writes |=
             function.body.is_none() && (variable.rank() > 0 || variable.declarator.is_reference);
         effect.writes &= !variable.is_const();
@@ -165,6 +166,16 @@ impl<'a> Effects<'a> {
 
     /// The same, where the subscripts that end `start` are known to lead to one element.
     pub fn after(&self, function: &Function<'a>, start: Span, variable: &Variable<'a>) -> Effect {
+        self.of_use(function, start, variable, false)
+    }
+
+    fn of_use(
+        &self,
+        function: &Function<'a>,
+        start: Span,
+        variable: &Variable<'a>,
+        is_for_caller: bool,
+    ) -> Effect {
         let tokens = function.tokens;
         let operand = self.operand(function, start, variable);
         let Operand { span, rank, is_indirect, effect } = &operand;
@@ -173,7 +184,10 @@ impl<'a> Effects<'a> {
             || matches!(before, "++" | "--")
             || (*rank <= 0 && is_in_assigned_list(tokens, span));
         // A typedef or a template's parameter can hide a pointer, so `p[0] = 1` always counts.
-        let is_copy = variable.is_parameter && !variable.declarator.is_reference && !is_indirect;
+        let is_copy = is_for_caller
+            && variable.is_parameter
+            && !variable.declarator.is_reference
+            && !is_indirect;
         let opens_statement = matches!(before, ";" | "{" | "}" | ")" | ":" | "else");
         let own = match next {
             _ if is_assigned => {
@@ -353,6 +367,8 @@ impl<'a> Effects<'a> {
         };
         let mut callees =
             overloads::in_namespace(self.program, self.program.called(name), function, callee);
+        // A variable hides the functions that have its name.
+        callees.retain(|_| object.is_none_or(|it| it.declarator.name == Some(callee)));
         let mut arguments = tokens.split(tokens.inside(open));
         // A task is given its function first.
         if callees.is_empty() && position > 0 {

@@ -26,6 +26,7 @@ mod program;
 mod regions;
 mod simulated;
 mod statics;
+mod steps;
 mod streams;
 mod syntax;
 mod threads;

@@ -107,6 +107,15 @@ impl<'r, 'a> Uses<'r, 'a> {
             };
             add(list, format!("{name}, {part}"), (name, effect, kind));
         }
+        // The pointer itself is shared too, as by two loops that each go on with `*in++`.
+        if variable.is_pointer() && is_among(variable, self.changed) {
+            let own = format!("reinterpret_cast<const volatile char&>({name})");
+            add(
+                list,
+                format!("{own}, {own}"),
+                (name, Effect { writes: true, ..Effect::default() }, "READS"),
+            );
+        }
         self.add_aliased(list, variable, effect.writes, &mut Vec::new());
     }
 

@@ -1,6 +1,7 @@
 //! Variables that processes share, in the ways that C++ has of writing to one.
 
 use super::with_types;
+use crate::support::Machine;
 use crate::support::machine::Ran;
 
 /// For each way: a process that stalls and then sets `x` to 1, and a later one that reads it.
@@ -47,4 +48,43 @@ fn a_write_that_the_tokens_hide_is_reported_and_a_read_is_not() {
     let Some(ran) = bench(&ways) else { return };
     assert_says!(ran.stderr, "set0 and get0 have run together", "`x`, but it has changed");
     assert!(!ran.stderr.contains("get1"), "{}", ran.stderr);
+}
+
+const STAGES: &str = "#include <hls_stream.h>
+typedef hls::stream<int> Ints;
+static void count(Ints& to, const int& first) { for (int i = 0; i < 8; i++) to << first + i; }
+static void keep(Ints& from, int* all) { for (int i = 0; i < 8; i++) from >> all[i]; }
+static void add(Ints& from, int& sum) { for (int i = 0; i < 8; i++) sum += from.read(); }
+static void put(int* to, int value) { *to = value; }
+";
+
+#[test]
+fn a_regions_own_statements_see_what_they_would_in_sequence() {
+    let regions = [
+        ("add(s, n); put(out, n);", 37),
+        ("for (int i = 0; i < 8; i++) n += s.read(); put(out, n);", 37),
+        ("int all[8]; keep(s, all); const int& last = all[7] + 1; put(out, last);", 9),
+        ("int all[8]; keep(s, all); auto last = [all] { return all[7]; }; put(out, last());", 8),
+        ("int all[8]; keep(s, all); int* at = out + 8 - all[7]; put(at, 5);", 5),
+        ("Ints t; int x = 1, &same = x; count(t, same); x = 4; add(t, *out); add(s, *out);", 72),
+        (
+            "const char* at = \"012345678\"; for (int i = 0; i < 8; i++) s.read(), *at++; put(out, *at - '0');",
+            8,
+        ),
+        ("int x = 0; auto put = add; put(s, x); ::put(out, x);", 36),
+        ("return add(s, *out);", 36),
+    ];
+    let (mut source, mut calls) = (STAGES.to_owned(), String::new());
+    for (n, (region, _)) in regions.iter().enumerate() {
+        source += &format!(
+            "void top{n}(int* out, int n) {{\n#pragma HLS DATAFLOW\nInts s; count(s, 1); {region} }}\n"
+        );
+        calls += &format!("{{ int out = 0; top{n}(&out, 1); printf(\"%d \", out); }} ");
+    }
+    let machine = Machine::pocl().file("bench.cpp", format!("{source}int main() {{ {calls} }}"));
+    let expected = String::from_iter(regions.map(|it| format!("{} ", it.1)));
+    for seed in 0..4 {
+        let printed = machine.fpgart(&format!("csim bench.cpp --seed {seed}")).exits(0).stdout;
+        assert!(printed.starts_with(&expected), "{printed}");
+    }
 }

@@ -200,6 +200,12 @@ private:
     bool is_ordered = false, repeats = false;
 };
 
+// Ends a region at the end of a statement, while the variables of its block still live.
+struct Joining {
+    Region& region;
+    ~Joining() { region.join(); }
+};
+
 // Lives while a function runs that changes a static variable. C++ has one such variable, where the
 // hardware may have one for each process.
 class Visit {
