@@ -9,7 +9,7 @@ use crate::{DesignSpec, Error, Result};
 pub fn vendor_macro(vendor: Option<Vendor>) -> &'static str {
     match vendor {
         Some(Vendor::Xilinx) => "-D__xilinx__",
-        Some(Vendor::Intel) => "-DINTELFPGA_CL",
+        Some(Vendor::Intel) => "-DINTELFPGA_CL=224",
         _ => "",
     }
 }

@@ -24,6 +24,9 @@ const VENDOR_EXTENSIONS: [&str; 4] = ["cl_intel_", "cl_altera_", "cl_xilinx_", "
 /// What may stand before `channel` and is no part of its element's type.
 const CHANNEL_QUALIFIERS: &str =
     "extern static const read_only write_only __read_only __write_only";
+/// The math functions that Intel's compiler also has under C's names, as in `sqrtf`.
+const ALSO_WITH_F: &str = "acos asin atan ceil cos cosh exp exp10 exp2 fabs floor hypot ldexp log \
+    log10 log1p log2 pow powr sin sinh sqrt tan tanh";
 
 /// Stands right before a loop that is unrolled in full. The preprocessor leaves no other comment.
 pub(super) const UNROLLED: &str = "/*unrolled*/";
@@ -38,6 +41,8 @@ pub(super) struct Translation {
     pub hints: Vec<Hint>,
     /// The tokens at which `channel` or `pipe` starts a declaration.
     pub keywords: Vec<usize>,
+    /// What Intel's emulator says of the words that only its compiler for boards has, as a log.
+    pub emulators_errors: String,
 }
 
 /// An attribute or a pragma, as it was written.
@@ -86,6 +91,7 @@ struct Translator<'a> {
     keyword: Option<usize>,
     keywords: Vec<usize>,
     hints: Vec<Hint>,
+    emulators_errors: String,
 }
 
 pub(super) fn translate(text: &Text) -> Result<Translation, String> {
@@ -97,12 +103,19 @@ pub(super) fn translate(text: &Text) -> Result<Translation, String> {
         keyword: None,
         keywords: Vec::new(),
         hints: Vec::new(),
+        emulators_errors: String::new(),
     };
     let computes_with_halves = translator.pragmas();
     translator.declarations();
     translator.expressions()?;
-    let Translator { edits, hints, keywords, .. } = translator;
-    Ok(Translation { text: text.with(&edits), computes_with_halves, hints, keywords })
+    let Translator { edits, hints, keywords, emulators_errors, .. } = translator;
+    Ok(Translation {
+        text: text.with(&edits),
+        computes_with_halves,
+        hints,
+        keywords,
+        emulators_errors,
+    })
 }
 
 impl Text {
@@ -276,6 +289,11 @@ impl<'a> Translator<'a> {
             let arguments = (entry.start + 2..entry.end - 1).next().map_or("", |first| {
                 text.at(&(text.span(first).start..text.span(entry.end - 1).start))
             });
+            if let Some(space) = numbered_space(name, arguments) {
+                self.edits.insert(text.span(start).start, format!(" {space} "));
+                self.edits.replace(span, "");
+                continue;
+            }
             let comma = if arguments.is_empty() { "" } else { ", " };
             let annotated = format!("__annotate__(\"{name}\"{comma}{arguments})");
             if name == "opencl_unroll_hint" && arguments.is_empty() {
@@ -348,6 +366,16 @@ impl<'a> Translator<'a> {
         if let Some(operation) = Operation::called(name).filter(|_| self.has_channels) {
             return operation.respell(text, callee, &mut self.edits);
         }
+        if let Some(plain) = name.strip_suffix('f').filter(|plain| is_in(ALSO_WITH_F, plain)) {
+            self.edits.replace(text.span(callee), plain);
+            for argument in text.list(callee + 1).0 {
+                self.edits.insert(text.span(argument.start).start, "(float)(");
+                self.edits.insert(text.span(argument.end).start, ")");
+            }
+            let what = format!("`{name}` is `{plain}` in OpenCL C");
+            self.emulators_errors += &text.error(text.span(callee).start, what);
+            return Ok(());
+        }
         // All but the first are OpenCL 2.0's, which the vendors' compilers take in part.
         let new = match name {
             "get_compute_id" => "fpgart_get_compute_id",
@@ -373,6 +401,16 @@ impl<'a> Translator<'a> {
         };
         self.edits.replace(text.span(callee), new);
         Ok(())
+    }
+}
+
+/// Altera's compiler words its messages with these numbers, and designs have copied them.
+fn numbered_space(attribute: &str, arguments: &str) -> Option<&'static str> {
+    match (attribute, arguments.trim()) {
+        ("address_space", "16776960") => Some("__global"),
+        ("address_space", "16776961") => Some("__local"),
+        ("address_space", "16776962") => Some("__constant"),
+        _ => None,
     }
 }
 

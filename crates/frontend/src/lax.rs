@@ -1,7 +1,7 @@
-//! Variables that the vendors' compilers take and clang refuses.
+//! Variables and calls that the vendors' compilers take and clang refuses.
 //!
-//! Clang leaves each in its tree, marked as invalid, and drops the expressions that use it. So
-//! the text is repaired and parsed again.
+//! Clang leaves each in its tree, marked as invalid, and drops the expressions that use such a
+//! variable. So the text is repaired and parsed again.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +9,11 @@ use super::ast::{Kind, Node};
 use super::dialect::is_in;
 use super::text::{Edits, Span, Text};
 use super::variables::{Space, Variable, Variables};
+
+/// The built-ins that also take integers, for which no type of real number is the evident one.
+const FOR_INTEGERS: &str = "abs abs_diff add_sat all any bitselect clamp clz hadd mad24 mad_hi \
+    mad_sat max min mul24 mul_hi nan popcount rhadd rotate select sub_sat upsample";
+const NUMBERS: &str = "bool char short int long signed unsigned half float double";
 
 /// No edit means that the errors are the user's. `locals` counts the variables that have moved.
 pub(super) fn repairs(text: &Text, declarations: &[Node], locals: &mut usize) -> Edits {
@@ -46,7 +51,36 @@ pub(super) fn repairs(text: &Text, declarations: &[Node], locals: &mut usize) ->
             static_constants(statement, &variables, text, &mut edits);
         }
     }
+    if edits.is_empty() {
+        promote_arguments(declarations, &mut edits);
+    }
     edits
+}
+
+/// Altera's math functions are built as C's `tgmath.h` is. So they take integers, as in
+/// `pow(2, n)`, or a `float` beside a `double`, and C computes such a call in `double`.
+fn promote_arguments(declarations: &[Node], edits: &mut Edits) {
+    let is_number = |node: &Node| {
+        let qualifiers = "const volatile __private __local __global __constant";
+        let mut words = node.type_name.desugared().split(' ');
+        words.all(|word| is_in(NUMBERS, word) || is_in(qualifiers, word))
+    };
+    let is_own = |name: &str| declarations.iter().any(|declared| declared.name == name);
+    let mut promote = |node: &Node| {
+        if let (Kind::RecoveryExpr, [callee, arguments @ ..]) = (node.kind, &node.inner[..])
+            && callee.kind == Kind::UnresolvedLookupExpr
+            && !is_in(FOR_INTEGERS, &callee.name)
+            && !callee.name.starts_with("convert_")
+            && !is_own(&callee.name)
+            && arguments.iter().all(is_number)
+        {
+            for argument in arguments.iter().filter(|it| it.type_name.desugared() != "double") {
+                edits.insert(argument.span.start, "(double)(");
+                edits.insert(argument.span.end, ")");
+            }
+        }
+    };
+    declarations.iter().for_each(|declaration| declaration.walk(&mut promote));
 }
 
 /// Turns a variable in local memory into a pointer to storage that a call gives. `opening` starts

@@ -196,7 +196,8 @@ fn parse(unit: &TranslationUnit, target: &Target<'_>) -> Result<Parsed, String> 
             repaired = errors;
         }
     };
-    let dialect::Translation { hints, keywords, .. } = translation;
+    let dialect::Translation { hints, keywords, emulators_errors, .. } = translation;
+    repaired += &emulators_errors;
     Ok(Parsed {
         source,
         hints,

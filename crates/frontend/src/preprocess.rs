@@ -9,8 +9,9 @@ use fpgart_bitstream::source::{Lexer, TokenKind, TranslationUnit};
 
 use super::{Target, clang};
 
+/// The first is ten times the release, which designs compare with. This is the last one.
 const INTEL_MACROS: &str =
-    "INTELFPGA_CL ALTERA_CL cl_intel_channels cl_altera_channels cl_intel_fpga_host_pipe";
+    "INTELFPGA_CL=224 ALTERA_CL cl_intel_channels cl_altera_channels cl_intel_fpga_host_pipe";
 /// How the flags start that change what the source means to clang.
 const LANGUAGE_FLAGS: [&str; 6] = [
     "-cl-std=",

@@ -98,6 +98,27 @@ on_stacks!([Pocl] fn lax_c_runs_with_channels_and_without(_) {
     }
 });
 
+on_stacks!([Pocl] fn math_functions_take_what_they_do_in_c(_) {
+    let design = load("
+        #if INTELFPGA_CL < 191
+        #error this is an old release
+        #endif
+        float floorf(float x) { return 77; }
+        kernel void collect(global int* out) {
+            const __attribute__((address_space(16776960))) int* same = out;
+            const int odd = (1 << 24) + 1;
+            out[0] = ceil(odd);
+            out[1] = pow(2, sqrt((short)9)) + fmax(0.5f, 2.0);
+            out[2] = ceilf(same[0]);
+            out[3] = powf(2, fabsf(-3.0)) + ldexpf(1, 4) + floorf(1);
+        }")?;
+    assert_eq!(collected(&design, &[], 4)?, [(1 << 24) + 1, 10, 1 << 24, 101]);
+    for call in ["min(1u, *out)", "abs(0.5f)", "sqrt(out)", "sqrt(1, 2)"] {
+        let source = format!("channel int c; kernel void k(global int* out) {{ *out = {call}; }}");
+        assert_says!(error_of(load(&source)), &call[..3]);
+    }
+});
+
 on_stacks!([Pocl] fn names_types_and_macros_mean_what_they_do_on_a_board(_) {
     let source = r#"
         #pragma OPENCL EXTENSION cl_khr_fp16 : enable

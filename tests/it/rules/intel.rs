@@ -141,6 +141,8 @@ const OUTDATED: &[(&str, &str)] = &[
         "!#pragma OPENCL EXTENSION cl_intel_channels : enable;\nchannel int c; K a() {}",
         "`;` after `enable`",
     ),
+    ("K a(global int* x) { *x = pow(2, *x); }", "call to 'pow' is ambiguous"),
+    ("K a(global float* x) { *x = sqrtf(*x); }", "`sqrtf` is `sqrt`"),
     ("K a(int n) {\n#pragma ivdep\nagain: while (n--); }", "right before a loop"),
     ("K a(int n) {\n#pragma unroll\nn++; }", "right before a loop"),
     ("void f() { local int m[4]; } K a() { f(); }", "local address space"),
