@@ -13,6 +13,8 @@ use memchr::memmem;
 
 use super::{Disguise, Handle, front, table};
 
+const CL_CONTEXT_COMPILER_MODE_INTELFPGA: isize = 0x40F0;
+
 /// What a host that looks for each has in it.
 const SOUGHT: [(Disguise, &[&str]); 2] = [
     (Disguise::IntelEmulator, &["FPGA Emulation"]),
@@ -58,19 +60,25 @@ pub(super) fn disguise_of(platform: Handle) -> Option<Disguise> {
     all().iter().find(|alias| handle(alias) == platform).map(|alias| alias.disguise)
 }
 
-/// A context's properties, with the driver's own platform in place of an alias. `None` if they name none.
+/// A context's properties, with the driver's own platform in place of an alias, and without those
+/// that mean nothing to it. `None` if they can stay as they are.
 ///
 /// # Safety
 /// They are null, or pairs that a zero ends.
 pub(super) unsafe fn for_driver(properties: *const isize) -> Option<Vec<isize>> {
-    let (mut copy, mut has_alias) = (Vec::new(), false);
-    while !properties.is_null() && unsafe { *properties.add(copy.len()) } != 0 {
-        let [name, value] = unsafe { *properties.add(copy.len()).cast::<[isize; 2]>() };
+    let (mut copy, mut next, mut differs) = (Vec::new(), properties, false);
+    while !next.is_null() && unsafe { *next } != 0 {
+        let [name, value] = unsafe { *next.cast::<[isize; 2]>() };
+        next = next.wrapping_add(2);
         let is_alias =
             name == CL_CONTEXT_PLATFORM as isize && disguise_of(value as Handle).is_some();
-        copy.extend([name, if is_alias { front().platform.raw.0 as isize } else { value }]);
-        has_alias |= is_alias;
+        // It tells Intel's runtime whether to program the board.
+        let is_idle = name == CL_CONTEXT_COMPILER_MODE_INTELFPGA && front().is_fallback();
+        if !is_idle {
+            copy.extend([name, if is_alias { front().platform.raw.0 as isize } else { value }]);
+        }
+        differs |= is_alias || is_idle;
     }
     copy.push(0);
-    has_alias.then_some(copy)
+    differs.then_some(copy)
 }

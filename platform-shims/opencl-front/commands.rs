@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use cl_sys::CL_SUCCESS;
 use fpgart_opencl::Event;
 use fpgart_opencl::layer::{Command, Layer, Table};
+use nix::libc;
 
 use super::{Api, Front, Handle, below, front, objects, timeout, trace, unaligned};
 
@@ -15,6 +16,9 @@ impl Layer for Front {
 
     unsafe fn command(command: Command<'_>, enqueue: impl FnOnce(*mut Handle) -> i32) -> i32 {
         unsafe { unaligned::prepare(&command) };
+        if command.kernel.is_some() && front().is_fallback() {
+            flush_hosts_output();
+        }
         let traced = trace::begin(&command);
         let watched = command.kernel.filter(|_| front().settings.timeout.is_some());
         let (mut own, wants_event) = (null_mut(), traced.is_some() || watched.is_some());
@@ -43,6 +47,15 @@ impl Layer for Front {
         }
         status
     }
+}
+
+/// A kernel's `printf` goes round the host's buffer here, and through it on a board. In a pipe or
+/// a file it would come before the host's earlier lines, or in the middle of one.
+fn flush_hosts_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    unsafe { libc::fflush(stdout) };
 }
 
 pub(super) fn answer(table: Table) -> Table {

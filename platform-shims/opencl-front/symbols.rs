@@ -33,13 +33,23 @@ unsafe extern "system" fn clIcdGetPlatformIDsKHR(
     unsafe { list_platforms(room, platforms, count) }
 }
 
+/// An argument is as wide as a pointer, unless it has a type.
+macro_rules! or_word {
+    () => {
+        usize
+    };
+    ($type:ty) => {
+        $type
+    };
+}
+
 macro_rules! export_extensions {
-    ($($name:ident($($arg:ident),*) -> $result:ty;)*) => {$(
+    ($($name:ident($($arg:ident $(: $type:ty)?),*) -> $result:ty;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "system" fn $name($($arg: usize),*) -> $result {
+        unsafe extern "system" fn $name($($arg: or_word!($($type)?)),*) -> $result {
             unsafe {
                 let found = extension(concat!(stringify!($name), "\0").as_ptr().cast());
-                let found: Option<unsafe extern "system" fn($($arg: usize),*) -> $result> = std::mem::transmute(found);
+                let found: Option<unsafe extern "system" fn($($arg: or_word!($($type)?)),*) -> $result> = std::mem::transmute(found);
                 found.map_or(Absent::ABSENT, |function| function($($arg),*))
             }
         }
@@ -57,4 +67,7 @@ export_extensions! {
     xclGetXrtDevice(device, status) -> Handle;
     clReadPipeIntelFPGA(pipe, packet) -> i32;
     clWritePipeIntelFPGA(pipe, packet) -> i32;
+    clMapHostPipeIntelFPGA(pipe, flags: u64, wanted, mapped, status) -> Handle;
+    clUnmapHostPipeIntelFPGA(pipe, mapping, wanted, unmapped) -> i32;
+    clCreateBufferWithPropertiesINTEL(context, properties, flags: u64, size, host, status) -> Handle;
 }

@@ -42,6 +42,34 @@ run:
     );
 }
 
+/// `first` still has some work to do when `last` ends.
+const PIPELINE: &str = r#"#pragma OPENCL EXTENSION cl_intel_channels : enable
+    channel int forth, back;
+    kernel void first(global volatile int* busy) {
+        write_channel_intel(forth, INTELFPGA_CL);
+        for (int left = read_channel_intel(back); left > 0; left--) *busy = left;
+    }
+    kernel void last(global int* unused) {
+        printf("release %d\n", read_channel_intel(forth));
+        write_channel_intel(back, 3000000);
+    }"#;
+
+#[test]
+fn a_host_for_an_soc_board_is_built_for_this_machine_and_keeps_its_habits() {
+    let script = ". $INTELFPGAOCLSDKROOT/init_opencl.sh
+        aoc -march=emulator pipeline.cl
+        arm-linux-gnueabihf-gcc -mfpu=neon -march=armv7-a pipeline.c -o host \\
+            $(aocl compile-config --arm) $(aocl link-config --arm)
+        ./host";
+    let machine = project(&["pipeline.c", "check.h"]).file("pipeline.cl", PIPELINE);
+    let ran = shell(&machine, script).exits(0);
+    assert_eq!(
+        ran.stdout,
+        "0 degrees, and a char of all ones is 255\nrelease 224\nboth have ended\n"
+    );
+    assert_says!(ran.stderr, "does not run on an Arm board");
+}
+
 #[test]
 fn a_build_for_a_board_has_the_files_that_projects_copy_and_keeps_real_ones() {
     let machine =

@@ -8,6 +8,7 @@ use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use cl_sys::*;
 use fpgart_dataflow::{Fault, FaultKind, Launch};
@@ -381,6 +382,11 @@ unsafe extern "system" fn info(
     }
 }
 
+unsafe fn has_times(event: Handle) -> bool {
+    let queue = unsafe { event_info::<usize>(event, CL_EVENT_COMMAND_QUEUE) } as Handle;
+    unsafe { queue_info::<u64>(queue, CL_QUEUE_PROPERTIES) & CL_QUEUE_PROFILING_ENABLE != 0 }
+}
+
 unsafe extern "system" fn profiling_info(
     event: Handle,
     what: u32,
@@ -388,9 +394,23 @@ unsafe extern "system" fn profiling_info(
     value: Handle,
     size_out: *mut usize,
 ) -> i32 {
+    // Hosts wait for the last kernel of a pipeline and then ask for the times of all. On a board
+    // the others have ended by then, and here their events may lag by a turn of some thread.
+    const GRACE: Duration = Duration::from_millis(250);
     unsafe {
-        let status = pocl().clGetEventProfilingInfo(event, what, room, value, size_out);
-        match tracked(event).as_ref().and_then(|tracked| tracked.own.as_ref()?.gate.as_ref()) {
+        let ask = || pocl().clGetEventProfilingInfo(event, what, room, value, size_out);
+        let (mut status, tracked, asked) = (ask(), tracked(event), Instant::now());
+        let own = tracked.as_ref().and_then(|tracked| tracked.own.as_ref());
+        while status == CL_PROFILING_INFO_NOT_AVAILABLE
+            && own.is_some_and(|own| own.launch.has_started.load(Ordering::Relaxed))
+            && event_info::<i32>(event, CL_EVENT_COMMAND_EXECUTION_STATUS) >= CL_COMPLETE
+            && has_times(event)
+            && asked.elapsed() < GRACE
+        {
+            std::thread::sleep(GRACE / 1000);
+            status = ask();
+        }
+        match own.and_then(|own| own.gate.as_ref()) {
             Some(gate) if status == CL_SUCCESS && what < CL_PROFILING_COMMAND_END => {
                 pocl().clGetEventProfilingInfo(gate.0.0, what, room, value, size_out)
             }

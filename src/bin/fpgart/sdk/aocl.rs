@@ -18,14 +18,14 @@ use crate::output::Output;
 enum Aocl {
     /// Print the flags with which a host is compiled
     #[command(alias = "cflags")]
-    CompileConfig,
+    CompileConfig(Processor),
     /// Print the flags with which a host is linked
     #[command(alias = "linkflags")]
-    LinkConfig,
+    LinkConfig(Processor),
     /// Print those of them that name folders
-    Ldflags,
+    Ldflags(Processor),
     /// Print those of them that name libraries
-    Ldlibs,
+    Ldlibs(Processor),
     /// Print the release that this passes for
     Version,
     /// Name the one device
@@ -38,6 +38,16 @@ enum Aocl {
     /// Make libraries, of which the fallback uses the C models
     #[command(subcommand)]
     Library(Library),
+}
+
+#[derive(clap::Args)]
+struct Processor {
+    /// Has no effect: hosts are built for this machine
+    #[arg(long)]
+    arm: bool,
+    /// Has no effect
+    #[arg(long)]
+    arm_cross_compiler: Option<OsString>,
 }
 
 #[derive(Subcommand)]
@@ -77,10 +87,10 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
         anyhow::Ok(format!("{flag}{} ", Path::new(&root).join(inner).display()))
     };
     let answer = match Aocl::parse_from(line.into_iter().map(respelt)) {
-        Aocl::CompileConfig => folder("-I", HEADERS)?,
-        Aocl::LinkConfig => format!("{}{LINKED}", folder("-L", LIBRARIES)?),
-        Aocl::Ldflags => folder("-L", LIBRARIES)?,
-        Aocl::Ldlibs => LINKED.into(),
+        Aocl::CompileConfig(_) => folder("-I", HEADERS)?,
+        Aocl::LinkConfig(_) => format!("{}{LINKED}", folder("-L", LIBRARIES)?),
+        Aocl::Ldflags(_) => folder("-L", LIBRARIES)?,
+        Aocl::Ldlibs(_) => LINKED.into(),
         Aocl::Version => format!("aocl {RELEASE}.0 (fpgart's stand-in)"),
         Aocl::ListDevices { .. } => format!("acl0  {BOARD}: fpgart on the CPU"),
         Aocl::Program { file, .. } => {

@@ -15,7 +15,7 @@ const TAKE_A_VALUE: &str = "o board board-package emulator-channel-depth-model n
     max-mem-percent-with-replication ecc-max-latency incremental-save-partitions \
     incremental-set-partitions dsploc ramloc";
 /// Those that start as `-lLIBRARY` does.
-const START_WITH_L: [&str; 5] = ["list-", "library-debug", "llc-arg", "legacy-emulator", "large-"];
+const START_WITH_L: [&str; 5] = ["list-", "library-", "llc-arg", "legacy-emulator", "large-"];
 /// Those that ask for nothing that is not so already.
 const IDLE: &str = "v q g g0 fast-emulator legacy-emulator no-env-check O3";
 

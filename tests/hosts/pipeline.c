@@ -1,0 +1,42 @@
+/* A host with the habits of those for Intel's boards. It runs `first` and `last` of pipeline.aocx. */
+#include "check.h"
+
+#include <CL/cl_ext.h>
+
+static cl_event launch(cl_context context, cl_device_id device, cl_kernel kernel, cl_mem buffer) {
+    cl_command_queue queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
+    cl_event event = NULL;
+    OK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer));
+    OK(clEnqueueTask(queue, kernel, 0, NULL, &event));
+    return event;
+}
+
+int main(void) {
+    cl_platform_id platform = NULL;
+    cl_device_id device = NULL;
+    cl_int status = CL_SUCCESS;
+    cl_int degrees = -1;
+    OK(clGetPlatformIDs(1, &platform, NULL));
+    OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ACCELERATOR, 1, &device, NULL));
+    OK(clGetDeviceInfo(device, CL_DEVICE_CORE_TEMPERATURE_INTELFPGA, sizeof degrees, &degrees, NULL));
+    const cl_context_properties properties[] = {
+        CL_CONTEXT_COMPILER_MODE_INTELFPGA, CL_CONTEXT_COMPILER_MODE_PRELOADED_BINARY_ONLY_INTELFPGA, 0};
+    cl_context context = clCreateContext(properties, 1, &device, NULL, NULL, &status);
+    OK(status);
+    const cl_mem_properties_intel bank[] = {CL_MEM_CHANNEL_INTEL, 2, 0};
+    cl_mem buffer = clCreateBufferWithPropertiesINTEL(context, bank, 0, sizeof(cl_int), NULL, &status);
+    OK(status);
+
+    size_t size = 0;
+    const unsigned char* binary = (unsigned char*)read_file("pipeline.aocx", &size);
+    cl_program program = clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, NULL);
+    OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
+    printf("%d degrees, and a char of all ones is %d\n", degrees, (char)-1);
+    cl_event first = launch(context, device, clCreateKernel(program, "first", NULL), buffer);
+    cl_event last = launch(context, device, clCreateKernel(program, "last", NULL), buffer);
+    OK(clWaitForEvents(1, &last));
+    cl_ulong end = 0;
+    OK(clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+    EXPECT(end > 0);
+    puts("both have ended");
+}
