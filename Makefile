@@ -51,7 +51,7 @@ lint: stacks
 	for vendor in intel xilinx; do \
 		clang-tidy --quiet --header-filter=sdk-headers tests/hosts/banks.c -- -Iplatform-shims/sdk-headers/$$vendor || exit; \
 	done
-	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp tests/hosts/pipeline.c -- -Iplatform-shims/sdk-headers/intel
+	clang-tidy --quiet --header-filter=sdk-headers tests/hosts/platforms.cpp tests/hosts/example_helpers.cpp tests/hosts/pipeline.c -- -Iplatform-shims/sdk-headers/intel
 	clang-tidy --quiet --header-filter=dataflow.h crates/dataflow/tests/tasks.c -- -Icrates/dataflow/src
 	[ ! -e $(XRT)/include/xrt ] || clang-tidy --quiet tests/hosts/native.cpp tests/hosts/mailbox.cpp benches/card/launch.cpp -- -std=c++17 -isystem $(XRT)/include/xrt
 	scripts/lint-hls.sh

@@ -71,6 +71,37 @@ fn a_host_for_an_soc_board_is_built_for_this_machine_and_keeps_its_habits() {
 }
 
 #[test]
+fn a_host_gets_the_helpers_of_intels_examples_unless_it_has_its_own() {
+    let machine = project(&["example_helpers.cpp"])
+        .file("vadd.cl", VADD)
+        .file("own/AOCLUtils/aocl_utils.h", "#error the project's own");
+    let build = "c++ -Wall -Werror example_helpers.cpp $(aocl compile-config) $(aocl link-config) \\
+        $INTELFPGAOCLSDKROOT/examples_aoc/common/src/AOCLUtils/opencl.cpp -o bin/host";
+    let script =
+        format!("aoc -march=emulator vadd.cl -o bin/vadd; {build}; bin/host -n=10 --timed vadd");
+    assert_eq!(shell(&machine, &script).output(), format!("it took time\n{RESULT}"));
+    assert_says!(
+        shell(&machine, "bin/host -n=1 other").exits(1).stdout,
+        "other.aocx",
+        "cleaned up"
+    );
+    assert_says!(shell(&machine, "bin/host -n=1x vadd").exits(1).stderr, "-n has a value");
+    assert_says!(shell(&machine, &format!("{build} -Iown")).exits(1).stderr, "the project's own");
+}
+
+#[test]
+fn a_product_is_rounded_before_it_is_added_to() {
+    // Its square has a last bit that a float cannot hold.
+    let source = "kernel void store(global int* x) {
+        volatile float a = 4097;
+        *x = a * a - 16785400.0f;
+    }";
+    let machine = Machine::pocl().file("k.cl", source);
+    shell(&machine, "aoc -march=emulator k.cl").exits(0);
+    assert_eq!(stored(&machine, "k.aocx", ""), 8);
+}
+
+#[test]
 fn a_build_for_a_board_has_the_files_that_projects_copy_and_keeps_real_ones() {
     let machine =
         Machine::pocl().file("k.cl", VADD).file("out/k/acl_quartus_report.txt", "ALUTs: 1");

@@ -22,6 +22,12 @@
 #define CL_PIPE_FULL (-1111)
 #define CL_PIPE_EMPTY (-1112)
 
+// Older releases have these calls of OpenCL 2.0 under names of their own.
+#define clCreatePipeIntelFPGA clCreatePipe
+#define clSVMAllocIntelFPGA clSVMAlloc
+#define clSVMFreeIntelFPGA clSVMFree
+#define clSetKernelArgSVMPointerIntelFPGA clSetKernelArgSVMPointer
+
 // Hosts either link to a call or look it up, and then need the type of its address.
 #define FPGART_EXTENSION(result, name, parameters) \
     result name parameters;                        \

@@ -3,3 +3,6 @@
 
 #include <CL/cl.h>
 #include_next <CL/opencl.h>
+
+// The helpers of Altera's examples count on older C++ libraries, whose headers brought this in.
+#include <time.h>

@@ -39,6 +39,10 @@ macro_rules! headers {
 pub fn install(command: &mut Command) -> Result<PathBuf> {
     let mut folder = Folder::with(TOOLS)?;
     let headers = headers!(
+        "AOCLUtils/aocl_utils.h",
+        "AOCLUtils/opencl.h",
+        "AOCLUtils/options.h",
+        "AOCLUtils/scoped_ptrs.h",
         "CL/cl.h",
         "CL/cl.hpp",
         "CL/cl_ext.h",
@@ -48,6 +52,10 @@ pub fn install(command: &mut Command) -> Result<PathBuf> {
     );
     for (name, text) in headers {
         folder.file(format!("{HEADERS}/{name}"), text);
+    }
+    for name in ["opencl.cpp", "options.cpp"] {
+        let path = format!("examples_aoc/common/src/AOCLUtils/{name}");
+        folder.file(path, "// Build files name this file. All its code is in the header.\n");
     }
     folder.file("init_opencl.sh", "# fpgart sdk has made these settings already.\n");
     folder.vendor_libraries(LIBRARIES)?;
