@@ -16,7 +16,8 @@ use super::{Disguise, Handle, front, table};
 const CL_CONTEXT_COMPILER_MODE_INTELFPGA: isize = 0x40F0;
 
 /// What a host that looks for each has in it.
-const SOUGHT: [(Disguise, &[&str]); 2] = [
+const SOUGHT: [(Disguise, &[&str]); 3] = [
+    (Disguise::Intel, &["\0Intel\0", "\0Intel(R) FPGA\0", "Intel(R) FPGA SDK"]),
     (Disguise::IntelEmulator, &["FPGA Emulation"]),
     (Disguise::Altera, &["\0Altera\0", "Altera SDK"]),
 ];
@@ -30,7 +31,8 @@ struct Alias {
 
 fn all() -> &'static [Alias] {
     static ALL: LazyLock<Vec<Alias>> = LazyLock::new(|| {
-        if !front().settings.offers_aliases || front().settings.disguise != Some(Disguise::Intel) {
+        let (is_offered, own) = (front().settings.offers_aliases, front().settings.disguise);
+        if !is_offered || !matches!(own, Some(Disguise::Intel | Disguise::Altera)) {
             return Vec::new();
         }
         // SAFETY: the file of a running program cannot be written.
@@ -41,7 +43,9 @@ fn all() -> &'static [Alias] {
         let places = [program.as_deref().unwrap_or_default(), &arguments, &variables];
         let is_there =
             |text: &&str| places.iter().any(|it| memmem::find(it, text.as_bytes()).is_some());
-        let sought = SOUGHT.into_iter().filter(|(_, texts)| texts.iter().any(is_there));
+        let sought = SOUGHT
+            .into_iter()
+            .filter(|(name, texts)| Some(*name) != own && texts.iter().any(is_there));
         sought.map(|(disguise, _)| Alias { table: table(), disguise }).collect()
     });
     &ALL

@@ -11,6 +11,21 @@ static cl_event launch(cl_context context, cl_device_id device, cl_kernel kernel
     return event;
 }
 
+/* Both ways of freeing take a block that is aligned to more than any type. */
+static void share_pages(cl_context context, cl_device_id device) {
+    enum { PAGE = 4096 };
+    void* pages[2];
+    for (int i = 0; i < 2; i++) {
+        pages[i] = clSVMAllocAltera(context, 0, PAGE, PAGE);
+        EXPECT(pages[i] != NULL && (size_t)pages[i] % PAGE == 0);
+        memset(pages[i], 1, PAGE);
+    }
+    clSVMFreeAltera(context, pages[0]);
+    cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+    OK(clEnqueueSVMFree(queue, 1, &pages[1], NULL, NULL, 0, NULL, NULL));
+    OK(clFinish(queue));
+}
+
 int main(void) {
     cl_platform_id platform = NULL;
     cl_device_id device = NULL;
@@ -23,6 +38,7 @@ int main(void) {
         CL_CONTEXT_COMPILER_MODE_INTELFPGA, CL_CONTEXT_COMPILER_MODE_PRELOADED_BINARY_ONLY_INTELFPGA, 0};
     cl_context context = clCreateContext(properties, 1, &device, NULL, NULL, &status);
     OK(status);
+    share_pages(context, device);
     const cl_mem_properties_intel bank[] = {CL_MEM_CHANNEL_INTEL, 2, 0};
     cl_mem buffer = clCreateBufferWithPropertiesINTEL(context, bank, 0, sizeof(cl_int), NULL, &status);
     OK(status);

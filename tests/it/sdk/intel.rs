@@ -136,6 +136,8 @@ fn a_host_on_the_first_cpp_bindings_finds_each_platform_that_it_names_and_no_oth
 Intel(R) FPGA Emulation Platform for OpenCL(TM), of 2: 7
 Altera SDK for OpenCL, of 2: 7\n"
     );
+    let older = machine.fpgart("sdk altera -- ./host 'Intel(R) FPGA SDK'").output();
+    assert_eq!(older, "Intel(R) FPGA SDK for OpenCL(TM), of 2: 7\n");
 }
 
 #[test]
