@@ -347,6 +347,11 @@ impl<'a> Translator<'a> {
                         .replace(span.start..text.span(index + 1).end, format!("{sign}_BitInt("));
                     self.edits.replace(text.span(text.find(index + 2, &[">"])), ")");
                 }
+                // Clang's tree has it, as it has `static`, and pocl refuses it.
+                next if word == "register" && is_name(next) => {
+                    self.edits.replace(span.clone(), "");
+                    self.emulators_errors += &text.error(span.start, "OpenCL C has no `register`");
+                }
                 "(" if !self.own_names.contains(word) && !is_member => self.call(index)?,
                 // pocl refuses the suffix of 1.5h.
                 _ => {

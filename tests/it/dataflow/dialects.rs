@@ -106,7 +106,7 @@ on_stacks!([Pocl] fn math_functions_take_what_they_do_in_c(_) {
         float floorf(float x) { return 77; }
         kernel void collect(global int* out) {
             const __attribute__((address_space(16776960))) int* same = out;
-            const int odd = (1 << 24) + 1;
+            register const int odd = (1 << 24) + 1;
             out[0] = ceil(odd);
             out[1] = pow(2, sqrt((short)9)) + fmax(0.5f, 2.0);
             out[2] = ceilf(same[0]);

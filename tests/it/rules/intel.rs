@@ -142,6 +142,7 @@ const OUTDATED: &[(&str, &str)] = &[
         "`;` after `enable`",
     ),
     ("K a(global int* x) { *x = pow(2, *x); }", "call to 'pow' is ambiguous"),
+    ("K a(global int* x) { register int y = *x; }", "has no `register`"),
     ("K a(global float* x) { *x = sqrtf(*x); }", "`sqrtf` is `sqrt`"),
     ("K a(int n) {\n#pragma ivdep\nagain: while (n--); }", "right before a loop"),
     ("K a(int n) {\n#pragma unroll\nn++; }", "right before a loop"),
@@ -156,6 +157,7 @@ const DOUBTFUL: &[(&str, &str)] = &[
         "channel int c[3]; K a() { for (int i = 0; i < 2; i++) WRITE(c[i], 1); } K b() { for (int i = 2; i >= 0; i -= 1) READ(c[i]); }",
         "c[2] is read by b, but no kernel writes it",
     ),
+    ("K a(global unsigned long long* x) {}", "`long long` has 128 bits"),
     ("channel int c[2]; K a() { WRITE(c[2], 1); }", "c[2] is outside its array"),
     (
         "channel int c; [[num_compute_units(2)]] K a() { WRITE(c, 1); } K b() { READ(c); }",

@@ -1,4 +1,4 @@
-//! Attributes and pragmas that no compiler knows, and so ignores.
+//! Attributes and pragmas that no compiler knows, and so ignores, and a type that hosts mistake.
 
 use fpgart_bitstream::Vendor;
 
@@ -56,6 +56,7 @@ fn nearest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<&'st
 
 /// Either vendor's hints pass, since portable designs have both.
 pub(super) fn check(design: &Design<'_>) {
+    check_long_long(design);
     let pragmas = || COMMON_PRAGMAS.split_whitespace().chain(["HLS"]).chain(intel_hints::pragmas());
     for hint in &design.hints {
         let name = &*hint.written.name;
@@ -82,5 +83,17 @@ pub(super) fn check(design: &Design<'_>) {
         };
         let advice = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
         design.report_hint(hint, MISTAKE, format!("unknown {what} is ignored{advice}"));
+    }
+}
+
+fn check_long_long(design: &Design<'_>) {
+    let source = &design.parsed.source;
+    let is_it = |&token: &usize| [source.word(token), source.word(token + 1)] == ["long"; 2];
+    let places = (0..source.tokens.len()).filter(is_it);
+    let mut places = places.map(|token| source.place(source.span(token).start));
+    // The system's headers declare such types for whoever wants them.
+    if let Some(place) = places.find(|place| !place.starts_with("/usr/")) {
+        let what = "`long long` has 128 bits here, and 64 on a host; did you mean `long`?";
+        design.report(&place, MISTAKE, what);
     }
 }
