@@ -2,11 +2,13 @@
 
 mod benches;
 mod faults;
+mod headers;
 mod kernels;
 mod races;
 mod regions;
 mod registers;
 mod scripts;
+mod sharing;
 mod unset;
 mod vpp;
 

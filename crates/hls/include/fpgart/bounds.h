@@ -86,7 +86,7 @@ inline fpgart_region left_by(size_t address, const Bounds& bounds) {
 }
 
 // Returns whether a read is to get junk instead. It does not return from an access that is a fault.
-__attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
+__attribute__((cold)) FPGART_ONCE inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
     const fpgart_region left = left_by(address, bounds);
     if (left.size == ANYWHERE) return false;
     const bool is_buffer = bounds.pointer && find_buffer(left.start).start;
@@ -111,14 +111,19 @@ __attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, b
     return true;
 }
 
+// For `loops.rs`: whether the elements of a loop's first and last passes are inside.
+template <class T> __attribute__((always_inline)) inline bool holds(Bounds bounds, T& first, T& last) {
+    return (size_t)__builtin_addressof(first) - bounds.start < bounds.size && (size_t)__builtin_addressof(last) - bounds.start < bounds.size;
+}
+
 // An element counts as inside if it starts there, since hosts end a buffer in the middle of a wide word.
 // Clang works out `bounds` first, and so before the step in `*p++`.
-template <bool writes, class T> __attribute__((always_inline)) inline T& element(Bounds bounds, const char* name, T& it, Site site = Site::here()) {
+template <bool writes, class T> __attribute__((always_inline)) inline T& element(bool is_inside, Bounds bounds, const char* name, T& it, Site site = Site::here()) {
     const auto address = (size_t)__builtin_addressof(it);
     // A loop may wait for another kernel to change it.
     if (std::is_volatile<T>::value && !writes && current) fpgart_tick(Running());
     tell_name(__builtin_addressof(it), SizeOf<T>::value, std::is_volatile<T>::value, name, site);
-    if (__builtin_expect(address - bounds.start < bounds.size, 1)) return it;
+    if (__builtin_expect(is_inside || address - bounds.start < bounds.size, 1)) return it;
     // Only this copy has its address taken, so `bounds` stays in registers, and the compiler can drop a check that always holds.
     const Bounds copy = {bounds.start, bounds.size, bounds.pointer};
     // Junk cannot stand for a stream.
@@ -140,7 +145,7 @@ template <bool writes, int COUNT, class T> struct Subscripted {
     __attribute__((always_inline)) auto step(T& row, std::true_type) const {
         return Subscripted<writes, COUNT - 1, std::remove_extent_t<T>>{row, bounds, name, site};
     }
-    __attribute__((always_inline)) T& step(T& it, std::false_type) const { return element<writes>(bounds, name, it, site); }
+    __attribute__((always_inline)) T& step(T& it, std::false_type) const { return element<writes>(false, bounds, name, it, site); }
 };
 
 // An array of one element may stand for the rest of a buffer.
@@ -148,7 +153,13 @@ template <bool writes, int COUNT, class T, size_t N, class = std::enable_if_t<(N
 __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T (&array)[N], const char* name, Site site = Site::here()) {
     return {array, bounds_of_array(array, sizeof array), name, site};
 }
-template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) { return static_cast<T&&>(other); }
+template <bool writes, int COUNT, class T, class = std::enable_if_t<!std::is_pointer<std::remove_reference_t<T>>::value && std::extent<std::remove_reference_t<T>>::value <= 1>>
+__attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) {
+    return static_cast<T&&>(other);
+}
+template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T* const& pointer, const char* name, Site site = Site::here()) {
+    return {pointer, bounds_of(pointer), name, site};
+}
 
 // Checks the bytes that a call of the C library is given. Returns how many of them may be used.
 __attribute__((always_inline)) inline size_t usable(const volatile void* start, size_t size, bool writes, const char* name, Site site) {
