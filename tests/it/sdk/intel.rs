@@ -42,6 +42,65 @@ run:
     );
 }
 
+/// `first` still has some work to do when `last` ends.
+const PIPELINE: &str = r#"#pragma OPENCL EXTENSION cl_intel_channels : enable
+    channel int forth, back;
+    kernel void first(global volatile int* busy) {
+        write_channel_intel(forth, INTELFPGA_CL);
+        for (int left = read_channel_intel(back); left > 0; left--) *busy = left;
+    }
+    kernel void last(global int* unused) {
+        printf("release %d\n", read_channel_intel(forth));
+        write_channel_intel(back, 3000000);
+    }"#;
+
+#[test]
+fn a_host_for_an_soc_board_is_built_for_this_machine_and_keeps_its_habits() {
+    let script = ". $INTELFPGAOCLSDKROOT/init_opencl.sh
+        aoc -march=emulator pipeline.cl
+        arm-linux-gnueabihf-gcc -mfpu=neon -march=armv7-a pipeline.c -o host \\
+            $(aocl compile-config --arm) $(aocl link-config --arm)
+        ./host";
+    let machine = project(&["pipeline.c", "check.h"]).file("pipeline.cl", PIPELINE);
+    let ran = shell(&machine, script).exits(0);
+    assert_eq!(
+        ran.stdout,
+        "0 degrees, and a char of all ones is 255\nrelease 224\nboth have ended\n"
+    );
+    assert_says!(ran.stderr, "does not run on an Arm board");
+}
+
+#[test]
+fn a_host_gets_the_helpers_of_intels_examples_unless_it_has_its_own() {
+    let machine = project(&["example_helpers.cpp"])
+        .file("vadd.cl", VADD)
+        .file("own/AOCLUtils/aocl_utils.h", "#error the project's own");
+    let build = "c++ -Wall -Werror example_helpers.cpp $(aocl compile-config) $(aocl link-config) \\
+        $INTELFPGAOCLSDKROOT/examples_aoc/common/src/AOCLUtils/opencl.cpp -o bin/host";
+    let script =
+        format!("aoc -march=emulator vadd.cl -o bin/vadd; {build}; bin/host -n=10 --timed vadd");
+    assert_eq!(shell(&machine, &script).output(), format!("it took time\n{RESULT}"));
+    assert_says!(
+        shell(&machine, "bin/host -n=1 other").exits(1).stdout,
+        "other.aocx",
+        "cleaned up"
+    );
+    assert_says!(shell(&machine, "bin/host -n=1x vadd").exits(1).stderr, "-n has a value");
+    assert_says!(shell(&machine, &format!("{build} -Iown")).exits(1).stderr, "the project's own");
+}
+
+#[test]
+fn a_product_is_rounded_before_it_is_added_to() {
+    // Its square has a last bit that a float cannot hold.
+    let source = "kernel void store(global int* x) {
+        volatile float a = 4097;
+        *x = a * a - 16785400.0f;
+    }";
+    let machine = Machine::pocl().file("k.cl", source);
+    shell(&machine, "aoc -march=emulator k.cl").exits(0);
+    assert_eq!(stored(&machine, "k.aocx", ""), 8);
+}
+
 #[test]
 fn a_build_for_a_board_has_the_files_that_projects_copy_and_keeps_real_ones() {
     let machine =
@@ -77,6 +136,8 @@ fn a_host_on_the_first_cpp_bindings_finds_each_platform_that_it_names_and_no_oth
 Intel(R) FPGA Emulation Platform for OpenCL(TM), of 2: 7
 Altera SDK for OpenCL, of 2: 7\n"
     );
+    let older = machine.fpgart("sdk altera -- ./host 'Intel(R) FPGA SDK'").output();
+    assert_eq!(older, "Intel(R) FPGA SDK for OpenCL(TM), of 2: 7\n");
 }
 
 #[test]
