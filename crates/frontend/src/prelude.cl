@@ -9,6 +9,10 @@
 // The vendors' rules report these, with the name that was meant.
 #pragma clang diagnostic ignored "-Wunknown-attributes"
 
+// A board rounds a product before it adds to it, and hosts compare with that bit for bit. pocl
+// would fuse the two on a CPU that can.
+#pragma OPENCL FP_CONTRACT OFF
+
 // The annotations were for the typed tree alone.
 #define __annotate__(...)
 

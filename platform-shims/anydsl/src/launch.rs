@@ -42,7 +42,7 @@ fn load(device: &Device, file: &CStr, kernel: &CStr) -> fpgart::Result<Design> {
     // On XRT one file serves every module.
     let spec = if vendor == Vendor::Xilinx { spec.prefer_executable() } else { spec };
     // Generated code tests for this, and only Intel's offline compiler defines it.
-    device.load(if vendor == Vendor::Intel { spec.define("INTELFPGA_CL", 1) } else { spec })
+    device.load(if vendor == Vendor::Intel { spec.define("INTELFPGA_CL", 224) } else { spec })
 }
 
 /// One spelling for each module, whose file may be there only as a bitstream.

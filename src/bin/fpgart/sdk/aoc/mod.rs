@@ -28,10 +28,6 @@ Usage: aoc [OPTIONS] FILE.cl|FILE.aoco|FILE.aocr...
 It honours -o, -c, -rtl, -shared, -D, -U, -I, -L, -l, -board, -cl-*, -W, -Werror, -version and
 -list-boards. It names any other option, and goes on without it.";
 
-/// A board rounds a product before it adds to it, and hosts compare with that bit for bit. pocl
-/// would fuse the two on a CPU that can.
-const ROUNDING: &str = "#pragma OPENCL FP_CONTRACT OFF\n";
-
 pub fn run(line: Vec<OsString>) -> Result<()> {
     let words = line.into_iter().skip(1).map(OsString::into_string).collect::<Result<Vec<_>, _>>();
     let words = words.map_err(|word| Usage(format!("aoc: {} is not UTF-8", word.display())))?;
@@ -189,9 +185,7 @@ fn build(
     }
 
     let is_finished = paths::ending(&output) == Stage::Finish.ending();
-    let (flags, rounding) =
-        (options.build.flags.join(" "), if is_finished { ROUNDING } else { "" });
-    let source = kept_source(&format!("{KEPT_FLAGS}{flags}\n{rounding}{text}"));
+    let source = kept_source(&format!("{KEPT_FLAGS}{}\n{text}", options.build.flags.join(" ")));
     let design = Design {
         source: &source,
         kernels: &review.kernels,
