@@ -171,3 +171,36 @@ fn anydsls_hls_top_runs_through_its_runtime() {
     let ran = machine.run("./anydsl", "hls").exits(0);
     assert_eq!((&*ran.stdout, &*ran.stderr), ("203\n", ""));
 }
+
+#[test]
+fn a_free_running_kernel_may_have_state_machines_in_an_inlined_function() {
+    let source = r#"static void pass_on(Ints& from, Ints& to) { if (!from.empty()) to << from.read(); }
+        static void slowly(Ints& from, Ints& to) {
+            static int wait;
+            if (wait) wait--;
+            else if (!from.empty()) to << 2 * from.read(), wait = 3;
+        }
+        static void both(Ints& in, Ints& out) {
+        #pragma HLS INLINE
+            static Ints between;
+            pass_on(in, between);
+            slowly(between, out);
+        }
+        extern "C" void middle(Ints& in, Ints& out) {
+        #pragma HLS INTERFACE ap_ctrl_none port=return
+        #pragma HLS DATAFLOW
+            both(in, out);
+        }
+        extern "C" void ends(const int* in, int* out, int n, Ints& to, Ints& from) {
+        #pragma HLS DATAFLOW
+            load(in, to, n);
+            store(from, out, n);
+        }"#;
+    let links = "[connectivity]\nsc=ends_1.to:middle_1.in\nsc=middle_1.out:ends_1.from";
+    let machine = Machine::pocl()
+        .file("k.cpp", format!("{STAGES}{source}"))
+        .file("k.cfg", links)
+        .file("in.bin", bytes(0..50));
+    machine.fpgart("run k ends in=in.bin out=out.bin:50 n=50 --timeout 60").exits(0);
+    assert_eq!(machine.read("out.bin"), bytes((0..50).map(|it| 2 * it)));
+}

@@ -115,6 +115,7 @@ fn a_makefile_finds_one_platform_and_the_libraries_that_hosts_are_linked_to() {
 \t@echo $(notdir $(foreach it,$(wildcard $(XILINX_VITIS)/platforms/*/*.xpfm),$(if $(findstring $(DEVICE),$(it)),$(it))))
 \t@. $(XILINX_VITIS)/settings64.sh && . $(XILINX_XRT)/setup.sh
 \t@test ! -e $(XILINX_XRT)/lib/libc.so.6
+\t@sdx_analyze profile -i summary.csv -f html
 \t@cc main.c -L$(XILINX_HLS)/lnx64/tools/fpo_v7_0 -lIp_floating_point_v7_0_bitacc_cmodel -lgmp -lmpfr";
     let machine = Machine::pocl().file("Makefile", makefile).file("main.c", "int main() {}");
     for (given, found) in [("u250", "xilinx_u250_gen3x16_xdma_4_1_202210_1"), ("mine_1", "mine_1")]

@@ -18,6 +18,7 @@ pub const RELEASE: &str = "2024.1";
 pub const TOOLS: &[Tool] = &[
     Tool { name: "emconfigutil", run: emconfigutil::run },
     Tool { name: "platforminfo", run: platforminfo::run },
+    Tool { name: "sdx_analyze", run: no_report },
     Tool { name: "v++", run: vpp::run },
     Tool { name: "vitis-run", run: vpp::vitis_hls::run },
     Tool { name: "vitis_hls", run: vpp::vitis_hls::run },
@@ -107,4 +108,10 @@ fn host_compiler(line: Vec<OsString>) -> Result<()> {
     let mut compiler = Command::new("c++");
     compiler.args(&line[1..]);
     exec::replace_with(compiler)
+}
+
+/// SDAccel's Makefiles turn a profile into a page after each run, and fail if they cannot.
+fn no_report(_: Vec<OsString>) -> Result<()> {
+    log::warn!("sdx_analyze has made no report, since the fallback has no hardware to profile");
+    Ok(())
 }
