@@ -86,7 +86,7 @@ inline fpgart_region left_by(size_t address, const Bounds& bounds) {
 }
 
 // Returns whether a read is to get junk instead. It does not return from an access that is a fault.
-__attribute__((noinline, cold)) inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
+__attribute__((cold)) FPGART_ONCE inline bool stray(size_t address, size_t size, bool writes, const Bounds& bounds, const char* name, Site site) {
     const fpgart_region left = left_by(address, bounds);
     if (left.size == ANYWHERE) return false;
     const bool is_buffer = bounds.pointer && find_buffer(left.start).start;
@@ -153,7 +153,13 @@ template <bool writes, int COUNT, class T, size_t N, class = std::enable_if_t<(N
 __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T (&array)[N], const char* name, Site site = Site::here()) {
     return {array, bounds_of_array(array, sizeof array), name, site};
 }
-template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) { return static_cast<T&&>(other); }
+template <bool writes, int COUNT, class T, class = std::enable_if_t<!std::is_pointer<std::remove_reference_t<T>>::value && std::extent<std::remove_reference_t<T>>::value <= 1>>
+__attribute__((always_inline)) inline T&& subscripted(T&& other, const char*) {
+    return static_cast<T&&>(other);
+}
+template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline Subscripted<writes, COUNT, T> subscripted(T* const& pointer, const char* name, Site site = Site::here()) {
+    return {pointer, bounds_of(pointer), name, site};
+}
 
 // Checks the bytes that a call of the C library is given. Returns how many of them may be used.
 __attribute__((always_inline)) inline size_t usable(const volatile void* start, size_t size, bool writes, const char* name, Site site) {
