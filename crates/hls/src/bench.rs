@@ -1,6 +1,7 @@
 //! Running a C test bench, whose `main` is one more task of the engine.
 
 use std::ffi::CString;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -13,7 +14,8 @@ use crate::{Connectivity, Design, Rewritten, plain_c};
 
 /// A test bench that has been built with its design.
 pub struct Bench {
-    engine: Engine,
+    /// Unloading the code would run the destructors of static streams, which only a fiber may do.
+    engine: ManuallyDrop<Engine>,
 }
 
 impl Bench {
@@ -28,12 +30,8 @@ impl Bench {
         let flags = &[&objects, flags].concat();
         let (object, warnings) = Rewritten::new(&units, flags, &["main".into()])?.compile()?;
         let design = Design::link(vec![object], (String::new(), &[]), &Connectivity::default())?;
-        Ok((
-            Self {
-                engine: design.start(design.layout().into(), flags, Observer::NONE, |code| code)?,
-            },
-            of_c + &warnings,
-        ))
+        let engine = design.start(design.layout().into(), flags, Observer::NONE, |code| code)?;
+        Ok((Self { engine: ManuallyDrop::new(engine) }, of_c + &warnings))
     }
 
     pub fn change_settings(&self, change: impl FnOnce(&mut Settings)) {

@@ -48,6 +48,13 @@ fn a_bench_has_streams_with_no_bound_and_gives_its_own_status() {
 }
 
 #[test]
+fn a_bench_with_a_static_stream_reports_its_deadlock() {
+    let bench = "int main() { static Ints kept; kept << 1; return kept.read() + kept.read(); }";
+    let machine = Machine::pocl().file("bench.cpp", format!("{STAGES}{bench}"));
+    assert_says!(machine.fpgart("csim bench.cpp").error(), "deadlock", "waits to read");
+}
+
+#[test]
 fn a_bench_also_builds_with_the_hosts_own_compiler() {
     let build = "c++ -std=c++11 -I$XILINX_HLS/include top.cpp bench.cpp -pthread";
     let ran = machine().fpgart(&format!("sdk xilinx -- sh -c '{build} && ./a.out 1000'"));

@@ -30,7 +30,8 @@ proc unknown {args} {
     if {[string match *_design $name] && $::fpgart_stepper ne ""} {
         flush stdout
         if {[catch {exec $::fpgart_stepper --step $::fpgart_notes <@stdin >@stdout 2>@stderr}]} {
-            error "$name has failed"
+            lassign $::errorCode kind - signal
+            error "$name has failed[expr {$kind eq "CHILDKILLED" ? " with $signal" : ""}]"
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The stand-ins for `vitis_hls`, `vivado_hls` and `vitis-run`, which run a project's C simulation.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -36,7 +36,7 @@ pub fn run(line: Vec<OsString>) -> Result<()> {
         env::set_current_dir(calls.last().map_or(&here, |call| &call.folder))?;
         run_bench(build_bench(&options_after(&calls)?)?, &here, arguments.into())
     } else if let Some(notes) = after(&["--step"]) {
-        step(&line[0], notes)
+        step(notes)
     } else if has("-version") || has("--version") {
         let line = format!("Vitis HLS v{RELEASE} (64-bit), fpgart's stand-in");
         Output::shared()?.line(line)
@@ -104,8 +104,8 @@ fn options_after(calls: &[Call]) -> Result<Options> {
     Options::of(Projects::of(calls).options().chain(given))
 }
 
-/// Carries out the last of a script's commands so far. `tool` is this program.
-fn step(tool: &OsStr, notes: &Path) -> Result<()> {
+/// Carries out the last of a script's commands so far.
+fn step(notes: &Path) -> Result<()> {
     let calls = tcl::read_notes(notes)?;
     let Some((call, earlier)) = calls.split_last() else { return Ok(()) };
     let (options, solution) = (options_after(&calls)?, Projects::of(&calls).solution_folder());
@@ -116,7 +116,7 @@ fn step(tool: &OsStr, notes: &Path) -> Result<()> {
     let is_repeated = call.name == "cosim_design" && in_solution.any(is_same);
     if call.name == "csim_design" || (is_simulation(call) && !is_repeated) {
         let (bench, folder) = (build_bench(&options)?, bench_folder(&options, &solution)?);
-        write_program(tool, notes, &folder)?;
+        write_program(notes, &folder)?;
         if is_simulation(call) {
             return run_bench(bench, &folder, bench_arguments(&options)?);
         }
@@ -130,8 +130,10 @@ fn step(tool: &OsStr, notes: &Path) -> Result<()> {
 }
 
 /// Projects run `csim.exe` themselves. A bench needs the engine, so that is a script which calls this tool.
-fn write_program(tool: &OsStr, notes: &Path, folder: &Path) -> Result<()> {
+fn write_program(notes: &Path, folder: &Path) -> Result<()> {
     let [program, kept] = ["csim.exe", "csim.notes"].map(|name| folder.join(name));
+    let tool = Path::new(&env::var_os("XILINX_HLS").context("XILINX_HLS is not set")?)
+        .join("bin/vitis_hls");
     let words = [tool.to_string_lossy(), "--bench".into(), kept.to_string_lossy()];
     let script =
         format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(|it| &**it))?);
