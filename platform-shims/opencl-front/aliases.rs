@@ -13,8 +13,11 @@ use memchr::memmem;
 
 use super::{Disguise, Handle, front, table};
 
+const CL_CONTEXT_COMPILER_MODE_INTELFPGA: isize = 0x40F0;
+
 /// What a host that looks for each has in it.
-const SOUGHT: [(Disguise, &[&str]); 2] = [
+const SOUGHT: [(Disguise, &[&str]); 3] = [
+    (Disguise::Intel, &["\0Intel\0", "\0Intel(R) FPGA\0", "Intel(R) FPGA SDK"]),
     (Disguise::IntelEmulator, &["FPGA Emulation"]),
     (Disguise::Altera, &["\0Altera\0", "Altera SDK"]),
 ];
@@ -28,7 +31,8 @@ struct Alias {
 
 fn all() -> &'static [Alias] {
     static ALL: LazyLock<Vec<Alias>> = LazyLock::new(|| {
-        if !front().settings.offers_aliases || front().settings.disguise != Some(Disguise::Intel) {
+        let (is_offered, own) = (front().settings.offers_aliases, front().settings.disguise);
+        if !is_offered || !matches!(own, Some(Disguise::Intel | Disguise::Altera)) {
             return Vec::new();
         }
         // SAFETY: the file of a running program cannot be written.
@@ -39,7 +43,9 @@ fn all() -> &'static [Alias] {
         let places = [program.as_deref().unwrap_or_default(), &arguments, &variables];
         let is_there =
             |text: &&str| places.iter().any(|it| memmem::find(it, text.as_bytes()).is_some());
-        let sought = SOUGHT.into_iter().filter(|(_, texts)| texts.iter().any(is_there));
+        let sought = SOUGHT
+            .into_iter()
+            .filter(|(name, texts)| Some(*name) != own && texts.iter().any(is_there));
         sought.map(|(disguise, _)| Alias { table: table(), disguise }).collect()
     });
     &ALL
@@ -58,19 +64,25 @@ pub(super) fn disguise_of(platform: Handle) -> Option<Disguise> {
     all().iter().find(|alias| handle(alias) == platform).map(|alias| alias.disguise)
 }
 
-/// A context's properties, with the driver's own platform in place of an alias. `None` if they name none.
+/// A context's properties, with the driver's own platform in place of an alias, and without those
+/// that mean nothing to it. `None` if they can stay as they are.
 ///
 /// # Safety
 /// They are null, or pairs that a zero ends.
 pub(super) unsafe fn for_driver(properties: *const isize) -> Option<Vec<isize>> {
-    let (mut copy, mut has_alias) = (Vec::new(), false);
-    while !properties.is_null() && unsafe { *properties.add(copy.len()) } != 0 {
-        let [name, value] = unsafe { *properties.add(copy.len()).cast::<[isize; 2]>() };
+    let (mut copy, mut next, mut differs) = (Vec::new(), properties, false);
+    while !next.is_null() && unsafe { *next } != 0 {
+        let [name, value] = unsafe { *next.cast::<[isize; 2]>() };
+        next = next.wrapping_add(2);
         let is_alias =
             name == CL_CONTEXT_PLATFORM as isize && disguise_of(value as Handle).is_some();
-        copy.extend([name, if is_alias { front().platform.raw.0 as isize } else { value }]);
-        has_alias |= is_alias;
+        // It tells Intel's runtime whether to program the board.
+        let is_idle = name == CL_CONTEXT_COMPILER_MODE_INTELFPGA && front().is_fallback();
+        if !is_idle {
+            copy.extend([name, if is_alias { front().platform.raw.0 as isize } else { value }]);
+        }
+        differs |= is_alias || is_idle;
     }
     copy.push(0);
-    has_alias.then_some(copy)
+    differs.then_some(copy)
 }
