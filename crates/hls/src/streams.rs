@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fpgart_bitstream::source::Lexer;
 
 use crate::program::{Function, Program, Variable};
-use crate::tokens::{Edits, Pragma};
+use crate::tokens::{CONDITION, Edits, Pragma};
 
 /// `regions` has the brackets of the function's regions. It returns the warnings.
 pub(crate) fn rewrite(
@@ -77,7 +77,10 @@ fn set_depth(
         it.name == root && is_statement(it) && tokens.parent(it.statement.start) == block
     };
     let is_visible = |name: &str, at: usize| function.variable(name, at).is_some();
-    let is_known = is_visible(root, pragma.next)
+    // The bracket that ends a block is outside the scope of its variables.
+    let here = pragma.next - usize::from(tokens.word(pragma.next) == "}");
+    let condition = pragma.options.get(CONDITION).map_or("true", String::as_str);
+    let is_known = is_visible(root, here)
         || pragma.macros.contains_key(root)
         || program.global(root, function).is_some()
         || root == "this";
@@ -85,12 +88,13 @@ fn set_depth(
     // It goes right after the declaration where it can, before any process uses the stream.
     let declaration_end =
         function.locals().iter().find(is_beside).map(|it| it.statement.end).filter(|&end| {
-            let texts =
-                [target, depth].into_iter().chain(pragma.macros.values().map(|line| &line[1..]));
+            let texts = [target, depth, condition]
+                .into_iter()
+                .chain(pragma.macros.values().map(|line| &line[1..]));
             end > pragma.next
                 || texts
                     .flat_map(Lexer::new)
-                    .all(|word| is_visible(word.text, end) == is_visible(word.text, pragma.next))
+                    .all(|word| is_visible(word.text, end) == is_visible(word.text, here))
         });
     let is_between_statements =
         matches!(tokens.before(pragma.next), ";" | "{" | "}") && tokens.word(pragma.next) != "else";
@@ -114,7 +118,7 @@ fn set_depth(
     edits.after(
         end - 1,
         &format!(
-            "{defines}{there}::fpgart::set_depth(\"{root}\", {target}, ({depth}));{undefines}{back}"
+            "{defines}{there}::fpgart::set_depth(\"{root}\", {target}, ({depth}), {condition});{undefines}{back}"
         ),
     );
     Ok(())

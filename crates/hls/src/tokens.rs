@@ -13,6 +13,9 @@ const OPERATORS: [&str; 23] = [
     "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
 ];
 
+/// The option of a pragma that has its `if (…)`. No word of the source can be this.
+pub(crate) const CONDITION: &str = "if ()";
+
 pub(crate) type Span = Range<usize>;
 
 struct Token {
@@ -249,7 +252,7 @@ fn unquoted(name: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
-/// `#pragma HLS if (N > 1) DATAFLOW` always counts, since a region gives the same results either way.
+/// The words after the bracket in `#pragma HLS if (N > 1) DATAFLOW`.
 fn after_condition<'w, 't>(words: &'w [Word<'t>]) -> &'w [Word<'t>] {
     if !words.first().is_some_and(|it| it.text.eq_ignore_ascii_case("if")) {
         return words;
@@ -265,8 +268,8 @@ fn after_condition<'w, 't>(words: &'w [Word<'t>]) -> &'w [Word<'t>] {
 impl Pragma {
     fn new(line: &str, next: usize, place: Place, defined: &HashMap<&str, &str>) -> Option<Self> {
         let words = Vec::from_iter(Lexer::new(line.strip_prefix('#')?));
-        let [pragma, family, rest @ ..] = &words[..] else { return None };
-        let [name, rest @ ..] = after_condition(rest) else { return None };
+        let [pragma, family, all @ ..] = &words[..] else { return None };
+        let [name, rest @ ..] = after_condition(all) else { return None };
         let is_hls = ["hls", "ap"].iter().any(|known| family.text.eq_ignore_ascii_case(known));
         if pragma.text != "pragma" || !is_hls {
             return None;
@@ -275,6 +278,10 @@ impl Pragma {
         let text = |at: usize| rest.get(at).map_or("", |word| word.text);
         let is_word = |at: usize| rest.get(at).is_some_and(|word| word.kind == TokenKind::Word);
         let (mut options, mut at) = (BTreeMap::new(), 0);
+        // Only a depth heeds it. A region gives the same results either way.
+        if all.len() > rest.len() + 1 {
+            options.insert(CONDITION.into(), line[1..][all[0].end()..name.offset].to_owned());
+        }
         while at < rest.len() {
             let (key, first) = (text(at).to_lowercase(), at + 2);
             at += 1;
@@ -284,7 +291,8 @@ impl Pragma {
                 at = first;
                 loop {
                     depth += i32::from(text(at) == "(") - i32::from(text(at) == ")");
-                    let is_whole = depth <= 0 && (is_word(at) || matches!(text(at), ")" | "]"));
+                    let is_whole =
+                        depth <= 0 && (is_word(at) || text(at).ends_with([')', ']', '"']));
                     at += 1;
                     if at == rest.len()
                         || (is_whole && (is_word(at) || matches!(text(at), "," | ";")))

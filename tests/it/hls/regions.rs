@@ -357,3 +357,26 @@ fn code_for_simulation_at_the_end_of_a_region_sees_what_the_processes_have_left(
     let ran = machine.fpgart("csim bench.cpp").exits(0);
     assert_eq!((&*ran.stdout, &*ran.stderr), ("28 8", ""));
 }
+
+#[test]
+fn a_depth_is_read_from_each_form_and_place_of_its_pragma() {
+    let source = "#define WIDE 0
+        void k(const int* in, int* out, int n) {
+        #pragma HLS DATAFLOW
+        Ints quoted, chosen, late;
+        #pragma HLS STREAM variable=\"quoted\" depth=\"5\"
+        #pragma HLS if (WIDE) STREAM variable=chosen depth=99
+        #pragma HLS if (!WIDE) STREAM variable=chosen depth=6
+        load(in, quoted, n); triple(quoted, chosen, n); triple(chosen, late, n); store(late, out, n);
+        #pragma HLS STREAM variable=late depth=7
+        }";
+    let machine =
+        Machine::pocl().file("k.cpp", format!("{STAGES}{source}")).file("in.bin", bytes(0..1));
+    let ran = machine.fpgart("run k k in=in.bin out=out.bin:1 n=1 --channels").exits(0);
+    let depth = |name: &str| {
+        let row = ran.stdout.lines().find(|line| line.trim_start().starts_with(name))?;
+        row.split_whitespace().nth(3)
+    };
+    assert_eq!(["k.quoted", "k.chosen", "k.late"].map(depth), ["5", "6", "7"].map(Some));
+    assert_eq!(ran.stderr, "");
+}

@@ -18,8 +18,9 @@ template <class T> FPGART_ONCE void declare(const char* name, T& variable) {
     for (Channel* stream : streams) stream->declare(name, index++, streams.size() == 1);
 }
 
-template <class T> FPGART_ONCE void set_depth(const char* name, T&& variable, long long depth) {
+template <class T> FPGART_ONCE void set_depth(const char* name, T&& variable, long long depth, bool applies) {
     declare(name, variable);
+    if (!applies) return;
     for (Channel* stream : extent(variable).streams()) stream->set_depth(depth < 1 ? 1 : depth);
 }
 
