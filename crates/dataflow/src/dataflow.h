@@ -191,9 +191,10 @@ FPGART_INLINE void fpgart_copy(size_t slots, size_t position, void* value, size_
 // Makes a move if it is within its end's limit, as most are.
 FPGART_INLINE bool fpgart_move_quickly(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes) {
     fpgart_end* own = &ring->ends[writes];
-    if (__builtin_expect(own->user != item->actor || own->count == own->limit, 0)) return false;
-    item->has_moved = 1;
-    fpgart_copy(ring->slots, own->count++ & ring->mask, value, size, writes);
+    const fpgart_word count = own->count;
+    if (__builtin_expect(own->user != item->actor || count == own->limit, 0)) return false;
+    fpgart_copy(ring->slots, count & ring->mask, value, size, writes);
+    own->count = count + 1, item->has_moved = 1;
     return true;
 }
 
@@ -230,15 +231,15 @@ FPGART_INLINE fpgart_item* fpgart_stall(fpgart_item* item, fpgart_ring* ring, bo
 FPGART_INLINE void fpgart_advance(fpgart_item* item, fpgart_ring* ring, void* value, size_t size, bool writes) {
     fpgart_end *own = &ring->ends[writes], *other = &ring->ends[!writes];
     fpgart_runner* runner = FPGART_AT(fpgart_runner, item->runner);
-    const fpgart_word count = own->count + 1;
-    fpgart_copy(ring->slots, (count - 1) & ring->mask, value, size, writes);
+    const fpgart_word count = own->count + 1, slots = ring->slots, mask = ring->mask;
+    fpgart_copy(slots, (count - 1) & mask, value, size, writes);
     item->handoff = 0, item->has_moved = 1, own->count = count;
     fpgart_word theirs = other->count;
     if (writes && __builtin_expect(count - theirs > ring->peak, 0)) ring->peak = count - theirs;
     // To make the partner's move for it saves two in three switches on a shallow channel.
     fpgart_item* partner = FPGART_AT(fpgart_item, other->waiter);
-    if (partner) {
-        fpgart_copy(ring->slots, theirs & ring->mask, FPGART_AT(void, partner->handoff), size, !writes);
+    if (__builtin_expect(partner != 0, 1)) {
+        fpgart_copy(slots, theirs & mask, FPGART_AT(void, partner->handoff), size, !writes);
         other->count = other->limit = ++theirs;
         other->waiter = partner->handoff = 0;
         FPGART_AT(fpgart_word, runner->queue)[runner->tail++ & runner->mask] = (size_t)partner;
