@@ -10,7 +10,6 @@ use super::{Disguise, Handle, aliases, below, front, platform, trace, unaligned}
 
 const CL_PLATFORM_ICD_SUFFIX_KHR: u32 = 0x920;
 const CL_KERNEL_COMPUTE_UNIT_COUNT: u32 = 0x1300;
-const CL_DEVICE_CORE_TEMPERATURE_INTELFPGA: u32 = 0x40F3;
 const CL_MEM_EXT_PTR_XILINX: u64 = 1 << 31;
 /// The vendors' bank flags lie above these.
 const STANDARD_MEMORY_FLAGS: u64 = (1 << 13) - 1;
@@ -114,8 +113,6 @@ unsafe extern "system" fn device_info(
         }
         (CL_DEVICE_VENDOR, Some([_, vendor, ..])) => reply.text(vendor),
         (CL_DEVICE_TYPE, Some(_)) => reply.value(CL_DEVICE_TYPE_ACCELERATOR),
-        // Intel's runtime gives that for a board with no sensor.
-        (CL_DEVICE_CORE_TEMPERATURE_INTELFPGA, _) if front().is_fallback() => reply.value(0_i32),
         // Hosts keep binaries by this, and would not know that the added options have changed.
         (CL_DRIVER_VERSION, _) if !settings.options.is_empty() => {
             let version = front().device(device).info.driver_version.as_deref().unwrap_or_default();

@@ -30,10 +30,8 @@ int main(void) {
     cl_platform_id platform = NULL;
     cl_device_id device = NULL;
     cl_int status = CL_SUCCESS;
-    cl_int degrees = -1;
     OK(clGetPlatformIDs(1, &platform, NULL));
     OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ACCELERATOR, 1, &device, NULL));
-    OK(clGetDeviceInfo(device, CL_DEVICE_CORE_TEMPERATURE_INTELFPGA, sizeof degrees, &degrees, NULL));
     const cl_context_properties properties[] = {
         CL_CONTEXT_COMPILER_MODE_INTELFPGA, CL_CONTEXT_COMPILER_MODE_PRELOADED_BINARY_ONLY_INTELFPGA, 0};
     cl_context context = clCreateContext(properties, 1, &device, NULL, NULL, &status);
@@ -47,7 +45,7 @@ int main(void) {
     const unsigned char* binary = (unsigned char*)read_file("pipeline.aocx", &size);
     cl_program program = clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, NULL);
     OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
-    printf("%d degrees, and a char of all ones is %d\n", degrees, (char)-1);
+    printf("a char of all ones is %d\n", (char)-1);
     cl_event first = launch(context, device, clCreateKernel(program, "first", NULL), buffer);
     cl_event last = launch(context, device, clCreateKernel(program, "last", NULL), buffer);
     OK(clWaitForEvents(1, &last));

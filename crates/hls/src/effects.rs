@@ -97,7 +97,8 @@ fn is_in_assigned_list(tokens: &Tokens, operand: &Span) -> bool {
         return false;
     };
     let is_list = match tokens.callee(open) {
-        Some(name) => ["tie", "get", "forward", "concat"].contains(&tokens.word(name)),
+        Some(name) if tokens.before(name) == "." => tokens.word(name) == "concat",
+        Some(name) => ["tie", "get", "forward"].contains(&tokens.word(name)),
         // The bracket of `x(7, 0)` or of `*(p + i)` has no targets.
         None => !tokens.ends_operand(open.wrapping_sub(1)) && tokens.before(open) != "*",
     };

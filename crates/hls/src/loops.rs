@@ -35,9 +35,9 @@ impl<'f, 'a> Loop<'f, 'a> {
             [own, "+=", amount] => own == name && amount.parse::<u16>().is_ok(),
             _ => false,
         };
-        let less = match (tokens.word(condition) == name, tokens.word(condition + 1)) {
-            (true, "<") => " - 1",
-            (true, "<=") => "",
+        let highest = match (tokens.word(condition) == name, tokens.word(condition + 1)) {
+            (true, "<") => "::fpgart::below",
+            (true, "<=") => "static_cast",
             _ => return None,
         };
         // The flag is declared beside the counter, and so has its type.
@@ -55,7 +55,7 @@ impl<'f, 'a> Loop<'f, 'a> {
         let is_plain = !tokens.has(&body, &["for", "while", "goto"])
             && !body.clone().filter_map(|it| tokens.callee(it)).any(|it| is_call(tokens.word(it)))
             && !tokens.is_in_lambda(at, header);
-        let last = format!("(({}){less})", tokens.spell(limit.clone()));
+        let last = format!("{highest}<decltype({name})>({})", tokens.spell(limit.clone()));
         let own = Self { function, counter, body, last };
         let is_counted = rises && own.keeps(name) && own.counter_uses(limit) == Some(0);
         (is_number && is_plain && is_counted && own.body.contains(&at)).then_some(own)

@@ -46,6 +46,7 @@ void falls(const int* in, int* out, int n) { for (unsigned i = 0; i < n; i += 2)
 void guarded(const int* in, int* out, int n) { for (int i = 0; i < 9; ++i) if (i && i < n) out[i - 1] = in[i]; }
 void skips(const int* in, int* out, int n) { int k = 0; for (int i = 0; i < 2; i++) out[k + i] = 1, k += n; }
 void bends(const int* in, int* out, int n) { for (int i = 0; i <= n; i++) out[i * (n - i)] = 1; }
+void halved(const int* in, int* out, int n) { for (int i = 0; i < n * 0.5; i++) out[i] = 1; }
 typedef int Block[4];
 __attribute__((noinline)) static int pick(Block block, int n) { return block[n]; }
 void named(const int* in, int* out, int n) { Block block = {}; *out = pick(block, n); }
@@ -82,6 +83,7 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         "guarded n=5",
         "skips n=2",
         "bends n=3",
+        "halved n=8",
         "named n=3 --check",
         "viewed n=3 --check",
         "ends n=4 --check",
@@ -130,6 +132,7 @@ fn a_fault_fails_the_launch_and_names_its_line() {
         ("bends n=4", "writes outside buffer `out`: index 4"),
         ("named n=4 --check", "reads outside array `block`: index 4"),
         ("viewed n=4 --check", "writes outside buffer `data`: index 4"),
+        ("halved n=9", "writes outside buffer `out`: index 4"),
         ("divide n=0", "divides by zero at ./k.cpp:10"),
         ("claim n=4", "assert(n < 4) fails at ./k.cpp:11"),
         ("raise n=0", "kernel raise: it has thrown an exception"),

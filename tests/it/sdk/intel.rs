@@ -63,10 +63,7 @@ fn a_host_for_an_soc_board_is_built_for_this_machine_and_keeps_its_habits() {
         ./host";
     let machine = project(&["pipeline.c", "check.h"]).file("pipeline.cl", PIPELINE);
     let ran = shell(&machine, script).exits(0);
-    assert_eq!(
-        ran.stdout,
-        "0 degrees, and a char of all ones is 255\nrelease 224\nboth have ended\n"
-    );
+    assert_eq!(ran.stdout, "a char of all ones is 255\nrelease 224\nboth have ended\n");
     assert_says!(ran.stderr, "does not run on an Arm board");
 }
 

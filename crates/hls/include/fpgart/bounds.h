@@ -111,6 +111,12 @@ __attribute__((cold)) FPGART_ONCE inline bool stray(size_t address, size_t size,
     return true;
 }
 
+// The highest value of a counter that is less than a limit, which may have a fraction.
+template <class T, class Limit> __attribute__((always_inline)) inline T below(Limit limit) {
+    const auto whole = static_cast<T>(limit);
+    return whole < limit ? whole : whole - 1;
+}
+
 // For `loops.rs`: whether the elements of a loop's first and last passes are inside.
 template <class T> __attribute__((always_inline)) inline bool holds(Bounds bounds, T& first, T& last) {
     return (size_t)__builtin_addressof(first) - bounds.start < bounds.size && (size_t)__builtin_addressof(last) - bounds.start < bounds.size;
