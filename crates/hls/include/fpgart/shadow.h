@@ -9,6 +9,11 @@
 
 #include "events.h"
 
+// The sanitizer of clang 14 crashes on a function that has destructors to run.
+#if __clang_major__ < 15 && !defined(__clang_analyzer__)
+#error "--check needs clang 15 or later for HLS C++; install one, or name it in FPGART_CLANG"
+#endif
+
 namespace fpgart {
 namespace shadow {
 
