@@ -14,7 +14,7 @@ use fpgart_dataflow::{ChannelSize, Code, Engine, Grid, Item, Network};
 use libloading::os::unix::{Library, RTLD_LAZY};
 use nix::libc;
 
-use crate::checks::{Checks, Watched};
+use crate::checks::{Checks, RaceChecked};
 use crate::link::FileLink;
 use crate::{host, printf};
 
@@ -80,8 +80,9 @@ impl Simulation {
             size: it.size,
             record: None,
         });
-        let engine = design
-            .start(layout.clone(), flags, host().observer, |code| Watched::around(code, layout))?;
+        let engine = design.start(layout.clone(), flags, host().observer, |code| {
+            RaceChecked::around(code, layout)
+        })?;
         let simulation = Self { engine, element_types: types.collect() };
         simulation.link_ports_to_folder();
         Ok(simulation)

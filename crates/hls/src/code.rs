@@ -128,13 +128,13 @@ impl Design {
     }
 
     /// `layout` is that of [`Self::layout`], and `flags` are those of the build. Under the exact
-    /// checks, `watch` gets the code and returns one that also serves its [`Event`](crate::Event)s.
+    /// checks, `check_races` gets the code and returns one that also serves its [`Event`](crate::Event)s.
     pub fn start(
         &self,
         layout: Arc<Layout>,
         flags: &[String],
         observer: Observer,
-        watch: impl FnOnce(Arc<dyn Code>) -> Arc<dyn Code>,
+        check_races: impl FnOnce(Arc<dyn Code>) -> Arc<dyn Code>,
     ) -> Result<Engine, String> {
         let has = |wanted: &str| flags.iter().any(|flag| flag == wanted);
         let mode: u32 = SWITCHES.iter().filter(|it| has(it.0)).map(|it| it.1).sum();
@@ -167,7 +167,7 @@ impl Design {
             return Engine::start(network, Arc::new(code));
         }
         self.warn_of_untracked_kernels();
-        let engine = Engine::start(network, watch(Arc::new(code)))?;
+        let engine = Engine::start(network, check_races(Arc::new(code)))?;
         // The first finding must be the same in every run.
         engine.change_settings(|settings| settings.threads = Some(1));
         Ok(engine)

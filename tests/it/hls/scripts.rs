@@ -25,7 +25,7 @@ int main(int argc, char** argv) {
     return out[0] != EXPECTED;
 }"#;
 const SCRIPT: &str = r#"
-open_project -reset work
+open_project -reset demo
 add_files top.cpp -cflags "-std=c++0x -DLEAD=8"
 add_files -tb "bench.cpp data" -csimflags -DEXPECTED=[lindex $argv 2]
 set_top top
@@ -34,7 +34,7 @@ set_part {xcu250-figd2104-2L-e}
 set_directive_dataflow top
 set_directive_stream -depth [lindex $argv 3] "top" early
 csim_design -clean -argv {"the result"}
-puts [read [open "work/one/csim/build/the result"]]
+puts [read [open "demo/one/csim/build/the result"]]
 csynth_design
 export_design -format xo -output top.xo
 exit
@@ -62,13 +62,13 @@ fn a_script_runs_its_bench_with_its_directives_and_exports_its_kernel() {
 #[test]
 fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last() {
     let make = r#"file mkdir build; cd build
-        open_project -reset work; set_top top; open_solution -flow_target vivado one
+        open_project -reset demo; set_top top; open_solution -flow_target vivado one
         add_files -tb ../bench.cpp -cflags "-DFIRST -isystem ../headers"
         add_files -tb ../bench.cpp -cflags "-DSECOND -isystem ../headers"
         add_files -blackbox ../rtl/box.json
         csim_design -setup
         quit"#;
-    let run = r#"cd build; open_project work; open_solution one
+    let run = r#"cd build; open_project demo; open_solution one
         puts "[get_project] [get_solution]"
         csim_design -argv [lindex $argv 2] -ldflags {-L /nowhere -Wl,--stack=9999 -l m}"#;
     let bench = r#"#include <cstdio>
@@ -87,12 +87,12 @@ fn a_project_keeps_its_files_between_scripts_with_the_flags_that_they_got_last()
         .file("rtl/box.cpp", "int box() { return VALUE; }");
     let made = shell(&machine, "vitis_hls -f make.tcl").exits(0);
     assert_says!(made.stderr, "make.tcl has run no test bench");
-    assert_eq!(shell(&machine, "build/work/one/csim/build/csim.exe own").output(), "own 7\n");
-    let list = String::from_utf8(machine.read("build/work/hls.app")).unwrap();
+    assert_eq!(shell(&machine, "build/demo/one/csim/build/csim.exe own").output(), "own 7\n");
+    let list = String::from_utf8(machine.read("build/demo/hls.app")).unwrap();
     assert_says!(list, r#"<solutions><solution name="one"/></solutions>"#);
     assert_eq!(
         shell(&machine, "vitis_hls -f run.tcl -tclargs word").output(),
-        "work one\nword 7\n"
+        "demo one\nword 7\n"
     );
 }
 

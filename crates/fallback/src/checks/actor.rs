@@ -4,7 +4,7 @@ use fpgart_dataflow::{Item, Region};
 use fpgart_frontend::checks::{Site, Space};
 
 use super::dependences::Loop;
-use super::races::{Clock, Now, SYNCHRONIZES, Stamp, join};
+use super::races::{Clock, Now, SYNCHRONIZES, Stamp, join, release};
 
 #[derive(Default)]
 pub(super) struct Actor {
@@ -99,11 +99,8 @@ impl Actor {
         (first..regions.len()).filter(move |&it| is_local(it)).map(|it| &regions[it])
     }
 
-    /// The clock of all that it has done so far, for another kernel. What it does next is later.
     pub fn release(&mut self) -> Clock {
-        let clock = self.clock.clone();
-        self.position.into_iter().for_each(|own| self.clock[usize::from(own)] += 1);
-        clock
+        release(&mut self.clock, self.position)
     }
 
     pub fn synchronize(&mut self, item: &Item, shared: &mut Clock, orders_items: bool) {

@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use self::actor::Actor;
 use self::exact::Exact;
 pub use self::findings::{FINDING_TARGET, has_findings};
-pub(crate) use self::hls::Watched;
+pub(crate) use self::hls::RaceChecked;
 use crate::layer::shared_allocation;
 
 /// A read this close to a buffer is taken for one whose value the kernel discards. A board has

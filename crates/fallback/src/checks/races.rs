@@ -20,6 +20,13 @@ pub(super) fn join(clock: &mut Clock, other: &Clock) {
     clock.iter_mut().zip(other).for_each(|(own, &other)| *own = other.max(*own));
 }
 
+/// Returns the clock of all that a kernel has done so far, for another. What it does next is later.
+pub(super) fn release(clock: &mut Clock, own: Option<u16>) -> Clock {
+    let released = clock.clone();
+    own.into_iter().for_each(|own| clock[usize::from(own)] += 1);
+    released
+}
+
 /// The order of launches.
 #[derive(Default)]
 pub(super) struct Launches {

@@ -146,14 +146,15 @@ private:
 
     FPGART_ONCE void watch(const Process& own) {
         for (const Use* use = own.uses; use != own.uses + own.use_count; use++) {
+            if (!Watch::suits(*use)) continue;
             const Process* partner = nullptr;
             bool is_written = false;
-            for (const Process* other = first; other && !(use->flags & (WRITES | OUTSIDE)); other = other->next) {
+            for (const Process* other = first; other; other = other->next) {
                 for (size_t at = 0; at < other->use_count && other != &own && !other->has_ended; at++) {
                     if (other->uses[at].overlaps(*use)) partner = other, is_written |= other->uses[at].flags & WRITES;
                 }
             }
-            if (partner && !is_written && Watch::suits(*use)) watches = new Watch(*use, partner->name, own.name, watches);
+            if (partner && !is_written) watches = new Watch(*use, partner->name, own.name, watches);
         }
     }
 

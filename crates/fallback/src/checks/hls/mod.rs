@@ -62,7 +62,7 @@ struct Tracker {
 }
 
 /// The code of a design, under the exact checks.
-pub(crate) struct Watched {
+pub(crate) struct RaceChecked {
     code: Arc<dyn Code>,
     layout: Arc<Layout>,
     tracker: Mutex<Tracker>,
@@ -169,7 +169,12 @@ impl Tracker {
         }
     }
 
-    fn serve(&mut self, Watched { code, layout, .. }: &Watched, item: &Item, event: Event<'_>) {
+    fn serve(
+        &mut self,
+        RaceChecked { code, layout, .. }: &RaceChecked,
+        item: &Item,
+        event: Event<'_>,
+    ) {
         self.judge_suspect();
         if let Event::Enter { job } = event {
             *self.task(item) = Task { actor: self.order.enter(job), ..Task::default() };
@@ -204,13 +209,13 @@ impl Tracker {
     }
 }
 
-impl Watched {
+impl RaceChecked {
     pub fn around(code: Arc<dyn Code>, layout: Arc<Layout>) -> Arc<dyn Code> {
         Arc::new(Self { code, layout, tracker: Mutex::default() })
     }
 }
 
-impl Code for Watched {
+impl Code for RaceChecked {
     unsafe fn run(&self, item: *const Item) {
         // SAFETY: by the caller.
         unsafe { self.code.run(item) }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::checks::races::{Clock, join};
+use crate::checks::races::{Clock, join, release};
 
 /// A kernel, or a process or a task in one.
 #[derive(Default)]
@@ -29,11 +29,8 @@ struct Job {
 }
 
 impl Actor {
-    /// The clock of all that it has done so far, for another. What it does next is later.
     pub fn release(&mut self) -> Clock {
-        let clock = self.clock.clone();
-        self.position.into_iter().for_each(|own| self.clock[usize::from(own)] += 1);
-        clock
+        release(&mut self.clock, self.position)
     }
 }
 
