@@ -68,6 +68,10 @@ void tasks(const int* in, int* out, int n) {
     hls_thread_local Ints a, b;
     hls_thread_local hls::task between(forward, a, b);
     announce(out, a, n, 0); follow(out, b, out + n, n);
+}
+void copied(const int* in, int* out, int n) {
+#pragma HLS DATAFLOW
+    fill(out, n); stage(out + 2, in, 2);
 }";
 
 #[test]
@@ -116,6 +120,7 @@ fn a_buffer_orders_no_processes_but_streams_and_arrays_do() {
         "overtakes.store",
         "overtakes.load"
     );
+    assert_says!(run("copied", "").error(), "kernel copied.stage writes `to` at byte 8");
     assert_says!(
         run("referred", "").error(),
         "./k.cpp:55: kernel referred.put#2 writes byte 0 of a buffer after this line",

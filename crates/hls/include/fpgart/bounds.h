@@ -169,7 +169,7 @@ template <bool writes, int COUNT, class T> __attribute__((always_inline)) inline
 
 // Checks the bytes that a call of the C library is given. Returns how many of them may be used.
 __attribute__((always_inline)) inline size_t usable(const volatile void* start, size_t size, bool writes, const char* name, Site site) {
-    tell_name(start, size, false, name, site);
+    tell_name(start, 1, false, name, site);
     const Bounds bounds = bounds_of(start);
     const size_t room = bounds.size - ((size_t)start - bounds.start);
     if (__builtin_expect(size <= room, 1)) return size;

@@ -147,7 +147,11 @@ impl Tracker {
         };
         let (own, offset) = (&self.sites[site as usize], bytes.start - buffer);
         let what = match name {
-            Some(name) if name.bytes.size == bytes.size || offset % name.bytes.size == 0 => {
+            // A `memcpy` names only its first byte.
+            Some(name)
+                if name.bytes.size > 1
+                    && (name.bytes.size == bytes.size || offset % name.bytes.size == 0) =>
+            {
                 format!("`{}` at index {}", own.name, offset / name.bytes.size)
             }
             Some(_) => format!("`{}` at byte {offset}", own.name),
